@@ -1,0 +1,1 @@
+"""The saga engine. It needs only the standard library."""

@@ -1,0 +1,90 @@
+"""The append-only record of a run: the only source of every frame and picture.
+
+An event is a plain tuple, because a step writes four of them:
+
+    (time, event, step, phase, attempt, detail)
+
+`time` is in nanoseconds on the run's clock; add `Journal.epoch` for UTC. `step` is the step's start order,
+from 1, or 0 for the run itself. `phase` is "do", "undo" or None. `attempt` counts from 1 in each phase, goes
+on counting when a stuck walk is taken up again, and is 0 where it does not apply. Text in `detail` is
+already bounded and redacted, so a journal holds no object of the user's.
+
+    event              step      detail
+    run_started        0
+    step_started       n         StepInfo
+    attempt_started    n
+    fault_injected     n         the fault as text, then its kind: ("credit:lost-reply", "lost-reply")
+    attempt_ok         n
+    attempt_error      n         error text
+    attempt_timeout    n         error text
+    attempt_cancelled  n
+    retry_scheduled    n         the wait in nanoseconds; `attempt` is the one that failed
+    late_result        n         output text: an attempt returned after it was timed out or cancelled
+    late_call          n         error text or None: the delayed call of a `late` fault has now run
+    step_complete      n         output text, or None for an output of None
+    step_failed        n         error text
+    step_cancelled     n
+    workflow_returned  0         output text or None
+    workflow_failed    n or 0    error text; n is the step that raised it
+    rollback_started   0         again each time that a walk is taken up, also on a complete run
+    undo_done          n
+    undo_failed        n         error text: the handler has used up its retries
+    undo_cancelled     n         the walk was stopped during this undo, which stays owed
+    undo_blocked       n         the step's action or handler still runs, so the walk cannot pass it
+    undo_skipped       n
+    event_received     0         the event's type
+    paused, resumed    0
+    interrupted        0         error text
+    recovered          0         a durable run goes on in a new process
+    run_ended          0         the status; again after each later walk
+
+A step is owed its undo once `workflow_failed` or `rollback_started` is written, if it has a handler and has
+started an attempt, until `undo_done` or `undo_skipped`. A sleep or an event wait has one attempt.
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+Phase: TypeAlias = Literal["do", "undo"]
+StepKind: TypeAlias = Literal["do", "sleep", "wait"]
+Status: TypeAlias = Literal["running", "paused", "rolling_back", "complete", "rolled_back", "failed", "stuck"]
+Event: TypeAlias = tuple[int, str, int, Phase | None, int, Any]
+
+# (name, occurrence, kind, has a handler, sensitive, a sleep's length in nanoseconds or a wait's event type)
+StepInfo: TypeAlias = tuple[str, int, StepKind, bool, bool, int | str | None]
+
+ENDED: frozenset[Status] = frozenset({"complete", "rolled_back", "failed", "stuck"})
+REDACTED = "<redacted>"
+
+
+class Journal:
+    """One run's events, and the few facts that hold for all of them."""
+
+    __slots__ = ("epoch", "events", "now", "run_id", "saga", "seed", "virtual")
+
+    def __init__(self, run_id: str, saga: str, epoch: int, seed: int | None = None, virtual: bool = False):
+        self.run_id = run_id
+        self.saga = saga
+        self.epoch = epoch
+        self.seed = seed
+        self.virtual = virtual
+        self.events: list[Event] = []
+        # Reads the run's clock while the run is live in this process.
+        self.now: Callable[[], int] | None = None
+
+    @property
+    def status(self) -> Status:
+        status: Status = "running"
+        paused = False
+        for _, event, _, _, _, detail in self.events[-1:] if self.ended else self.events:
+            if event == "run_ended":
+                status, paused = detail, False
+            elif event in ("workflow_failed", "rollback_started"):
+                status = "rolling_back"
+            elif event in ("paused", "resumed"):
+                paused = event == "paused"
+        return "paused" if paused else status
+
+    @property
+    def ended(self) -> bool:
+        return bool(self.events) and self.events[-1][1] == "run_ended"
