@@ -1,0 +1,76 @@
+"""The errors that nbsaga raises, and what it can tell about any error."""
+
+from collections.abc import Iterable, Iterator
+
+
+class ConfigError(ValueError):
+    """A saga, a step or a fault is set up wrongly. The message names the cause and the fix."""
+
+
+class NonRetryableError(Exception):
+    """Raise this in an action or a handler to skip the retries that are left."""
+
+
+class StepTimeoutError(TimeoutError):
+    """An attempt ran past its `timeout`, or an event did not come in time."""
+
+    injected = False
+
+
+class InjectedError(Exception):
+    """The error that a `Fault` raises in place of a real one."""
+
+    injected = True
+
+
+class TerminatedError(Exception):
+    """The run was ended from outside, by `run.terminate()`, or for starting too many steps."""
+
+
+class UnknownOutcomeError(Exception):
+    """The process died during this attempt of a durable run, so it may or may not have taken effect."""
+
+
+class RecordedError(Exception):
+    """Stands for an error of which only the record is left, such as one whose class is not imported."""
+
+
+for _public in (
+    ConfigError,
+    NonRetryableError,
+    StepTimeoutError,
+    InjectedError,
+    TerminatedError,
+    UnknownOutcomeError,
+    RecordedError,
+):
+    _public.__module__ = "nbsaga"
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """The error, then every error that it groups or that led to it, nearest first."""
+    found = [error]
+    seen = {id(error)}
+    for each in found:
+        yield each
+        members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+        for cause in (*members, each.__cause__, each.__context__):
+            if cause is not None and id(cause) not in seen:
+                seen.add(id(cause))
+                found.append(cause)
+
+
+def is_injected(error: BaseException) -> bool:
+    """Whether injected faults alone account for the error."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(is_injected, error.exceptions))
+    return any(isinstance(e, InjectedError | StepTimeoutError) and e.injected for e in causes(error))
+
+
+def did_you_mean(word: object, choices: Iterable[str]) -> str:
+    """A sentence that names the nearest choice, with a space before it, or "" if none is near."""
+    import difflib
+
+    folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(str(word).casefold(), folded, n=1)
+    return f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
