@@ -1,0 +1,169 @@
+"""The bars of a timeline: attempts, waits and undos, all on one axis."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nbsaga._views.axis import Axis
+from nbsaga._views.markup import BLUE, COLOURS, GREY, MUTED, RED, VIOLET, count, escape, span, tint
+from nbsaga._views.rows import Row
+from nbsaga._views.trace import Attempt, Step
+from nbsaga._views.wording import Wording
+
+# Shape carries the meaning as well as colour: actions are solid, undos hollow, failures crossed.
+_BOX = "top:7px;height:14px;border-radius:3px;box-sizing:border-box;font-size:10px"
+_SOLID = _BOX + ";line-height:14px;color:#fff;background-color:{0}"
+_HOLLOW = _BOX + ";line-height:10px;color:{0};border:2px solid {0};background-color:{1}"
+_WAIT = "top:2px;height:11px;line-height:11px;font-size:10px;border-bottom:2px dotted {0}"
+_CENTRED = "text-align:center"
+_CUT = f"top:19px;line-height:18px;font-size:13px;font-weight:600;{_CENTRED}"
+_WALK = (
+    "top:0;height:100%;box-sizing:border-box;text-indent:5px;"
+    f"border-left:1px dashed {VIOLET};background-color:{tint(VIOLET, 0.07)};color:{VIOLET}"
+)
+_LABEL_WIDTH = 9
+_MOST_CUTS = 12
+
+
+class Bar(NamedTuple):
+    start: int
+    end: int
+    style: str
+    title: str
+    waits: bool = False
+    sign: str = ""
+
+
+def _style(status: str, *, undo: bool) -> str:
+    if not undo:
+        return _SOLID.format(COLOURS[status])
+    colour = VIOLET if status in ("ok", "undone") else COLOURS[status]
+    return _HOLLOW.format(colour, tint(colour, 0.15))
+
+
+def ends_of(
+    attempts: Sequence[Attempt], most: int
+) -> tuple[Sequence[Attempt], Sequence[Attempt], Sequence[Attempt]]:
+    """Attempts as the first ones, those left out, and the last ones, to show about `most` of them."""
+    if len(attempts) <= most + 1:
+        return attempts, (), ()
+    edge = max(1, most // 2)
+    return attempts[:edge], attempts[edge:-edge], attempts[-edge:]
+
+
+class Chart:
+    """The bars of all rows, and the axis that they share."""
+
+    def __init__(self, wording: Wording, rows: Sequence[Row], most_attempts: int):
+        self._wording = wording
+        self._most_attempts = most_attempts
+        trace = wording.trace
+        self._bars = [
+            self._step(row.steps[0]) if len(row.steps) == 1 else self._group(row.steps) for row in rows
+        ]
+        bars = [bar for row in self._bars for bar in row]
+        self._walk = trace.walks[0][0] if trace.walks and trace.status != "failed" else None
+        moments = [rows[0].steps[0].start, *(moment for bar in bars for moment in bar[:2])]
+        moments += [wording.present] if trace.live else []
+        moments += [self._walk] if self._walk else []
+        self._first, self._last = min(moments), max(moments)
+        self._axis = Axis(moments, [(bar.start, bar.end) for bar in bars if not bar.waits], wording.time_of)
+        self.is_cut = bool(self._axis.cuts)
+
+    def track(self, index: int) -> str:
+        """The bars of one row."""
+        return self._walk_shade("") + "".join(map(self._draw, self._bars[index]))
+
+    def ruler(self) -> str:
+        """The axis: its two ends, where the rollback begins, and where time is cut out."""
+        between = self._wording.between
+        cuts = self._axis.cuts if len(self._axis.cuts) <= _MOST_CUTS else []
+        room = 100 - self._axis.place(self._walk) if self._walk else 0
+        parts = [
+            self._walk_shade("rollback" if room > 36 else ""),
+            *(span(f"{self._span(*cut)};{_CUT}", "//", title=f"{between(*cut)}, shortened") for cut in cuts),
+            span(f"position:absolute;left:0;{MUTED}", "0"),
+            span(f"position:absolute;right:3px;{MUTED}", escape(between(self._first, self._last))),
+        ]
+        return "".join(parts)
+
+    def _walk_shade(self, text: str) -> str:
+        return span(f"{self._span(self._walk, self._last)};{_WALK}", text) if self._walk else ""
+
+    def _span(self, start: int, end: int) -> str:
+        left = self._axis.place(start)
+        return f"position:absolute;left:{left:.2f}%;width:{self._axis.place(end) - left:.2f}%"
+
+    def _draw(self, bar: Bar) -> str:
+        took = self._wording.between(bar.start, bar.end)
+        width = self._axis.place(bar.end) - self._axis.place(bar.start)
+        text = escape(took) if bar.waits and width >= _LABEL_WIDTH else bar.sign
+        least = 0 if bar.waits else 11 if bar.sign else 5
+        style = f"{self._span(bar.start, bar.end)};min-width:{least}px;{_CENTRED};{bar.style}"
+        return span(style, text, class_="nbsaga-bar", title=f"{bar.title}, {took}")
+
+    def _step(self, step: Step) -> list[Bar]:
+        end = step.end or self._wording.present
+        if step.kind != "do" or not step.attempts:
+            status = {"complete": GREY, "running": BLUE}.get(step.status, COLOURS[step.status])
+            title = "waiting" if step.attempts else "not started"
+            bars = [Bar(step.start, end, _WAIT.format(status), title, waits=True)]
+        else:
+            bars = self._attempts(step.attempts, end)
+        undoing = self._wording.present if step.undo_status == "running" else None
+        return bars + self._attempts(step.undos, undoing)
+
+    def _attempts(self, attempts: Sequence[Attempt], waits_until: int | None) -> list[Bar]:
+        first, hidden, last = ends_of(attempts, self._most_attempts)
+        bars: list[Bar] = []
+        waiting_since = None
+        for run in (*([attempt] for attempt in first), *([hidden] if hidden else []), *([a] for a in last)):
+            attempt, undo = run[-1], run[0].phase == "undo"
+            if waiting_since is not None:
+                bars.append(Bar(waiting_since, run[0].start, _WAIT.format(GREY), "wait to retry", waits=True))
+            outcome, end = attempt.outcome or "running", attempt.end or self._wording.present
+            what = count(len(run), "attempt") if len(run) > 1 else f"attempt {attempt.number}"
+            sign = "…" if len(run) > 1 else "✗" if COLOURS[outcome] == RED else ""
+            title = f"{'undo ' if undo else ''}{what}: {outcome}"
+            bars.append(Bar(run[0].start, end, _style(outcome, undo=undo), title, sign=sign))
+            waiting_since = None if attempt.retry_wait is None else end
+        if waiting_since is not None and waits_until is not None:
+            bars.append(Bar(waiting_since, waits_until, _WAIT.format(GREY), "wait to retry", waits=True))
+        return bars
+
+    def _group(self, steps: Sequence[Step]) -> list[Bar]:
+        present = self._wording.present
+        statuses = {step.status for step in steps}
+        status: str = next(
+            status for status in ("running", "complete", "failed", "cancelled") if status in statuses
+        )
+        end = max(step.end or present for step in steps)
+        waits = all(step.kind != "do" for step in steps)
+        style = _WAIT.format(GREY) if waits else _style(status, undo=False)
+        bars = [Bar(steps[0].start, end, style, count(len(steps), "step"), waits, "✗" * (status == "failed"))]
+        if walked := [step for step in steps if step.undos]:
+            undos = {step.undo_status for step in walked}
+            status = next(
+                (status for status in ("running", "undone", "failed") if status in undos), "cancelled"
+            )
+            start = min(step.undos[0].start for step in walked)
+            end = max(step.undos[-1].end or present for step in walked)
+            title = count(len(walked), "undo")
+            bars.append(Bar(start, end, _style(status, undo=True), title, sign="✗" * (status == "failed")))
+        return bars
+
+
+def legend(*, is_cut: bool) -> str:
+    """What the shapes mean."""
+    keys = [
+        (_style("ok", undo=False), "", "action"),
+        (_style("error", undo=False), "✗", "failed"),
+        (_style("ok", undo=True), "", "undo"),
+        (_WAIT.format(GREY), "", "wait"),
+    ]
+    items = [
+        span("position:relative;width:18px", span(f"position:absolute;width:18px;{_CENTRED};{style}", sign))
+        + span(f"margin:0 12px 0 5px;{MUTED}", name)
+        for style, sign, name in keys
+    ]
+    items += [span(MUTED, "// shortened")] if is_cut else []
+    return span("display:flex;line-height:28px;white-space:nowrap", "".join(items))

@@ -1,0 +1,200 @@
+"""Journals as DataFrames, with the same columns and dtypes whatever the runs did."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbsaga._engine.journal import Journal
+from nbsaga._views.columns import MISSING, durations, integers, text, times, words
+from nbsaga._views.markup import clip, duration_text
+from nbsaga._views.trace import Trace
+
+_Columns = dict[str, Callable[[Any], Any]]
+_orders = partial(integers, missing=0)
+_FAULTS_LENGTH = 1000
+
+_STEPS: _Columns = {
+    "step": text,
+    "occurrence": integers,
+    "kind": words,
+    "start_order": integers,
+    "finish_order": _orders,
+    "rollback_order": _orders,
+    "status": words,
+    "attempts": integers,
+    "started_at": times,
+    "duration": durations,
+    "output": text,
+    "error": words,
+    "rollback_status": words,
+    "rollback_attempts": integers,
+    "rollback_started_at": times,
+    "rollback_duration": durations,
+    "rollback_error": words,
+}
+_ATTEMPTS: _Columns = {
+    "step": text,
+    "occurrence": integers,
+    "phase": words,
+    "attempt": integers,
+    "outcome": words,
+    "started_at": times,
+    "duration": durations,
+    "error": words,
+    "fault": words,
+}
+_RUNS: _Columns = {
+    "status": words,
+    "started_at": times,
+    "duration": durations,
+    "rollback_duration": durations,
+    "steps": integers,
+    "undone": integers,
+    "failed_step": text,
+    "error": text,
+    "faults": text,
+    "seed": integers,
+}
+
+
+def steps_frame(journals: Sequence[Journal]) -> pd.DataFrame:
+    """One row per step, in start order."""
+    return _folded(journals, _STEPS, _step_cells)
+
+
+def attempts_frame(journals: Sequence[Journal]) -> pd.DataFrame:
+    """One row per attempt of an action or a handler, in start order."""
+    return _folded(journals, _ATTEMPTS, _attempt_cells)
+
+
+def runs_frame(journals: Sequence[Journal]) -> pd.DataFrame:
+    """One row per run."""
+    return _folded(journals, _RUNS, _run_cells)
+
+
+def journal_frame(journals: Sequence[Journal]) -> pd.DataFrame:
+    """One row per event."""
+    logs = [journal.events[:] for journal in journals]
+    sizes = np.array([len(log) for log in logs], dtype=np.int64)
+    cells: list[Any] = list(chain.from_iterable(chain.from_iterable(logs)))
+    event, detail = cells[1::6], cells[5::6]
+
+    # Only a step's first event names it; the others point to it by its start order within the run.
+    is_start = np.array(event, dtype=object) == "step_started"
+    infos = [detail[row] for row in np.flatnonzero(is_start).tolist()]
+    first_row = np.repeat(sizes.cumsum() - sizes, sizes)
+    order = np.array(cells[2::6], dtype=np.int64)
+    step = np.where(order > 0, (is_start.cumsum() - is_start)[first_row] + order - 1, -1)
+
+    return _frame(
+        journals,
+        sizes,
+        {
+            "seq": integers(np.arange(len(order)) - first_row + 1),
+            "time": times(
+                [j.epoch + entry[0] for j, log in zip(journals, logs, strict=True) for entry in log]
+            ),
+            "event": words(event),
+            "step": text([info[0] for info in infos]).take(step, allow_fill=True),
+            "occurrence": integers([info[1] for info in infos]).take(step, allow_fill=True),
+            "phase": words(cells[3::6]),
+            "attempt": _orders(cells[4::6]),
+            "detail": words(
+                [item if item is None or type(item) is str else _detail(item) for item in detail]
+            ),
+        },
+    )
+
+
+def _detail(detail: Any) -> str | None:
+    if isinstance(detail, int):
+        return duration_text(detail)
+    if len(detail) == 2:
+        return str(detail[0])
+    kind, waits_for = detail[2], detail[5]
+    if waits_for is None:
+        return None
+    return f"{kind} {duration_text(waits_for) if kind == 'sleep' else waits_for}"
+
+
+def _step_cells(trace: Trace, cells: list[Any]) -> None:
+    events, epoch = trace.events, trace.journal.epoch
+    for step in trace.steps:
+        info, undos, started = step.info, step.undos, events[step.start][0]
+        cells += (
+            info[0],
+            info[1],
+            info[2],
+            step.order,
+            step.finish_order,
+            step.undo_order,
+            step.status,
+            len(step.attempts),
+            epoch + started,
+            step.end and events[step.end][0] - started,
+            step.output,
+            step.error,
+            step.undo_status,
+            len(undos),
+            epoch + events[undos[0].start][0] if undos else None,
+            step.undo_time if step.undo_since is None else None,
+            step.undo_error,
+        )
+
+
+def _attempt_cells(trace: Trace, cells: list[Any]) -> None:
+    events, epoch = trace.events, trace.journal.epoch
+    for attempt in trace.attempts:
+        started = events[attempt.start][0]
+        cells += (
+            attempt.info[0],
+            attempt.info[1],
+            attempt.phase,
+            attempt.number,
+            attempt.outcome,
+            epoch + started,
+            attempt.end and events[attempt.end][0] - started,
+            attempt.error,
+            attempt.fault,
+        )
+
+
+def _run_cells(trace: Trace, cells: list[Any]) -> None:
+    journal = trace.journal
+    faults = dict.fromkeys(fault for _, fault in sorted(trace.faults, key=lambda fired: fired[0]))
+    cells += (
+        trace.status,
+        journal.epoch + trace.events[0][0] if trace.events else None,
+        trace.duration,
+        trace.rollback_duration,
+        len(trace.steps),
+        trace.undone,
+        trace.failed_step and trace.failed_step.name,
+        trace.error,
+        clip(", ".join(faults), _FAULTS_LENGTH),
+        journal.seed if journal.seed is not None and abs(journal.seed) < -MISSING else MISSING,
+    )
+
+
+def _folded(
+    journals: Sequence[Journal], columns: _Columns, add_rows: Callable[[Trace, list[Any]], None]
+) -> pd.DataFrame:
+    # One flat list, row after row: a tuple for each row would keep the garbage collector busy.
+    cells: list[Any] = []
+    ends, width = [0], len(columns)
+    for journal in journals:
+        add_rows(Trace(journal), cells)
+        ends.append(len(cells) // width)
+    built = {name: build(cells[place::width]) for place, (name, build) in enumerate(columns.items())}
+    return _frame(journals, np.diff(ends), built)
+
+
+def _frame(journals: Sequence[Journal], sizes: Any, columns: dict[str, Any]) -> pd.DataFrame:
+    run = np.repeat(np.arange(len(journals)), sizes)
+    run_ids = text([journal.run_id for journal in journals]).take(run)
+    sagas = text([journal.saga for journal in journals]).take(run)
+    return pd.DataFrame({"run_id": run_ids, "saga": sagas, **columns}, copy=False)

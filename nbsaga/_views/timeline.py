@@ -1,0 +1,223 @@
+"""A run as a picture: a verdict, then a row for each step with its attempts and its undo.
+
+Each row is a `details.nbsaga-row` that holds `.nbsaga-start`, `.nbsaga-undo` (the two numbers),
+`.nbsaga-name`, `.nbsaga-action` and `.nbsaga-rollback`. The verdict is `.nbsaga-verdict`.
+"""
+
+from collections.abc import Sequence
+
+from nbsaga._engine.journal import Journal
+from nbsaga._views import markup
+from nbsaga._views.bars import Chart, ends_of, legend
+from nbsaga._views.markup import (
+    AMBER,
+    COLOURS,
+    MONO,
+    MUTED,
+    RED,
+    RULE,
+    SIGNS,
+    VIOLET,
+    clip,
+    count,
+    div,
+    escape,
+    printable,
+    span,
+    tint,
+)
+from nbsaga._views.rows import Row, choose_rows
+from nbsaga._views.trace import Attempt, Step, Trace
+from nbsaga._views.wording import Outcome, Phrase, Wording, label, numbers, title
+
+_MOST_BYTES = 250_000
+# (attempts of a step, characters of a text) to show: the first pair that fits is used.
+_DETAIL = ((12, 1000), (4, 200), (2, 60), (0, 12))
+_ELLIPSIS = "overflow:hidden;text-overflow:ellipsis"
+_LINE = "line-height:28px;white-space:nowrap;flex-shrink:0"
+
+
+def timeline_html(journal: Journal, *, handle: str | None = None) -> str:
+    """The timeline as HTML of bounded size. `handle` is the expression by which the user reaches the run."""
+    wording = Wording(Trace(journal))
+    rows = choose_rows(wording.trace)
+    verdict = _verdict(wording, handle)
+    for most_attempts, most_characters in _DETAIL:
+        page = _Page(wording, rows, most_attempts, most_characters).html() if rows else _footer(wording, "")
+        if len(page.encode()) <= _MOST_BYTES:
+            break
+    return markup.view(verdict + page, "timeline")
+
+
+def timeline_text(journal: Journal, *, handle: str | None = None) -> str:
+    """The timeline for a terminal: the same verdict and rows, without the bars."""
+    wording = Wording(Trace(journal))
+    verdict = "".join(text for _, text in wording.verdict(handle))
+    lines = [printable(f"{markup.status_text(wording.trace.status)}: {verdict}")]
+    table = []
+    for row in choose_rows(wording.trace):
+        action, undo = wording.action(row), wording.undo(row)
+        name = "↳ " * row.nested + title(row, 40)
+        error = clip(undo.error or action.error or "", 100)
+        table.append((*numbers(row), name, _sentence(action), action.took, _sentence(undo), error))
+    if table:
+        unwinding, errors = wording.trace.unwinding, any(line[-1] for line in table)
+        header = ("start", "undo", "step", "action", "took", "rollback" * unwinding, "error" * errors)
+        lines.append(markup.text_table(header, table))
+    if (output := wording.output()) is not None:
+        lines.append(printable(f"output: {clip(output, 200)}"))
+    return "\n".join([*lines, printable(" · ".join(wording.facts()))])
+
+
+def _sentence(outcome: Outcome) -> str:
+    head = f"{SIGNS[outcome.status]} {outcome.text}" if outcome.status else outcome.text
+    return ", ".join(filter(None, [head, *outcome.remarks]))
+
+
+def _verdict(wording: Wording, handle: str | None) -> str:
+    trace = wording.trace
+    content = f"{markup.badge(trace.status)}&ensp;{_phrase(wording.verdict(handle))}"
+    if trace.live and trace.unwinding and (owed := len(trace.owed)):
+        done = div(f"height:4px;width:{trace.undone / (trace.undone + owed):.1%};background-color:{VIOLET}")
+        content += div(f"margin-top:6px;background-color:{tint(VIOLET, 0.2)}", done)
+    if (output := wording.output()) is not None:
+        content += f" Output: {markup.code(clip(output, 200))}"
+    return markup.banner(trace.status, content)
+
+
+def _phrase(phrase: Phrase) -> str:
+    return "".join(
+        markup.code(text) if kind == "code" else f"<b>{escape(text)}</b>" if kind == "name" else escape(text)
+        for kind, text in phrase
+    )
+
+
+def _footer(wording: Wording, key: str) -> str:
+    facts = span(f"line-height:28px;margin-right:16px;{MUTED}", escape(" · ".join(wording.facts())))
+    return div("display:flex;flex-wrap:wrap;justify-content:space-between;font-size:11px", facts + key)
+
+
+class _Page:
+    """The rows as HTML, at one level of detail."""
+
+    def __init__(self, wording: Wording, rows: Sequence[Row], most_attempts: int, most_characters: int):
+        self._wording = wording
+        self._rows = rows
+        self._most_attempts = most_attempts
+        self._most_characters = most_characters
+        self._chart = Chart(wording, rows, most_attempts)
+        self._numbers = [numbers(row) for row in rows]
+        self._titles = [title(row, min(most_characters, 256)) for row in rows]
+        # Rows are separate elements, so that each can open; their columns line up by having set widths.
+        start, undo = (max(38, 10 + 8 * max(map(len, column))) for column in zip(*self._numbers, strict=True))
+        name = min(220, max(70, 30 + 7 * max(map(len, self._titles))))
+        self._indent = f"margin-left:{start + undo + 8}px"
+        self._columns = {
+            "start": f"{_LINE};width:{start}px;text-align:center",
+            "undo": f"{_LINE};width:{undo}px;text-align:center",
+            "name": f"{_LINE};width:{name}px;padding:0 8px;{_ELLIPSIS}",
+            "track": f"{_LINE};position:relative;flex-grow:1;margin-right:18px",
+            "action": "line-height:28px;flex-shrink:0;width:124px",
+            "took": f"{_LINE};width:56px;text-align:right;font-size:11px;padding-right:14px",
+        }
+        if wording.trace.unwinding:
+            self._columns["rollback"] = "line-height:28px;flex-shrink:0;width:164px"
+
+    def html(self) -> str:
+        headings = {column: span(MUTED, column) for column in self._columns}
+        headings |= {"name": span(MUTED, "step"), "track": self._chart.ruler()}
+        header = "".join(span(style, headings[column]) for column, style in self._columns.items())
+        table = div(f"display:flex;font-size:11px;border-bottom:{RULE}", header)
+        table += "".join(map(self._row, range(len(self._rows))))
+        footer = _footer(self._wording, legend(is_cut=self._chart.is_cut))
+        return div("overflow-x:auto;margin-top:6px", div("min-width:680px", table)) + footer
+
+    def _row(self, index: int) -> str:
+        row, name = self._rows[index], self._titles[index]
+        start, undo_number = self._numbers[index]
+        action, undo = self._wording.action(row), self._wording.undo(row)
+        cells = {
+            "start": start,
+            "undo": undo_number and _chip(undo_number, COLOURS[undo.status or "undone"]),
+            "name": span("margin-left:14px" if row.nested else "font-weight:600", escape(name), title=name),
+            "track": self._chart.track(index),
+            "action": _outcome(action),
+            "took": span(MUTED, escape(action.took)),
+            "rollback": _outcome(undo),
+        }
+        line = "".join(
+            span(style, cells[key], class_=f"nbsaga-{key}") for key, style in self._columns.items()
+        )
+        errors = "".join(
+            span(
+                f"display:block;{self._indent};padding-bottom:5px;font-size:12px;white-space:nowrap;{_ELLIPSIS}",
+                f"{span(f'color:{RED};font-weight:600', what)} {self._text(error, 200)}",
+            )
+            for what, error in (("error", action.error), ("undo error", undo.error))
+            if error
+        )
+        details = self._step(row.steps[0]) if len(row.steps) == 1 else self._group(row.steps)
+        return (
+            f'<details class="nbsaga-row" style="border-bottom:{RULE}">'
+            f'<summary style="display:block;cursor:pointer">{span("display:flex", line)}{errors}</summary>'
+            f"{div(f'{self._indent};padding:2px 0 8px;font-size:12px', details)}</details>"
+        )
+
+    def _step(self, step: Step) -> str:
+        facts = [("output", step.output), ("error", step.error), ("undo error", step.undo_error)]
+        facts += [("delayed call", error or "ran after the timeout") for error in step.late_calls[:1]]
+        details = "".join(
+            div(
+                "white-space:pre-wrap;word-wrap:break-word",
+                f"{span(MUTED, what)} {span(MONO, self._text(text))}",
+            )
+            for what, text in facts
+            if text is not None
+        )
+        if not step.attempts:
+            return details + "No attempt has started."
+        if not self._most_attempts:
+            return details
+        attempts = self._attempts(step.attempts) + self._attempts(step.undos)
+        return details + markup.table(("attempt", "outcome", "at", "took", "injected", "error"), attempts)
+
+    def _attempts(self, attempts: Sequence[Attempt]) -> list[list[str]]:
+        first, hidden, last = ends_of(attempts, self._most_attempts)
+        gap = [[f"… {len(hidden):,} more", "", "", "", "", ""]] if hidden else []
+        return [*map(self._attempt, first), *gap, *map(self._attempt, last)]
+
+    def _attempt(self, attempt: Attempt) -> list[str]:
+        between = self._wording.between
+        cells = [
+            f"{attempt.phase} {attempt.number}",
+            markup.status_text(attempt.outcome or "running"),
+            between(0, attempt.start),
+            between(attempt.start, attempt.end),
+        ]
+        texts = [self._text(text or "", 200) for text in (attempt.fault, attempt.error)]
+        return [escape(cell).replace(" ", "\xa0") for cell in cells] + texts
+
+    def _group(self, steps: Sequence[Step]) -> str:
+        length = min(60, self._most_characters)
+        names = escape(f"{label(steps[0], length)} to {label(steps[-1], length)}")
+        return f"{count(len(steps), 'step')}, from {names}. All are in the run’s steps frame."
+
+    def _text(self, text: str, length: int = 1000) -> str:
+        return escape(clip(text, min(length, self._most_characters)))
+
+
+def _chip(text: str, colour: str) -> str:
+    style = f"border:1px solid {colour};background-color:{tint(colour, 0.15)};border-radius:9px"
+    return span(f"{style};padding:1px 6px;font-size:12px;font-weight:600", text)
+
+
+def _outcome(outcome: Outcome) -> str:
+    head = escape(outcome.text)
+    if outcome.status:
+        head = f"{span(f'color:{COLOURS[outcome.status]};font-weight:600', SIGNS[outcome.status])} {head}"
+    elif head:
+        head = span(MUTED, head)
+    for remark in outcome.remarks:
+        look = f"color:{AMBER};font-weight:600" if remark.startswith("injected") else MUTED
+        head += " " + span(f"display:block;font-size:11px;line-height:14px;{look}", escape(remark))
+    return span("display:block;line-height:18px;padding:5px 0;word-wrap:break-word", head)

@@ -1,0 +1,266 @@
+"""What a timeline says, as plain words that its HTML and its text form share."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from nbsaga._engine.journal import REDACTED
+from nbsaga._views.markup import clip, count, duration_text
+from nbsaga._views.rows import Row
+from nbsaga._views.trace import Attempt, Step, Trace
+
+Phrase = list[tuple[Literal["text", "name", "code"], str]]
+_NAMES_LISTED = 3
+_UNDO_WORDS = {
+    "undone": "undone",
+    "failed": "undo failed",
+    "running": "undoing",
+    "owed": "owed",
+    "skipped": "skipped",
+}
+
+
+@dataclass(slots=True)
+class Outcome:
+    """How an action or an undo stands: a status for its colour and sign, a few words, and remarks."""
+
+    status: str | None = None
+    text: str = ""
+    took: str = ""
+    remarks: list[str] = field(default_factory=list)
+    error: str | None = None
+
+
+class Wording:
+    """The words for one run, as of one instant."""
+
+    def __init__(self, trace: Trace):
+        self.trace = trace
+        clock = trace.journal.now
+        last = trace.events[-1][0] if trace.events else 0
+        self.now = max(last, clock()) if trace.live and clock else last
+        # The moment after the last event stands for the present.
+        self.present = len(trace.events)
+
+    def time_of(self, moment: int | None) -> int:
+        return self.now if moment is None or moment >= self.present else self.trace.events[moment][0]
+
+    def between(self, start: int, end: int | None) -> str:
+        return duration_text(self.time_of(end) - self.time_of(start))
+
+    def verdict(self, handle: str | None) -> Phrase:
+        """What follows the status: the cause, how far the undos got, and what is left to do."""
+        trace = self.trace
+        if not trace.unwinding:
+            return self._progress() if trace.live else self._success()
+        phrase = self._cause() + self._undos()
+        if trace.status == "stuck":
+            run = handle or f'nbsaga.history["{trace.journal.run_id}"]'
+            if handle is None and any(
+                char in '"\\' or not char.isprintable() for char in trace.journal.run_id
+            ):
+                run = f"nbsaga.history[{trace.journal.run_id!r}]"
+            phrase += [("text", " Finish with "), ("code", f"{run}.rollback()")]
+        return phrase
+
+    def facts(self) -> list[str]:
+        """The small print: which run this is, and how long it took."""
+        trace, journal = self.trace, self.trace.journal
+        took = self.now - self.time_of(0) - trace.idle if trace.duration is None else trace.duration
+        facts = [clip(journal.saga, 80), f"run {clip(journal.run_id, 80)}", count(len(trace.steps), "step")]
+        facts.append(duration_text(took) + (" of virtual time" if journal.virtual else ""))
+        if trace.recoveries:
+            facts.append(f"recovered {count(trace.recoveries, 'time')}")
+        return facts
+
+    def output(self) -> str | None:
+        """The run's output, if it has one to show."""
+        trace = self.trace
+        if trace.output is not None and any(step.sensitive for step in trace.steps):
+            return REDACTED
+        return trace.output
+
+    def action(self, row: Row) -> Outcome:
+        """How the row's actions stand."""
+        steps = row.steps
+        if len(steps) > 1:
+            outcome = _tally(
+                [step.status for step in steps], ("failed", "running", "cancelled", "complete"), {}
+            )
+            outcome.took = self.between(steps[0].start, max(step.end or self.present for step in steps))
+            retried = sum(len(step.attempts) > 1 for step in steps)
+            outcome.remarks += [f"{retried:,} retried"] if retried else []
+            outcome.remarks += _injected([attempt for step in steps for attempt in step.attempts])
+            return outcome
+        step = steps[0]
+        outcome = Outcome(step.status, step.status, self.between(step.start, step.end), error=step.error)
+        last = step.attempts[-1] if step.attempts else None
+        if step.status == "running":
+            outcome.text = self._activity(step, last)
+            outcome.error = last.error if last else None
+        elif step.status == "failed" and last and last.outcome == "timeout":
+            outcome.text = "timed out"
+        elif step.status == "complete" and step.kind != "do":
+            outcome.text = "slept" if step.kind == "sleep" else "received"
+        outcome.remarks = _retried(step.attempts) + _injected(step.attempts)
+        if step.status == "failed" and self.trace.status == "complete":
+            outcome.remarks.append("caught")
+        if step.returned_late:
+            outcome.remarks.append("returned late")
+        if step.late_calls:
+            outcome.remarks.append("delayed call landed")
+        return outcome
+
+    def undo(self, row: Row) -> Outcome:
+        """How the row's undos stand."""
+        steps = row.steps
+        if not self.trace.unwinding:
+            return Outcome()
+        if len(steps) > 1:
+            statuses = [step.undo_status for step in steps if step.undo_status]
+            outcome = _tally(statuses, ("failed", "running", "owed", "skipped", "undone"), _UNDO_WORDS)
+            if left := sum(map(_left_in_place, steps)):
+                outcome.remarks.append(f"{left:,} completed, no undo")
+            outcome.remarks += _injected([attempt for step in steps for attempt in step.undos])
+            return outcome
+        step = steps[0]
+        if step.undo_status is None:
+            if _left_in_place(step):
+                return Outcome("skipped", "completed, no undo")
+            return Outcome(text="no undo" if step.kind == "do" and step.attempts else "")
+        outcome = Outcome(step.undo_status, _UNDO_WORDS[step.undo_status], error=step.undo_error)
+        outcome.remarks = _retried(step.undos) + _injected(step.undos)
+        if step.undo_status == "running":
+            outcome.text, outcome.error = self._countdown(step.undos[-1]) or "undoing", step.undos[-1].error
+        elif step.undo_status == "undone" and step.status != "complete" and not step.returned_late:
+            outcome.text = "undone without output"
+        if step.blocked:
+            outcome.remarks.append("its thread was still running")
+        return outcome
+
+    def _activity(self, step: Step, last: Attempt | None) -> str:
+        if last is None:
+            return "held" if self.trace.status == "paused" else "queued"
+        if not self.trace.live:
+            return "still running"
+        if isinstance(step.waits_for, int):
+            return f"wakes in {_remaining(self.time_of(step.start) + step.waits_for - self.now)}"
+        if step.kind == "wait":
+            return f"waiting for {clip(str(step.waits_for), 40)}"
+        return self._countdown(last) or "running"
+
+    def _countdown(self, attempt: Attempt) -> str | None:
+        if attempt.retry_wait is None:
+            return None
+        left = self.time_of(attempt.end) + attempt.retry_wait - self.now
+        return f"retry in {_remaining(left)}" if left > 0 else "retry due"
+
+    def _success(self) -> Phrase:
+        statuses = Counter(step.status for step in self.trace.steps)
+        words = f"{count(statuses['complete'], 'step')} completed"
+        if statuses["failed"]:
+            words += f", {count(statuses['failed'], 'failure')} caught"
+        if statuses["cancelled"]:
+            words += f", {statuses['cancelled']:,} cancelled"
+        return [("text", f"{words}. Nothing to undo.")]
+
+    def _progress(self) -> Phrase:
+        steps = self.trace.steps
+        running = [step for step in steps if step.status == "running"]
+        phrase: Phrase = [("text", f"{count(len(steps) - len(running), 'step')} finished.")]
+        for step in running[:_NAMES_LISTED]:
+            activity = self._activity(step, step.attempts[-1] if step.attempts else None)
+            phrase += [("text", " "), ("name", label(step, 60)), ("text", f": {activity}.")]
+        if len(running) > _NAMES_LISTED:
+            phrase.append(("text", f" {len(running) - _NAMES_LISTED:,} more in progress."))
+        return phrase
+
+    def _cause(self) -> Phrase:
+        trace = self.trace
+        error = trace.error or trace.interruption
+        if error is None:
+            return [("text", "The run completed, and its rollback was asked for.")]
+        reason = clip(error.partition("\n")[0], 160)
+        reason += "" if reason.endswith((".", "…", "!", "?")) else "."
+        if trace.failed_step is None:
+            return [("text", f"The workflow ended with {reason}")]
+        return [("name", label(trace.failed_step, 60)), ("text", f" failed with {reason}")]
+
+    def _undos(self) -> Phrase:
+        trace = self.trace
+        owed, undone = trace.owed, trace.undone
+        skipped = sum(step.undo_status == "skipped" for step in trace.steps)
+        if trace.live:
+            phrase: Phrase = [("text", f" {undone:,} of {count(undone + len(owed), 'undo')} done.")]
+            for step in [step for step in owed if step.undo_status == "running"][:_NAMES_LISTED]:
+                activity = self._countdown(step.undos[-1]) or "running"
+                phrase += [("text", " Undo of "), ("name", label(step, 60)), ("text", f": {activity}.")]
+            return phrase
+        if trace.status == "failed":
+            phrase = [("text", " No step had an undo.")]
+        else:
+            words = f" {count(undone, 'undo')} ran" + (f", {skipped:,} skipped" if skipped else "")
+            phrase = [("text", f"{words}." if owed else f"{words}; nothing is owed.")]
+        if left := [step for step in trace.steps if _left_in_place(step)]:
+            phrase += [("text", " Left in place: "), *_names(left)]
+        if owed:
+            phrase += [("text", " Still owed: "), *_names(owed)]
+        return phrase
+
+
+def label(step: Step, length: int) -> str:
+    """A step's name, with its occurrence from the second on."""
+    return clip(step.name, length) + (f" #{step.occurrence}" if step.occurrence > 1 else "")
+
+
+def title(row: Row, length: int) -> str:
+    """A row's name: "debit", "write #17", "write ×5,000"."""
+    steps = row.steps
+    return label(steps[0], length) if len(steps) == 1 else f"{clip(row.name, length)} ×{len(steps):,}"
+
+
+def numbers(row: Row) -> tuple[str, str]:
+    """A row's start number and its undo number; for a group, those of its first and last step."""
+    undone = [step.undo_order for step in row.steps if step.undo_order]
+    return _range([row.steps[0].order, row.steps[-1].order]), _range(undone) if undone else ""
+
+
+def _range(orders: list[int]) -> str:
+    return str(orders[0]) if orders[0] == orders[-1] else f"{orders[0]}–{orders[-1]}"
+
+
+def _tally(statuses: list[str], worst_first: Sequence[str], words: dict[str, str]) -> Outcome:
+    totals = Counter(statuses)
+    present = [status for status in worst_first if totals[status]]
+    if not present:
+        return Outcome()
+    texts = [f"{totals[status]:,} {words.get(status, status)}" for status in present]
+    return Outcome(present[0], texts[0], remarks=texts[1:])
+
+
+def _retried(attempts: Sequence[Attempt]) -> list[str]:
+    return [count(len(attempts), "attempt")] if len(attempts) > 1 else []
+
+
+def _injected(attempts: Sequence[Attempt]) -> list[str]:
+    kinds = dict.fromkeys(kind for attempt in attempts for kind in attempt.fault_kinds)
+    return [f"injected {', '.join(kinds)}"] if kinds else []
+
+
+def _left_in_place(step: Step) -> bool:
+    return not step.has_handler and step.status == "complete" and step.kind == "do"
+
+
+def _names(steps: Sequence[Step]) -> Phrase:
+    phrase: Phrase = []
+    for step in steps[:_NAMES_LISTED]:
+        phrase += [("name", label(step, 60)), ("text", ", ")]
+    more = len(steps) - _NAMES_LISTED
+    return [*phrase[:-1], ("text", f" and {more:,} more." if more > 0 else ".")]
+
+
+def _remaining(nanoseconds: int) -> str:
+    # Rounded up to a tick, so that a countdown neither flickers nor reaches zero early.
+    tick = 10**9 if nanoseconds > 10**10 else 10**8
+    return duration_text(-(-max(0, nanoseconds) // tick) * tick)
