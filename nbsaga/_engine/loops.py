@@ -1,0 +1,210 @@
+"""Find the loops of a code object, and which variables each assigns around a given instruction.
+
+The source may be missing or stale, so this reads bytecode. Offsets alone will not do: from Python 3.12 an
+`except` block lies after the rest of its function, and jumps back without being a loop.
+"""
+
+import dis
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping
+from types import CodeType
+from typing import NamedTuple
+
+COMPREHENSIONS = frozenset({"<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"})
+
+_JUMPS = frozenset(dis.hasjrel)
+_FOR_HEADS = ("FOR_ITER", "GET_ANEXT")
+_STORES = ("STORE_DEREF", "STORE_GLOBAL")
+_NO_FALL_THROUGH = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_")
+
+
+class _Loop(NamedTuple):
+    head: int
+    body: set[int]
+    stores: dict[int, list[str]]
+
+
+def _reach(starts: Iterable[int], edges: Mapping[int, list[int]], avoid: Container[int] = ()) -> set[int]:
+    found: set[int] = set()
+    todo = list(starts)
+    while todo:
+        at = todo.pop()
+        if at not in found and at not in avoid:
+            found.add(at)
+            todo += edges[at]
+    return found
+
+
+class Loops:
+    """The loops of one code object. Only captured and global variables count, as no closure sees others."""
+
+    def __init__(self, code: CodeType) -> None:
+        # The instructions are not kept: they hold the nested code objects, which must be free to die.
+        flow = _Flow(code)
+        self._offsets = list(flow.ops)
+        self._edges = flow.edges
+        self._originals = flow.originals
+        self._loops: list[_Loop] = []
+        stores, private = _stores(list(flow.ops.values()))
+        bodies = flow.loop_bodies() if stores else {}
+        for head, body in sorted(bodies.items(), key=lambda loop: len(loop[1])):
+            self._loops.append(_Loop(head, body, {at: stores[at] for at in body & stores.keys()}))
+            for at in private & body:
+                stores.pop(at, None)
+        self.assigned = {name for loop in self._loops for names in loop.stores.values() for name in names}
+        self._around: dict[int, dict[str, bool]] = {}
+
+    def around(self, offset: int) -> dict[str, bool]:
+        """Map each variable that a loop around `offset` assigns to whether it does so later in the same turn.
+
+        The innermost loop that assigns a variable decides, so that two inner loops can use one name.
+        """
+        found = self._around.get(offset)
+        if found is None:
+            at = self._offsets[bisect_right(self._offsets, offset) - 1]  # f_lasti may be in an inline cache
+            at = self._originals.get(at, at)
+            loops = [loop for loop in self._loops if at in loop.body]
+            later = _reach(self._edges[at], self._edges, {loop.head for loop in loops}) if loops else set()
+            found = {}
+            for loop in reversed(loops):
+                for store in sorted(loop.stores, key=later.__contains__):
+                    found.update(dict.fromkeys(loop.stores[store], store in later))
+            self._around[offset] = found
+        return found
+
+
+def outer_stores(code: CodeType) -> list[str]:
+    """The variables of enclosing functions that this code assigns."""
+    if not code.co_freevars or dis.opmap["STORE_DEREF"] not in code.co_code[::2]:
+        return []
+    stores, private = _stores(list(dis.get_instructions(code)))
+    return [name for at in stores.keys() - private for name in stores[at] if name in code.co_freevars]
+
+
+def _stores(ops: list[dis.Instruction]) -> tuple[dict[int, list[str]], set[int]]:
+    """The names assigned at each offset, and the offsets that assign an inlined comprehension's own."""
+    ops = [op for op in ops if op.opname != "EXTENDED_ARG"]
+    stores: dict[int, list[str]] = {}
+    private: set[int] = set()
+    shadowed: set[str] = set()
+    for before, op, after in zip(ops, ops[1:], ops[2:], strict=False):
+        if op.opname == "MAKE_CELL" and before.opname == "LOAD_FAST_AND_CLEAR":
+            shadowed.add(op.argval)
+        elif op.opname in _STORES:
+            if after.opname.startswith("DELETE_") and after.positions == op.positions:
+                continue  # the clean-up that ends `except ... as name`
+            stores[op.offset] = [op.argval]
+            if op.argval in shadowed:
+                shadowed.remove(op.argval)
+                private.add(op.offset)
+        elif isinstance(op.argval, CodeType) and op.argval.co_name in COMPREHENSIONS:
+            stores[op.offset] = outer_stores(op.argval)  # by `:=`
+    return stores, private
+
+
+class _Flow:
+    """The control-flow graph, with an instruction's offset as its node."""
+
+    def __init__(self, code: CodeType) -> None:
+        bytecode = dis.Bytecode(code)
+        self.ops = {op.offset: op for op in bytecode}
+        offsets = list(self.ops)
+        self.plain: dict[int, list[int]] = {at: [] for at in offsets}
+        for at, following in zip(offsets, [*offsets[1:], None], strict=True):
+            op = self.ops[at]
+            if following is not None and ("_IF_" in op.opname or not op.opname.startswith(_NO_FALL_THROUGH)):
+                self.plain[at].append(following)
+            if op.opcode in _JUMPS and op.opname != "END_ASYNC_FOR":
+                self.plain[at].append(op.argval)
+        self.catcher: dict[int, int] = {
+            at: entry.target
+            for entry in bytecode.exception_entries  # type: ignore[attr-defined]
+            for at in range(entry.start, entry.end, 2)
+        }
+        self.originals: dict[int, int] = {}
+        for source, target in self._backward_jumps():
+            self._merge_copied_test(source, target)
+        self.edges = {
+            at: [*targets, self.catcher[at]] if at in self.catcher else targets
+            for at, targets in self.plain.items()
+        }
+
+    def _backward_jumps(self) -> list[tuple[int, int]]:
+        return [
+            (source, target)
+            for source, targets in self.plain.items()
+            for target in targets
+            if target <= source and self.ops[target].opname not in ("SEND", "END_SEND")  # those are awaits
+        ]
+
+    def _merge_copied_test(self, source: int, target: int) -> None:
+        """Up to Python 3.13 a `while` test is compiled twice, above and below the body. Keep the first."""
+        if self.ops[target].opname in _FOR_HEADS:
+            return
+        below = [self.ops[at] for at in range(target, source + 1, 2) if at in self.ops]
+        places = {op.positions for op in below}
+        test = []
+        for at in range(target - 2, 0, -2):
+            if op := self.ops.get(at):
+                if op.positions not in places:
+                    break
+                test.append(op)
+        if self.ops[source].positions in {op.positions for op in test} and any(
+            "_IF_" in op.opname for op in test
+        ):
+            originals = {(op.positions, op.opname): op.offset for op in test}
+            copies = {
+                op.offset: originals[key] for op in below if (key := (op.positions, op.opname)) in originals
+            }
+            start = min((at for at in copies if copies[at] == test[-1].offset), default=None)
+            if start is not None:
+                self.plain[start] = [test[-1].offset]
+                self.originals.update({at: copies[at] for at in copies if at > start})
+
+    def loop_bodies(self) -> dict[int, set[int]]:
+        """The instructions of each loop, by its head."""
+        live = _reach([0], self.edges)
+        sources: dict[int, list[int]] = defaultdict(list)
+        for at in live:
+            for target in self.edges[at]:
+                sources[target].append(at)
+        heads = {target for _, target in self._backward_jumps()}
+        heads.update(at for at, op in self.ops.items() if op.opname in _FOR_HEADS)
+        bodies = {}
+        for head in heads & live:
+            dominated = live - _reach([0], self.edges, {head})
+            cycle = _reach(dominated.intersection(sources[head]), sources, {head})
+            if cycle or self.ops[head].opname in _FOR_HEADS:
+                cycle.add(head)
+                bodies[head] = cycle | self._last_turn(head, cycle, dominated)
+        return bodies
+
+    def _last_turn(self, head: int, cycle: set[int], dominated: set[int]) -> set[int]:
+        """The parts of a loop's body that end in `break`, `return` or `raise`, and so are on no cycle."""
+        lines = [line for at in cycle if (line := self._line(at))]
+        first, last = min(lines, default=0), max(lines, default=0)
+        start = head
+        while self.ops[start].opname == "EXTENDED_ARG":
+            start += 2
+        if self.ops[start].opname == "FOR_ITER":
+            exits = [self.ops[start].argval]
+        elif self.ops[start].opname == "GET_ANEXT":
+            exits = [self.catcher[start]]
+        else:
+            exits = [
+                to for at in cycle if self._line(at) == first for to in self.plain[at] if to not in cycle
+            ]
+        beyond = _reach(exits, self.edges, cycle)
+        below = [line for at in _reach(exits, self.plain, cycle) if (line := self._line(at)) > last]
+        if below:
+            last = min(below) - 1
+        elif self.ops[start].opname in _FOR_HEADS:
+            last = max(map(self._line, dominated))
+        else:
+            last = max(place.end_lineno or 0 for at in cycle if (place := self.ops[at].positions))
+        return {at for at in dominated - beyond if first <= self._line(at) <= last}
+
+    def _line(self, at: int) -> int:
+        place = self.ops[at].positions
+        return (place and place.lineno) or 0
