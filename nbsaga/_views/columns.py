@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-# The integer that NumPy reads as NaT. It also stands for a missing integer.
+# The integer that NumPy reads as NaT. It stands for every missing number, time and duration.
 MISSING = -(2**63)
 # Backoff on virtual time can pass any date. Python, and so CSV, cannot write one past the year 9999.
 _LAST_MICROSECOND = 253_402_300_799_999_999
@@ -21,33 +21,40 @@ def text(values: Sequence[str | None]) -> ExtensionArray:
     except UnicodeEncodeError:
         # A lone surrogate, as in an undecodable file name, fits in neither CSV nor Parquet.
         values = [value and value.encode(errors="backslashreplace").decode() for value in values]
-    return pd.array(np.array(values, dtype=object), dtype=_TEXT, copy=False)
+    return pd.array(objects(values), dtype=_TEXT, copy=False)
 
 
-def words(values: Sequence[str | None]) -> ExtensionArray:
+def words(values: Any) -> ExtensionArray:
     """Text of which there are few different values."""
-    codes, distinct = pd.factorize(np.array(values, dtype=object))
+    codes, distinct = pd.factorize(objects(values))
     return text(distinct.tolist()).take(codes, allow_fill=True)
+
+
+def objects(values: Any) -> Any:
+    """An array of the values as they are."""
+    return values if isinstance(values, np.ndarray) else np.fromiter(values, object, len(values))
 
 
 def integers(values: Any, *, missing: int = MISSING) -> ExtensionArray:
     """Nullable integers, missing where a value equals `missing`."""
-    array = np.array(values, dtype=np.int64)
+    array = values if isinstance(values, np.ndarray) else np.fromiter(values, np.int64, len(values))
     return pd.arrays.IntegerArray(array, array == missing)
 
 
-def durations(nanoseconds: Sequence[int | None]) -> Any:
-    """Timedeltas to the microsecond, missing where a value is None."""
-    return _microseconds(nanoseconds).view("timedelta64[us]")
+def durations(nanoseconds: Sequence[int]) -> Any:
+    """Timedeltas to the microsecond."""
+    return _microseconds(nanoseconds, 0).view("timedelta64[us]")
 
 
-def times(nanoseconds: Sequence[int | None]) -> Any:
-    """UTC datetimes to the microsecond, from nanoseconds since 1970; missing where a value is None."""
-    return pd.DatetimeIndex(_microseconds(nanoseconds).view("datetime64[us]"), tz="UTC").array
+def times(nanoseconds: Sequence[int], epochs: Any) -> Any:
+    """UTC datetimes to the microsecond, from readings of a clock and its zero in microseconds since 1970."""
+    return pd.DatetimeIndex(_microseconds(nanoseconds, epochs).view("datetime64[us]"), tz="UTC").array
 
 
-def _microseconds(nanoseconds: Sequence[int | None]) -> Any:
-    values = [MISSING if value is None else value // 1000 for value in nanoseconds]
-    if values and max(values) > _LAST_MICROSECOND:
-        values = [MISSING if value > _LAST_MICROSECOND else value for value in values]
-    return np.array(values, dtype=np.int64)
+def _microseconds(nanoseconds: Sequence[int], offsets: Any) -> Any:
+    try:
+        array = np.fromiter(nanoseconds, np.int64, len(nanoseconds))
+    except OverflowError:  # past 292 years
+        array = objects(nanoseconds)
+    shifted = array // 1000 + offsets
+    return np.where((array == MISSING) | (shifted > _LAST_MICROSECOND), MISSING, shifted).astype(np.int64)

@@ -1,6 +1,8 @@
 """Journals as DataFrames, with the same columns and dtypes whatever the runs did."""
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -9,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from nbsaga._engine.journal import Journal
-from nbsaga._views.columns import MISSING, durations, integers, text, times, words
+from nbsaga._views.columns import MISSING, durations, integers, objects, text, times, words
 from nbsaga._views.markup import clip, duration_text
 from nbsaga._views.trace import Trace
 
-_Columns = dict[str, Callable[[Any], Any]]
+_Columns = dict[str, Callable[..., Any]]
 _orders = partial(integers, missing=0)
 _FAULTS_LENGTH = 1000
 
@@ -81,13 +83,13 @@ def journal_frame(journals: Sequence[Journal]) -> pd.DataFrame:
     logs = [journal.events[:] for journal in journals]
     sizes = np.array([len(log) for log in logs], dtype=np.int64)
     cells: list[Any] = list(chain.from_iterable(chain.from_iterable(logs)))
-    event, detail = cells[1::6], cells[5::6]
+    event, detail = objects(cells[1::6]), cells[5::6]
 
     # Only a step's first event names it; the others point to it by its start order within the run.
-    is_start = np.array(event, dtype=object) == "step_started"
+    is_start = event == "step_started"
     infos = [detail[row] for row in np.flatnonzero(is_start).tolist()]
     first_row = np.repeat(sizes.cumsum() - sizes, sizes)
-    order = np.array(cells[2::6], dtype=np.int64)
+    order = np.fromiter(cells[2::6], np.int64)
     step = np.where(order > 0, (is_start.cumsum() - is_start)[first_row] + order - 1, -1)
 
     return _frame(
@@ -95,9 +97,7 @@ def journal_frame(journals: Sequence[Journal]) -> pd.DataFrame:
         sizes,
         {
             "seq": integers(np.arange(len(order)) - first_row + 1),
-            "time": times(
-                [j.epoch + entry[0] for j, log in zip(journals, logs, strict=True) for entry in log]
-            ),
+            "time": times(cells[0::6], _epochs(journals, sizes)),
             "event": words(event),
             "step": text([info[0] for info in infos]).take(step, allow_fill=True),
             "occurrence": integers([info[1] for info in infos]).take(step, allow_fill=True),
@@ -122,7 +122,7 @@ def _detail(detail: Any) -> str | None:
 
 
 def _step_cells(trace: Trace, cells: list[Any]) -> None:
-    events, epoch = trace.events, trace.journal.epoch
+    events = trace.events
     for step in trace.steps:
         info, undos, started = step.info, step.undos, events[step.start][0]
         cells += (
@@ -134,20 +134,20 @@ def _step_cells(trace: Trace, cells: list[Any]) -> None:
             step.undo_order,
             step.status,
             len(step.attempts),
-            epoch + started,
-            step.end and events[step.end][0] - started,
+            started,
+            events[step.end][0] - started if step.end else MISSING,
             step.output,
             step.error,
             step.undo_status,
             len(undos),
-            epoch + events[undos[0].start][0] if undos else None,
-            step.undo_time if step.undo_since is None else None,
+            events[undos[0].start][0] if undos else MISSING,
+            MISSING if step.undo_time is None or step.undo_since is not None else step.undo_time,
             step.undo_error,
         )
 
 
 def _attempt_cells(trace: Trace, cells: list[Any]) -> None:
-    events, epoch = trace.events, trace.journal.epoch
+    events = trace.events
     for attempt in trace.attempts:
         started = events[attempt.start][0]
         cells += (
@@ -156,8 +156,8 @@ def _attempt_cells(trace: Trace, cells: list[Any]) -> None:
             attempt.phase,
             attempt.number,
             attempt.outcome,
-            epoch + started,
-            attempt.end and events[attempt.end][0] - started,
+            started,
+            events[attempt.end][0] - started if attempt.end else MISSING,
             attempt.error,
             attempt.fault,
         )
@@ -168,9 +168,9 @@ def _run_cells(trace: Trace, cells: list[Any]) -> None:
     faults = dict.fromkeys(fault for _, fault in sorted(trace.faults, key=lambda fired: fired[0]))
     cells += (
         trace.status,
-        journal.epoch + trace.events[0][0] if trace.events else None,
-        trace.duration,
-        trace.rollback_duration,
+        trace.events[0][0] if trace.events else MISSING,
+        _or_missing(trace.duration),
+        _or_missing(trace.rollback_duration),
         len(trace.steps),
         trace.undone,
         trace.failed_step and trace.failed_step.name,
@@ -180,17 +180,42 @@ def _run_cells(trace: Trace, cells: list[Any]) -> None:
     )
 
 
+def _or_missing(value: int | None) -> int:
+    return MISSING if value is None else value
+
+
 def _folded(
     journals: Sequence[Journal], columns: _Columns, add_rows: Callable[[Trace, list[Any]], None]
 ) -> pd.DataFrame:
-    # One flat list, row after row: a tuple for each row would keep the garbage collector busy.
-    cells: list[Any] = []
+    cells: list[Any] = []  # flat, row after row
     ends, width = [0], len(columns)
-    for journal in journals:
-        add_rows(Trace(journal), cells)
-        ends.append(len(cells) // width)
-    built = {name: build(cells[place::width]) for place, (name, build) in enumerate(columns.items())}
-    return _frame(journals, np.diff(ends), built)
+    with _collector_paused():
+        for journal in journals:
+            add_rows(Trace(journal), cells)
+            ends.append(len(cells) // width)
+    sizes = np.diff(ends)
+    epochs = _epochs(journals, sizes)
+    built = {
+        name: times(cells[place::width], epochs) if build is times else build(cells[place::width])
+        for place, (name, build) in enumerate(columns.items())
+    }
+    return _frame(journals, sizes, built)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A fold makes many objects and no cycle. Scanning them would take twice as long as making them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _epochs(journals: Sequence[Journal], sizes: Any) -> Any:
+    return np.repeat(np.array([journal.epoch // 1000 for journal in journals], dtype=np.int64), sizes)
 
 
 def _frame(journals: Sequence[Journal], sizes: Any, columns: dict[str, Any]) -> pd.DataFrame:

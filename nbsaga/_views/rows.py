@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby, islice, zip_longest
 
 from nbsaga._views.trace import Step, Trace
 
 _ALWAYS_IN_FULL = 30
-_MOST_ROWS = 60
+_MOST_ROWS = 40
+_MOST_NESTED = 24
 _SMALLEST_GROUP = 4
 _PER_CONCERN = 5
 _NUMBER = re.compile(r"\d+")
@@ -36,7 +37,7 @@ def choose_rows(trace: Trace) -> list[Row]:
         patterns = {name: _NUMBER.sub("*", name) for name in set(names)}
         groups = _collapse(steps, [patterns[name] for name in names])
     if len(groups) > _MOST_ROWS:
-        edge = _MOST_ROWS // 6
+        edge = _MOST_ROWS // 4
         middle = sorted(
             (step for _, group in groups[edge:-edge] for step in group), key=lambda step: step.order
         )
@@ -83,15 +84,17 @@ def _notable(trace: Trace) -> set[Step]:
         [step for step in steps if len(step.attempts) > 1 or len(step.undos) > 1],
         [steps[order - 1] for order in dict.fromkeys(order for order, _ in trace.faults)],
     ]
-    return {step for concern in concerns for step in _examples(concern)}
+    # Taken in turns, so that every concern is shown before any has a second example.
+    in_turns = chain.from_iterable(zip_longest(*map(_examples, concerns)))
+    return set(islice(dict.fromkeys(filter(None, in_turns)), _MOST_NESTED))
 
 
 def _examples(steps: list[Step]) -> Iterator[Step]:
-    """The first few, and one for each kind of error, so that a rare one is not lost among a common one."""
-    yield from steps[:_PER_CONCERN]
+    """One for each kind of error, so that a rare one is not lost among a common one; then the first few."""
     kinds: dict[str, Step] = {}
     for step in steps:
         kinds.setdefault((step.undo_error or step.error or "").partition(":")[0], step)
         if len(kinds) == _PER_CONCERN:
             break
     yield from kinds.values()
+    yield from steps[:_PER_CONCERN]

@@ -179,23 +179,29 @@ class _Page:
         if not self._most_attempts:
             return details
         attempts = self._attempts(step.attempts) + self._attempts(step.undos)
-        return details + markup.table(("attempt", "outcome", "at", "took", "injected", "error"), attempts)
+        faulted, failed = (any(line[column] for line in attempts) for column in (-2, -1))
+        table = markup.text_table(
+            ("attempt", "outcome", "at", "took", "injected" * faulted, "error" * failed), attempts
+        )
+        header, _, body = escape(table).partition("\n")
+        return details + div(
+            f"{MONO};white-space:pre;overflow-x:auto;margin-top:4px", div(MUTED, header) + body
+        )
 
     def _attempts(self, attempts: Sequence[Attempt]) -> list[list[str]]:
         first, hidden, last = ends_of(attempts, self._most_attempts)
-        gap = [[f"… {len(hidden):,} more", "", "", "", "", ""]] if hidden else []
+        gap = [["…", f"{len(hidden):,} more", "", "", "", ""]] if hidden else []
         return [*map(self._attempt, first), *gap, *map(self._attempt, last)]
 
     def _attempt(self, attempt: Attempt) -> list[str]:
-        between = self._wording.between
-        cells = [
+        between, length = self._wording.between, min(200, self._most_characters)
+        return [
             f"{attempt.phase} {attempt.number}",
-            markup.status_text(attempt.outcome or "running"),
+            attempt.outcome or "running",
             between(0, attempt.start),
             between(attempt.start, attempt.end),
+            *(clip(text or "", length) for text in (attempt.fault, attempt.error)),
         ]
-        texts = [self._text(text or "", 200) for text in (attempt.fault, attempt.error)]
-        return [escape(cell).replace(" ", "\xa0") for cell in cells] + texts
 
     def _group(self, steps: Sequence[Step]) -> str:
         length = min(60, self._most_characters)
