@@ -5,7 +5,7 @@ The source may be missing or stale, so this reads bytecode. Offsets alone will n
 """
 
 import dis
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 from types import CodeType
@@ -74,17 +74,26 @@ class Loops:
         return found
 
 
+def instructions(code: CodeType) -> list[dis.Instruction]:
+    """The instructions, without the prefixes that only widen an argument."""
+    return [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"]
+
+
+def has_instruction(code: CodeType, opname: str) -> bool:
+    """Whether the code has such an instruction: far quicker than listing them."""
+    return dis.opmap[opname] in code.co_code[::2]
+
+
 def outer_stores(code: CodeType) -> list[str]:
     """The variables of enclosing functions that this code assigns."""
-    if not code.co_freevars or dis.opmap["STORE_DEREF"] not in code.co_code[::2]:
+    if not code.co_freevars or not has_instruction(code, "STORE_DEREF"):
         return []
-    stores, private = _stores(list(dis.get_instructions(code)))
+    stores, private = _stores(instructions(code))
     return [name for at in stores.keys() - private for name in stores[at] if name in code.co_freevars]
 
 
 def _stores(ops: list[dis.Instruction]) -> tuple[dict[int, list[str]], set[int]]:
     """The names assigned at each offset, and the offsets that assign an inlined comprehension's own."""
-    ops = [op for op in ops if op.opname != "EXTENDED_ARG"]
     stores: dict[int, list[str]] = {}
     private: set[int] = set()
     shadowed: set[str] = set()
@@ -107,8 +116,7 @@ class _Flow:
     """The control-flow graph, with an instruction's offset as its node."""
 
     def __init__(self, code: CodeType) -> None:
-        bytecode = dis.Bytecode(code)
-        self.ops = {op.offset: op for op in bytecode}
+        self.ops = {op.offset: op for op in instructions(code)}
         offsets = list(self.ops)
         self.plain: dict[int, list[int]] = {at: [] for at in offsets}
         for at, following in zip(offsets, [*offsets[1:], None], strict=True):
@@ -116,10 +124,10 @@ class _Flow:
             if following is not None and ("_IF_" in op.opname or not op.opname.startswith(_NO_FALL_THROUGH)):
                 self.plain[at].append(following)
             if op.opcode in _JUMPS and op.opname != "END_ASYNC_FOR":
-                self.plain[at].append(op.argval)
+                self.plain[at].append(offsets[bisect_left(offsets, op.argval)])
         self.catcher: dict[int, int] = {
-            at: entry.target
-            for entry in bytecode.exception_entries  # type: ignore[attr-defined]
+            at: offsets[bisect_left(offsets, entry.target)]
+            for entry in dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
             for at in range(entry.start, entry.end, 2)
         }
         self.originals: dict[int, int] = {}
@@ -164,7 +172,8 @@ class _Flow:
 
     def loop_bodies(self) -> dict[int, set[int]]:
         """The instructions of each loop, by its head."""
-        live = _reach([0], self.edges)
+        entry = [min(self.ops)]
+        live = _reach(entry, self.edges)
         sources: dict[int, list[int]] = defaultdict(list)
         for at in live:
             for target in self.edges[at]:
@@ -173,7 +182,7 @@ class _Flow:
         heads.update(at for at, op in self.ops.items() if op.opname in _FOR_HEADS)
         bodies = {}
         for head in heads & live:
-            dominated = live - _reach([0], self.edges, {head})
+            dominated = live - _reach(entry, self.edges, {head})
             cycle = _reach(dominated.intersection(sources[head]), sources, {head})
             if cycle or self.ops[head].opname in _FOR_HEADS:
                 cycle.add(head)
@@ -184,26 +193,22 @@ class _Flow:
         """The parts of a loop's body that end in `break`, `return` or `raise`, and so are on no cycle."""
         lines = [line for at in cycle if (line := self._line(at))]
         first, last = min(lines, default=0), max(lines, default=0)
-        start = head
-        while self.ops[start].opname == "EXTENDED_ARG":
-            start += 2
-        if self.ops[start].opname == "FOR_ITER":
-            exits = [self.ops[start].argval]
-        elif self.ops[start].opname == "GET_ANEXT":
-            exits = [self.catcher[start]]
+        if self.ops[head].opname == "FOR_ITER":
+            exits = self.plain[head][1:]
+        elif self.ops[head].opname == "GET_ANEXT":
+            exits = [self.catcher[head]]
         else:
-            exits = [
-                to for at in cycle if self._line(at) == first for to in self.plain[at] if to not in cycle
-            ]
-        beyond = _reach(exits, self.edges, cycle)
-        below = [line for at in _reach(exits, self.plain, cycle) if (line := self._line(at)) > last]
-        if below:
+            test = [at for at in cycle if self._line(at) == first]
+            exits = [target for at in test for target in self.plain[at] if target not in cycle]
+        onward = {self._line(at) for at in _reach(exits, self.plain, cycle)}
+        if below := [line for line in onward if line > last]:
             last = min(below) - 1
-        elif self.ops[start].opname in _FOR_HEADS:
-            last = max(map(self._line, dominated))
+        elif exits and not any(line > first for line in onward):
+            last = max(map(self._line, dominated))  # nothing follows the loop
         else:
+            # Nothing marks the end of a `while True`, but what follows its last turn runs only once.
             last = max(place.end_lineno or 0 for at in cycle if (place := self.ops[at].positions))
-        return {at for at in dominated - beyond if first <= self._line(at) <= last}
+        return {at for at in dominated - _reach(exits, self.edges, cycle) if first <= self._line(at) <= last}
 
     def _line(self, at: int) -> int:
         place = self.ops[at].positions

@@ -4,19 +4,18 @@ A closure holds a variable's cell, not its value. So each function that reads a 
 callable on the way to it, is copied with a cell of its own. The workflow's functions are left as they are.
 """
 
-from collections.abc import Iterable
-from functools import partial
+from functools import cached_property, partial
 from types import CellType, FrameType, FunctionType, MethodType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.scopes import Scope, find_enclosing
+from nbsaga._engine.lexical import SCOPES, UNBOUND, Scope, arguments, contents, find_enclosing, scope_of
 
 A = TypeVar("A")
 H = TypeVar("H")
 
 _FOLLOWED = frozenset({FunctionType, MethodType, partial})
-_UNBOUND = object()
+_NOT_SIMPLE: Any = object()
 
 
 def pin(name: str, action: A, handler: H, frame: FrameType) -> tuple[A, H]:
@@ -25,151 +24,301 @@ def pin(name: str, action: A, handler: H, frame: FrameType) -> tuple[A, H]:
     `frame` is the caller of `step.do`. Raises `ConfigError` if the handler reads a variable that the loop
     goes on to assign, since either value could be the one that is meant.
     """
-    pinner = _Pinner(frame)
-    pinner.search(handler)
-    if pinner.ambiguous:
-        raise _ambiguous(name, pinner.ambiguous)
-    pinner.search(action)
-    if not pinner.cells:
-        return action, handler
-    return pinner.copy(action), pinner.copy(handler)
+    namespace = frame.f_globals
+    caller: FrameType | None = frame
+    while caller is not None and caller.f_globals is namespace:
+        scope = SCOPES.get(id(caller.f_code)) or scope_of(caller.f_code)
+        if scope.assigns_globals and scope.loops:
+            return _Pinner(name, frame, _loop_globals(frame)).pin(action, handler)
+        caller = caller.f_back
+    pinned_action = _pin_simple(action, frame)
+    pinned_handler = _pin_simple(handler, frame)
+    if pinned_action is _NOT_SIMPLE or pinned_handler is _NOT_SIMPLE:
+        return _Pinner(name, frame, {}).pin(action, handler)
+    return pinned_action, pinned_handler
 
 
-def _ambiguous(step: str, variable: str) -> ConfigError:
-    return ConfigError(
-        f"the rollback of step {step!r} reads {variable!r}, which the loop assigns at or after this call, "
-        "so it is unclear which value to undo.\n"
-        "For this step's result, write: rollback=lambda ctx: ...ctx.output...\n"
-        f"For the value that it has now, write: rollback=lambda {variable}={variable}: ...{variable}..."
-    )
+def _pin_simple(value: Any, frame: FrameType) -> Any:
+    """The quick way, for what nearly every step has: a callable that holds no further closure."""
+    if type(value) is not FunctionType:
+        return value if type(value) not in _FOLLOWED or _is_inert(value) else _NOT_SIMPLE
+    if value.__kwdefaults__:
+        return _NOT_SIMPLE
+    if defaults := value.__defaults__:
+        for held in defaults:
+            if type(held) in _FOLLOWED and not _is_inert(held):
+                return _NOT_SIMPLE
+    closure = value.__closure__
+    if closure is None:
+        return value
+    try:
+        for cell in closure:
+            held = cell.cell_contents
+            if type(held) in _FOLLOWED and not _is_inert(held):
+                return _NOT_SIMPLE
+    except ValueError:  # an empty cell
+        return _NOT_SIMPLE
+    code = value.__code__
+    scope = SCOPES.get(id(code))
+    variables = ((scope and scope.captures) or _captures(value, frame))[0]
+    if not variables:
+        return value
+    cells = list(closure)
+    for variable in variables:
+        cell = closure[variable.index]
+        later = variable.assigned_later(cell, frame)
+        if later:
+            return _NOT_SIMPLE
+        if later is not None:
+            cells[variable.index] = CellType(cell.cell_contents)
+    copy = FunctionType(code, value.__globals__, None, defaults, tuple(cells))
+    if code.co_name != "<lambda>":
+        copy.__dict__ = value.__dict__
+    return copy
+
+
+def _is_inert(value: Any) -> bool:
+    """Whether a function, method or partial plainly leads to no closure."""
+    if type(value) is MethodType:
+        value = value.__func__
+    if type(value) is FunctionType:
+        if value.__closure__ is not None:
+            return False
+        if not (value.__defaults__ or value.__kwdefaults__):
+            return True
+        return _FOLLOWED.isdisjoint(map(type, arguments(value)))
+    if type(value) is partial:
+        return _FOLLOWED.isdisjoint(map(type, arguments(value))) and _is_inert(value.func)
+    return True
 
 
 class _Variable:
     """A free variable of some function, which a loop assigns."""
 
-    def __init__(self, index: int, name: str, reader: Scope, owner: Scope, assigners: list[Scope]) -> None:
+    def __init__(self, index: int, reader: Scope, owner: Scope, assigners: list[Scope]) -> None:
         self.index = index
-        self.name = name
+        self.name = reader.free[index]
         self.reader = reader
         self.owner = owner
-        self.loops = {scope.key: scope.loops for scope in assigners if scope.loops}
-        self._elsewhere: Any = _UNBOUND
+        self.loops = {scope: scope.loops for scope in assigners if scope.loops}
 
     def assigned_later(self, cell: CellType, frame: FrameType | None) -> bool | None:
-        """Whether the loop around the call assigns it later in this turn; None if there is no such loop."""
-        name = self.name
+        """Whether a loop around the call assigns it later in this turn; None if no such loop assigns it."""
         passed_owner = False
         while frame is not None:
-            key = id(frame.f_code)
-            if key in self.loops:
-                later = self.loops[key].around(frame.f_lasti).get(name)
+            scope = SCOPES.get(id(frame.f_code))
+            if scope in self.loops:
+                later = self.loops[scope].around(frame.f_lasti).get(self.name)
                 # In a recursion each call has a cell of this name, and only the value tells them apart.
-                if later is not None and (not passed_owner or frame.f_locals.get(name, cell) is _value(cell)):
+                if later is not None and (
+                    not passed_owner or frame.f_locals.get(self.name) is contents(cell)
+                ):
                     return later
-            passed_owner = passed_owner or key == self.owner.key
+            if scope is self.owner:
+                passed_owner = True
             frame = frame.f_back
-        if passed_owner:
-            return None
-        if self._elsewhere is _UNBOUND:
-            # The loop is in another task, or in a generator: the call is where it starts this function.
-            loops = self.owner.loops
-            found = {loops.around(at).get(name) for at in self.owner.uses_of(self.reader)} if loops else set()
-            self._elsewhere = max((later for later in found if later is not None), default=None)
-        return self._elsewhere  # type: ignore[no-any-return]
+        return None if passed_owner else self._from_another_task
+
+    @cached_property
+    def _from_another_task(self) -> bool | None:
+        """The loop waits in another task or in a generator, so the call is where it uses the function."""
+        found = []
+        for scope, loops in self.loops.items():
+            found += [loops.around(offset).get(self.name) for offset in scope.uses_of(self.reader)]
+        return max((later for later in found if later is not None), default=None)
 
 
-def _loop_variables(function: FunctionType, frame: FrameType) -> tuple[_Variable, ...]:
-    scope = find_enclosing(function, frame)
-    known: tuple[_Variable, ...] | None = vars(scope).get("variables")
-    if known is not None:
-        return known
-    variables = []
-    for index, name in enumerate(scope.free):
-        owner = scope.owner(name)
-        if owner is None:
-            continue
-        sharers = list(owner.sharers(name))
-        assigners = [owner, *(sharer for sharer in sharers if sharer.is_comprehension)]
-        assigners = [each for each in assigners if each.loops and name in each.loops.assigned]
-        if assigners and not any(name in sharer.nonlocals for sharer in sharers):
-            variables.append(_Variable(index, name, scope, owner, assigners))
-    vars(scope)["variables"] = tuple(variables)
-    return tuple(variables)
+class _Captures(NamedTuple):
+    """A function's loop variables, and the indexes of all its cells that no closure assigns."""
+
+    variables: tuple[_Variable, ...]
+    followed: tuple[int, ...]
 
 
-def _value(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _UNBOUND
+def _captures(function: FunctionType, frame: FrameType) -> _Captures:
+    scope = scope_of(function.__code__)
+    if scope.captures is None:
+        find_enclosing(function, frame)
+        variables, followed = [], []
+        for index, name in enumerate(scope.free):
+            owner = scope.owner(name)
+            sharers = list(owner.sharers(name)) if owner else [scope]
+            if any(name in sharer.nonlocals for sharer in sharers):
+                continue
+            followed.append(index)
+            if owner is not None:
+                # A comprehension assigns the variable by `:=`, or is inlined with one of the same name.
+                assigners = [
+                    owner,
+                    *(each for each in sharers if each.is_comprehension or name in each.cells),
+                ]
+                if assigners := [each for each in assigners if each.loops and name in each.loops.assigned]:
+                    variables.append(_Variable(index, scope, owner, assigners))
+        scope.captures = _Captures(tuple(variables), tuple(followed))
+    captures: _Captures = scope.captures
+    return captures
 
 
-def _parts(value: Any) -> Iterable[Any]:
-    if type(value) is FunctionType:
-        defaults = (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
-        return (*map(_value, value.__closure__ or ()), *defaults)
-    if type(value) is MethodType:
-        return (value.__func__,)
-    return (value.func, *value.args, *value.keywords.values())
+def _loop_globals(frame: FrameType) -> dict[str, bool]:
+    """Each global that a loop around the call assigns, and whether it does so later in this turn."""
+    found: dict[str, bool] = {}
+    caller: FrameType | None = frame
+    while caller is not None and caller.f_globals is frame.f_globals:
+        scope = scope_of(caller.f_code)
+        if scope.assigns_globals and scope.loops:
+            for name, later in scope.loops.around(caller.f_lasti).items():
+                if name not in scope.cells and name not in scope.free:
+                    found.setdefault(name, later)
+        caller = caller.f_back
+    return found
+
+
+class PinnedGlobals(dict[str, Any]):
+    """The globals of a copied function: a few pinned names, in front of the real namespace."""
+
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self.namespace = namespace
+        # The interpreter reads these without calling `__missing__`.
+        self.update({name: namespace[name] for name in ("__builtins__", "__name__") if name in namespace})
+
+    def __missing__(self, name: str) -> Any:
+        return self.namespace[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self or name in self.namespace else default
 
 
 class _Pinner:
-    def __init__(self, frame: FrameType) -> None:
+    """The general way: find all that leads to a loop variable, then copy it, each callable once."""
+
+    def __init__(self, step: str, frame: FrameType, loop_globals: dict[str, bool]) -> None:
+        self.step = step
         self.frame = frame
+        self.loop_globals = loop_globals
         self.ambiguous: str | None = None
-        self.cells: dict[int, CellType] = {}
-        self.holders: dict[int, list[Any]] = {}
+        self.holders: dict[int, list[int]] = {}
+        self.readers: list[int] = []
+        self.cells: set[int] = set()
         self.stale: set[int] = set()
         self.copies: dict[int, Any] = {}
 
-    def search(self, value: Any, holder: Any = None) -> None:
-        if type(value) not in _FOLLOWED:
+    def pin(self, action: A, handler: H) -> tuple[A, H]:
+        self._search(handler)
+        if (name := self.ambiguous) is not None:
+            raise ConfigError(
+                f"the rollback of step {self.step!r} reads {name!r}, which the loop assigns at or after this "
+                "call, so it is unclear which value to undo.\n"
+                "For this step's result, write: rollback=lambda ctx: ...ctx.output...\n"
+                f"For the value that it has now, write: rollback=lambda {name}={name}: ...{name}..."
+            )
+        self._search(action)
+        for key in self.readers:
+            if key not in self.stale:
+                self.stale.add(key)
+                self.readers += self.holders[key]
+        return self._copy(action), self._copy(handler)
+
+    def _search(self, root: Any) -> None:
+        if type(root) not in _FOLLOWED or id(root) in self.holders:
             return
-        key = id(value)
-        seen = key in self.holders
-        self.holders.setdefault(key, []).append(holder)
-        if seen:
-            if key in self.stale:
-                self._mark(holder)
-            return
-        if type(value) is FunctionType and value.__closure__:
-            for variable in _loop_variables(value, self.frame):
-                cell = value.__closure__[variable.index]
-                later = variable.assigned_later(cell, self.frame)
+        self.holders[id(root)] = []
+        todo = [root]
+        for value in todo:
+            for part in self._examine(value):
+                if type(part) in _FOLLOWED:
+                    if id(part) not in self.holders:
+                        self.holders[id(part)] = []
+                        todo.append(part)
+                    self.holders[id(part)].append(id(value))
+
+    def _examine(self, value: Any) -> list[Any]:
+        """Note the loop variables that a callable reads, and return what it holds."""
+        if type(value) is MethodType:
+            return [value.__func__]
+        parts = list(arguments(value))
+        if type(value) is partial:
+            return [value.func, *parts]
+        if closure := value.__closure__:
+            variables, followed = _captures(value, self.frame)
+            for variable in variables:
+                later = variable.assigned_later(closure[variable.index], self.frame)
                 if later is not None:
-                    self.cells[id(cell)] = cell
-                    self._mark(value)
-                    if later:
-                        self.ambiguous = variable.name
-        for part in _parts(value):
-            self.search(part, value)
+                    self.cells.add(id(closure[variable.index]))
+                    self._reads(value, variable.name, later)
+            parts += [contents(closure[index]) for index in followed]
+        for name in self._globals_read(value):
+            if name in self.loop_globals:
+                self._reads(value, name, self.loop_globals[name])
+            parts.append(value.__globals__.get(name))
+        return parts
 
-    def _mark(self, value: Any) -> None:
-        if value is not None and id(value) not in self.stale:
-            self.stale.add(id(value))
-            for holder in self.holders[id(value)]:
-                self._mark(holder)
+    def _reads(self, function: FunctionType, name: str, later: bool) -> None:
+        self.readers.append(id(function))
+        if later:
+            self.ambiguous = name
 
-    def copy(self, value: Any) -> Any:
+    def _globals_read(self, function: FunctionType) -> list[str]:
+        if not self.loop_globals or function.__globals__ is not self.frame.f_globals:
+            return []
+        names = scope_of(function.__code__).globals
+        return [name for name in names.read if name not in names.assigned]
+
+    def _copy(self, value: Any) -> Any:
         key = id(value)
         if key not in self.stale:
             return value
         if key in self.copies:
             return self.copies[key]
+        if type(value) is FunctionType:
+            return self._copy_function(value)
+        copy: Any
         if type(value) is MethodType:
-            return MethodType(self.copy(value.__func__), value.__self__)
-        if type(value) is partial:
-            keywords = {word: self.copy(part) for word, part in value.keywords.items()}
-            return partial(self.copy(value.func), *map(self.copy, value.args), **keywords)
-        old = value.__closure__ or ()
-        new = tuple(CellType() if id(c) in self.cells or id(_value(c)) in self.stale else c for c in old)
-        copy = self.copies[key] = FunctionType(value.__code__, value.__globals__, value.__name__, None, new)
-        copy.__dict__ = value.__dict__
-        if value.__defaults__:
-            copy.__defaults__ = tuple(map(self.copy, value.__defaults__))
-        if value.__kwdefaults__:
-            copy.__kwdefaults__ = {word: self.copy(part) for word, part in value.__kwdefaults__.items()}
-        for was, cell in zip(old, new, strict=True):
-            if was is not cell and _value(was) is not _UNBOUND:
-                cell.cell_contents = self.copy(was.cell_contents)
+            copy = MethodType(self._copy(value.__func__), value.__self__)
+        else:
+            copy = partial(
+                self._copy(value.func), *map(self._copy, value.args), **self._copy_all(value.keywords)
+            )
+        return self.copies.setdefault(key, copy)
+
+    def _copy_all(self, values: dict[str, Any]) -> dict[str, Any]:
+        return {name: self._copy(value) for name, value in values.items()}
+
+    def _copy_function(self, function: FunctionType) -> FunctionType:
+        closure = function.__closure__ or ()
+        cells = list(closure)
+        for index in _captures(function, self.frame).followed:
+            if id(closure[index]) in self.cells or id(contents(closure[index])) in self.stale:
+                cells[index] = CellType()
+        pinned_globals = self._globals_to_pin(function)
+        namespace = PinnedGlobals(function.__globals__) if pinned_globals else function.__globals__
+        copy = FunctionType(function.__code__, namespace, function.__name__, None, tuple(cells))
+        # Filled in only now, so that a recursive function finds its own copy.
+        self.copies[id(function)] = copy
+        for old, new in zip(closure, cells, strict=True):
+            if new is not old and (value := contents(old)) is not UNBOUND:
+                new.cell_contents = self._copy(value)
+        if pinned_globals:
+            namespace.update(self._copy_all(pinned_globals))
+        if function.__defaults__:
+            copy.__defaults__ = tuple(map(self._copy, function.__defaults__))
+        if function.__kwdefaults__:
+            copy.__kwdefaults__ = self._copy_all(function.__kwdefaults__)
+        copy.__dict__ = function.__dict__
         return copy
+
+    def _globals_to_pin(self, function: FunctionType) -> dict[str, Any]:
+        namespace = function.__globals__
+        found = {
+            name: namespace[name]
+            for name in self._globals_read(function)
+            if name in namespace and (name in self.loop_globals or id(namespace[name]) in self.stale)
+        }
+        # The copy's assignments would go to its own globals, and be lost.
+        if found and scope_of(function.__code__).globals.assigned:
+            name = min(found)
+            raise ConfigError(
+                f"step {self.step!r} uses {function.__name__}(), whose global {name!r} changes with the "
+                "loop, and cannot be kept for this step because that function also assigns globals.\n"
+                "Pass the loop's value to it as an argument."
+            )
+        return found

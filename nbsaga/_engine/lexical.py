@@ -3,16 +3,28 @@
 import asyncio
 import dis
 import gc
+import os
 import weakref
 from collections.abc import Iterator
-from functools import cached_property
-from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, FunctionType, GeneratorType
+from functools import cached_property, partial
+from types import (
+    AsyncGeneratorType,
+    CellType,
+    CodeType,
+    CoroutineType,
+    FrameType,
+    FunctionType,
+    GeneratorType,
+)
 from typing import Any, NamedTuple
 
-from nbsaga._engine.loops import COMPREHENSIONS, Loops, outer_stores
+from nbsaga._engine.loops import COMPREHENSIONS, Loops, has_instruction, instructions, outer_stores
 
 # By id, because hashing a code object walks all its constants. An entry goes when its code does.
 SCOPES: dict[int, "Scope"] = {}
+UNBOUND = object()
+
+_STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
 
 class Globals(NamedTuple):
@@ -35,6 +47,12 @@ class Scope:
         self.cells = code.co_cellvars
         self.free = code.co_freevars
         self.is_comprehension = code.co_name in COMPREHENSIONS
+        path = code.co_filename
+        self.is_library = (
+            path.startswith(_STANDARD_LIBRARY) or "site-packages" in path or "dist-packages" in path
+        )
+        self.assigns_globals = has_instruction(code, "STORE_GLOBAL")
+        self.captures: Any = None  # pinning's, kept here so that it goes with the code
         SCOPES[key] = self
         self.children = [scope_of(const) for const in code.co_consts if isinstance(const, CodeType)]
         for child in self.children:
@@ -54,17 +72,11 @@ class Scope:
                 yield child
                 yield from child.sharers(name)
 
-    def _instructions(self, wanted: str) -> list[dis.Instruction]:
-        code = self.code()
-        if code is None or dis.opmap[wanted] not in code.co_code[::2]:
-            return []
-        return [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"]
-
     @cached_property
     def loops(self) -> Loops | None:
         """Its loops, if any of them assigns a variable that a closure could see."""
         code = self.code()
-        if code is None or not (self.cells or self.free or dis.opmap["STORE_GLOBAL"] in code.co_code[::2]):
+        if code is None or not (self.cells or self.free or self.assigns_globals):
             return None
         loops = Loops(code)
         return loops if loops.assigned else None
@@ -79,7 +91,7 @@ class Scope:
     def globals(self) -> Globals:
         """How it uses global names."""
         code = self.code()
-        ops = [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"] if code else []
+        ops = instructions(code) if code else []
         read = {op.argval for op in ops if op.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
         assigned = {op.argval for op in ops if op.opname in ("STORE_GLOBAL", "DELETE_GLOBAL")}
         attributes = {op.argval for op in ops if op.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")}
@@ -97,7 +109,8 @@ class Scope:
         """The offsets at which this code calls, or hands on, the nested function that holds `inner`."""
         while inner.parent is not self and inner.parent is not None:
             inner = inner.parent
-        ops = self._instructions("MAKE_FUNCTION")
+        code = self.code()
+        ops = instructions(code) if code else []
         made = {id(op.argval): at for at, op in enumerate(ops) if isinstance(op.argval, CodeType)}
         offsets: list[int] = []
         users = [inner]
@@ -148,7 +161,7 @@ def _code_in_use(function: FunctionType, frame: FrameType | None) -> Iterator[Co
     for _ in range(10):
         if isinstance(named, FunctionType):
             yield named.__code__
-        named = named.__func__ if isinstance(named, staticmethod | classmethod) else _wrapped(named)
+        named = named.__func__ if isinstance(named, staticmethod | classmethod) else wrapped(named)
 
     try:
         waiting: list[object] = [task.get_coro() for task in asyncio.all_tasks()]
@@ -166,8 +179,24 @@ def _code_in_use(function: FunctionType, frame: FrameType | None) -> Iterator[Co
                 waiting.append(held)
 
 
-def _wrapped(value: object) -> object:
+def wrapped(value: object) -> object:
+    """What a decorator made this from, or None. Runs no `__getattr__` of the user's."""
     try:
         return object.__getattribute__(value, "__wrapped__")
     except AttributeError:
         return None
+
+
+def arguments(value: Any) -> tuple[Any, ...]:
+    """The arguments that a partial holds, or the defaults of a function."""
+    if isinstance(value, partial):
+        return (*value.args, *value.keywords.values())
+    return (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
+
+
+def contents(cell: CellType) -> Any:
+    """The value in a cell, or `UNBOUND`."""
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return UNBOUND
