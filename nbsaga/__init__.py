@@ -1,1 +1,71 @@
-"""Sagas in Jupyter."""
+"""Sagas in Jupyter: steps that carry their own undo, and a checker that shows which undo is wrong."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nbsaga._engine.config import RetryConfig, StepConfig
+from nbsaga._engine.context import RollbackContext, StepContext
+from nbsaga._engine.errors import (
+    ConfigError,
+    InjectedError,
+    NonRetryableError,
+    RecordedError,
+    StepTimeoutError,
+    TerminatedError,
+    UnknownOutcomeError,
+)
+from nbsaga._engine.faults import Fault
+from nbsaga._engine.scope import fault_point, sleep
+from nbsaga._engine.step import Step
+from nbsaga._history import History, history
+from nbsaga._run import Run
+from nbsaga._saga import Saga, saga
+
+__all__ = [
+    "ConfigError",
+    "Fault",
+    "Finding",
+    "History",
+    "InjectedError",
+    "NonRetryableError",
+    "Panel",
+    "RecordedError",
+    "Report",
+    "RetryConfig",
+    "RollbackContext",
+    "Run",
+    "Saga",
+    "Step",
+    "StepConfig",
+    "StepContext",
+    "StepTimeoutError",
+    "TerminatedError",
+    "UnknownOutcomeError",
+    "check",
+    "check_async",
+    "fault_point",
+    "history",
+    "load_ipython_extension",
+    "saga",
+    "sample",
+    "sleep",
+]
+
+if TYPE_CHECKING:
+    from nbsaga._checker import Finding, Report, check, check_async, sample
+    from nbsaga._notebook.magic import load_ipython_extension
+    from nbsaga._notebook.panel import Panel
+else:
+    _LOADED_ON_USE = {
+        **dict.fromkeys(["Finding", "Report", "check", "check_async", "sample"], "nbsaga._checker"),
+        "load_ipython_extension": "nbsaga._notebook.magic",
+        "Panel": "nbsaga._notebook.panel",
+    }
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LOADED_ON_USE:
+            raise AttributeError(f"module 'nbsaga' has no attribute {name!r}")
+        return getattr(import_module(_LOADED_ON_USE[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -67,6 +67,12 @@ def is_injected(error: BaseException) -> bool:
     return any(isinstance(e, InjectedError | StepTimeoutError) and e.injected for e in causes(error))
 
 
+def replace_note(error: BaseException, start: str, note: str) -> None:
+    """Add a note in place of any that begins with `start`. Writing to `__dict__` suits frozen errors too."""
+    kept = [old for old in getattr(error, "__notes__", ()) if not str(old).startswith(start)]
+    error.__dict__["__notes__"] = [*kept, note]
+
+
 def did_you_mean(word: object, choices: Iterable[str]) -> str:
     """A sentence that names the nearest choice, with a space before it, or "" if none is near."""
     import difflib

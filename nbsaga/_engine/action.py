@@ -1,0 +1,141 @@
+"""A started step: its action's attempts, its output, and the undo that it carries."""
+
+from __future__ import annotations
+
+from asyncio import Task
+from collections.abc import Callable
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any
+
+from nbsaga._engine.call import Call
+from nbsaga._engine.context import StepContext
+from nbsaga._engine.future import StepFuture
+from nbsaga._engine.outputs import CONTAINERS, copy_plain
+
+if TYPE_CHECKING:
+    from nbsaga._engine.attempt import Attempt
+    from nbsaga._engine.callables import Passing
+    from nbsaga._engine.config import Policy
+    from nbsaga._engine.context import Identity
+    from nbsaga._engine.execution import Execution
+    from nbsaga._engine.journal import StepKind
+    from nbsaga._engine.undo import Undo
+
+STEPS_PER_TURN = 64
+
+
+class Action(Call):
+    phase = "do"
+    kind: StepKind = "do"
+    # A sleep's length, or a wait's event type.
+    about: int | str | None = None
+    starter: Task[Any] | None = None
+
+    handler: Callable[..., Any] | None = None
+    handler_passing: Passing
+    handler_policy: Policy
+    undo: Undo | None = None
+    # Its undo is done, or given up.
+    settled = False
+    skipped = False
+
+    returned = False
+    output: Any = None
+    output_text: str | None = None
+    # How many steps had started when this one ended.
+    ended_after = 0
+    _result: Any = None
+    _interrupted = False
+
+    def __init__(
+        self, execution: Execution, name: str, function: Callable[..., Any], passing: Passing, policy: Policy
+    ) -> None:
+        self.execution = execution
+        self.name = name
+        self.function = function
+        self.passing = passing
+        self.policy = policy
+        self.context = copy_context()
+        self.future: StepFuture[Any] = StepFuture(loop=execution.loop)
+
+    @property
+    def title(self) -> str:
+        return (
+            f"the wait {self.name!r} for event {self.about!r}"
+            if self.kind == "wait"
+            else f"step {self.name!r}"
+        )
+
+    @property
+    def label(self) -> tuple[str, int]:
+        return self.name, self.occurrence
+
+    @property
+    def identity(self) -> Identity:
+        execution = self.execution
+        return self.name, self.occurrence, self.policy, execution.journal.run_id, execution.token
+
+    @property
+    def owed(self) -> bool:
+        return self.handler is not None and self.attempts > 0 and not self.settled
+
+    @property
+    def strays(self) -> list[Attempt]:
+        """The attempts of its action or its handler that have ended, and still run."""
+        found = (self.stray, None if self.undo is None else self.undo.stray)
+        return [stray for stray in found if stray is not None and stray.in_flight]
+
+    def make_ctx(self, attempt: int, error: BaseException | None = None) -> StepContext:
+        return StepContext(self.identity, attempt, error)
+
+    def accept(self, result: Any) -> BaseException | None:
+        self.returned = True
+        self._result = result
+        self.output = copy_plain(result) if type(result) in CONTAINERS else result
+        if result is not None or self.sensitive:
+            self.output_text = self.execution.describer.output(result, self.sensitive)
+        else:
+            self.output_text = None
+        return None
+
+    def returned_late(self, attempt: int) -> None:
+        self.note("late_result", attempt, self.output_text)
+
+    def interrupt(self, patience: int | None = None) -> None:
+        """Cancel the step, and whatever awaits it."""
+        self._interrupted = True
+        self.stop(cancel=True, patience=patience)
+
+    def finish(self, now: int) -> None:
+        execution = self.execution
+        self.done = True
+        self.ended_after = len(execution.steps)
+        if execution.loop_is_starved or self._interrupted or not self.order % STEPS_PER_TURN:
+            # An interrupted workflow must wait here, so that its cancellation cannot hit a `finally` instead.
+            execution.loop_is_starved = False
+            execution.loop.call_soon(self.deliver)
+        else:
+            self.deliver(now)
+
+    def deliver(self, now: int = 0) -> None:
+        """Write the step's end, and hand its outcome to the workflow."""
+        execution, future, error = self.execution, self.future, self.error
+        now = now or execution.clock.now()
+        result, self._result = self._result, None
+        if self.cancelled:
+            execution.record((now, "step_cancelled", self.order, "do", 0, None))
+        elif error is None:
+            execution.record((now, "step_complete", self.order, "do", 0, self.output_text))
+        else:
+            execution.record((now, "step_failed", self.order, "do", 0, self.describe(error)))
+            execution.failures.append(self)
+        del execution.live[self]
+        if self.cancelled or self._interrupted:
+            future.cancel()
+        elif not future.done():
+            if error is None:
+                future.set_result(result)
+            else:
+                future.set_exception(error)
+        if execution.waiting is not None:
+            execution.wake()

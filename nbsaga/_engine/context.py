@@ -1,0 +1,77 @@
+"""The `ctx` that an action or a handler receives."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from nbsaga._engine.config import Policy
+
+T = TypeVar("T")
+
+if TYPE_CHECKING:
+    # (name, occurrence, the action's policy, the run's id, the secret from which its keys are made)
+    Identity = tuple[str, int, Policy, str, str]
+
+
+class StepContext:
+    """What an action knows of its step: `name`, `occurrence`, `attempt`, `config`, `run_id` and `key`.
+
+    In a delay function, `error` is the error of the attempt that has just failed.
+    """
+
+    __slots__ = ("_identity", "attempt", "error")
+
+    def __init__(self, identity: Identity, attempt: int, error: BaseException | None = None) -> None:
+        self._identity = identity
+        self.attempt = attempt
+        self.error = error
+
+    @property
+    def name(self) -> str:
+        """The step's name."""
+        return self._identity[0]
+
+    @property
+    def occurrence(self) -> int:
+        """How often the run has used this name so far, from 1."""
+        return self._identity[1]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The action's `retries` and `timeout`, with the defaults filled in."""
+        return self._identity[2].as_config()
+
+    @property
+    def run_id(self) -> str:
+        """The run's id."""
+        return self._identity[3]
+
+    @property
+    def key(self) -> str:
+        """An idempotency key: the same in this step's attempts and its handler, and in no other step or run."""
+        import hashlib
+
+        name, occurrence, _, _, token = self._identity
+        source = f"{token}/{occurrence}/{name}".encode(errors="surrogatepass")
+        return hashlib.blake2b(source, digest_size=16).hexdigest()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name!r} #{self.occurrence}, attempt {self.attempt}>"
+
+
+class RollbackContext(StepContext, Generic[T]):
+    """What a handler knows: all of `StepContext`, as of the action's last attempt, and the following.
+
+    output            what the action returned, or None if it never did
+    completed         whether the action returned, even after its timeout
+    error             what ended the workflow; None when a complete run is undone
+    step_error        the action's own last error, to tell "already exists" from "outcome unknown"
+    rollback_attempt  the handler's attempt, from 1
+    """
+
+    __slots__ = ("completed", "output", "rollback_attempt", "step_error")
+
+    output: T | None
+    completed: bool
+    step_error: BaseException | None
+    rollback_attempt: int

@@ -1,0 +1,176 @@
+"""Faults to inject, and the choice of the fault that strikes an attempt."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Literal, TypeAlias, get_args
+
+from nbsaga._engine.config import fold, one_of, whole_number
+from nbsaga._engine.durations import Duration, nanoseconds
+from nbsaga._engine.errors import ConfigError, did_you_mean
+from nbsaga._engine.journal import Phase
+
+Kind: TypeAlias = Literal["error", "lost-reply", "partial", "timeout", "late", "slow"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+@dataclass(frozen=True, repr=False)
+class Fault:
+    """A failure to inject into a step's action, or with `phase="undo"` into its handler.
+
+    step        a step's name; `*` matches any text
+    kind        "error" (the callable is not called), "lost-reply" (it runs, then an error), "partial" (it runs
+                up to a `fault_point`), "timeout" (not called), "late" (a timeout, and the call lands once the
+                run is over) or "slow" (it runs after `delay`, 1 second by default)
+    times       strike only the first attempts; by default, all of them
+    occurrence  strike only this use of the name
+    point       the label of the fault point for "partial"; by default, the first
+    rate        the chance that an attempt is struck, under the run's `seed`
+
+    Wherever a fault is taken, so is its text form, `[undo:]step[:kind[:times]]`.
+    """
+
+    step: str
+    kind: Kind = "error"
+    _: KW_ONLY
+    phase: Phase = "do"
+    times: int | None = None
+    occurrence: int | None = None
+    point: str | None = None
+    delay: Duration | None = None
+    rate: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.step, str) or not self.step.strip():
+            raise ConfigError(f"a fault's step is {self.step!r:.80}. Write a step's name: Fault('charge').")
+        whose = f"of the fault on {self.step!r}"
+        object.__setattr__(self, "kind", one_of(self.kind, KINDS, f"the kind {whose}"))
+        object.__setattr__(self, "phase", one_of(self.phase, ("do", "undo"), f"the phase {whose}"))
+        for field in ("times", "occurrence"):
+            if getattr(self, field) is not None:
+                object.__setattr__(self, field, whole_number(getattr(self, field), f"{field!r} {whose}", 1))
+        for field, kind in (("point", "partial"), ("delay", "slow")):
+            if getattr(self, field) is not None and self.kind != kind:
+                raise ConfigError(f"{field!r} {whose} has no effect on {self.kind!r}. Write kind={kind!r}.")
+        if self.delay is not None:
+            nanoseconds(self.delay, f"'delay' {whose}")
+        if not isinstance(self.rate, Real) or not 0 <= float(self.rate) <= 1:
+            raise ConfigError(f"'rate' {whose} is {self.rate!r:.80}. Write a number from 0 to 1.")
+
+    def matches(self, name: str) -> bool:
+        """Whether a step of this name is one that the fault aims at."""
+        first, *others = self.step.split("*")
+        if not others:
+            return name == first
+        *middle, last = others
+        position, end = len(first), len(name) - len(last)
+        for part in middle:
+            found = name.find(part, position, max(end, 0))
+            if found < 0:
+                return False
+            position = found + len(part)
+        return position <= end and name.startswith(first) and name.endswith(last)
+
+    def __str__(self) -> str:
+        """The text form, or the repr if the fault has none."""
+        if self.occurrence is None and self.point is None and self.delay is None and self.rate == 1:
+            start = ("undo:" if self.phase == "undo" else "") + self.step
+            wanted = (self.step, self.kind, self.phase, self.times)
+            for text in (start, f"{start}:{self.kind}", f"{start}:{self.kind}:{self.times}"):
+                if _split(text) == wanted:
+                    return text
+        return repr(self)
+
+    def __repr__(self) -> str:
+        options = ("phase", "times", "occurrence", "point", "delay", "rate")
+        given = [f"{n}={getattr(self, n)!r}" for n in options if getattr(self, n) != getattr(Fault, n)]
+        kind = [] if self.kind == "error" else [repr(self.kind)]
+        return f"Fault({', '.join([repr(self.step), *kind, *given])})"
+
+
+Faults: TypeAlias = Fault | str | Iterable[Fault | str]
+
+
+def parse_faults(faults: Faults | None) -> tuple[Fault, ...]:
+    if faults is None:
+        return ()
+    many = isinstance(faults, Iterable) and not isinstance(faults, str | bytes | dict)
+    return tuple(map(_parse_fault, faults if many else [faults]))  # type: ignore[arg-type]
+
+
+def _parse_fault(fault: object) -> Fault:
+    if isinstance(fault, Fault):
+        return fault
+    if not isinstance(fault, str):
+        raise ConfigError(f'{fault!r:.80} is no fault. Write a Fault, or text such as "charge:lost-reply:1".')
+    step, kind, phase, times = _split(fault)
+    return Fault(step, kind, phase=phase, times=times)  # type: ignore[arg-type]
+
+
+def _split(text: str) -> tuple[str, str, str, int | str | None]:
+    parts = text.split(":")
+    kind, phase = "error", "do"
+    times: int | str | None = None
+    if len(parts) > 1 and fold(parts[-1]) in KINDS and not (len(parts) == 2 and fold(parts[0]) == "undo"):
+        kind = fold(parts.pop())
+    elif len(parts) > 2 and fold(parts[-2]) in KINDS and not (len(parts) == 3 and fold(parts[0]) == "undo"):
+        count = parts.pop().strip()
+        kind, times = fold(parts.pop()), int(count) if count.isdecimal() else count
+    if len(parts) > 1 and fold(parts[0]) == "undo":
+        phase = fold(parts.pop(0))
+    return ":".join(parts).strip(), kind, phase, times
+
+
+def explain_unmatched(fault: Fault, names: Iterable[str]) -> str:
+    """What to tell a user whose fault matches none of the steps `names`."""
+    names = list(names)
+    step, _, kind = fault.step.rpartition(":")
+    hint = did_you_mean(fault.step, names)
+    if step in names:
+        hint = f" {kind!r} is no kind of fault.{did_you_mean(kind, KINDS)} The kinds are {', '.join(KINDS)}."
+    elif not hint and names:
+        hint = f" The steps are {', '.join(map(repr, names[:10]))}{', …' if len(names) > 10 else '.'}"
+    return f"the fault {str(fault)!r} matches no step.{hint}"
+
+
+class FaultPlan:
+    """One run's faults, and what became of them."""
+
+    __slots__ = ("_aimed", "faults", "fired", "points", "seed")
+
+    def __init__(self, faults: tuple[Fault, ...], seed: int | None) -> None:
+        self.faults = faults
+        if seed is None and any(fault.rate < 1 for fault in faults):
+            seed = int.from_bytes(os.urandom(4))
+        self.seed = seed
+        self.fired: set[Fault] = set()
+        # The fault points reached, by (the step's start order, phase), in order.
+        self.points: dict[tuple[int, Phase], dict[str, None]] = {}
+        self._aimed = None if any("*" in f.step for f in faults) else {fault.step for fault in faults}
+
+    @property
+    def unfired(self) -> list[Fault]:
+        return [fault for fault in self.faults if fault not in self.fired]
+
+    def choose(self, name: str, occurrence: int, phase: Phase, attempt: int, is_wait: bool) -> Fault | None:
+        """The first fault that strikes this attempt. A sleep or an event wait is struck only by name."""
+        if self._aimed is not None and name not in self._aimed:
+            return None
+        for number, fault in enumerate(self.faults):
+            if (
+                fault.phase == phase
+                and (fault.step == name if is_wait else fault.matches(name))
+                and fault.occurrence in (None, occurrence)
+                and (fault.times is None or attempt <= fault.times)
+                and (fault.rate >= 1 or self._draw(number, name, occurrence, attempt) < fault.rate)
+            ):
+                return fault
+        return None
+
+    def _draw(self, *place: object) -> float:
+        # A draw that depends on its place alone is the same however parallel steps interleave.
+        import hashlib
+
+        digest = hashlib.blake2b(ascii((self.seed, *place)).encode(), digest_size=6).digest()
+        return int.from_bytes(digest) / (1 << 48)

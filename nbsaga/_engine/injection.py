@@ -1,0 +1,117 @@
+"""An attempt that a fault strikes."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, Any
+
+from nbsaga._engine.attempt import CLEANUP_TIME, Attempt
+from nbsaga._engine.durations import SECOND, nanoseconds
+from nbsaga._engine.eager import start_eagerly
+from nbsaga._engine.errors import InjectedError, StepTimeoutError
+from nbsaga._engine.user_code import await_user, call_user
+
+if TYPE_CHECKING:
+    from nbsaga._engine.call import Call
+    from nbsaga._engine.clock import Timer
+    from nbsaga._engine.execution import Execution
+    from nbsaga._engine.faults import Fault, FaultPlan
+
+
+class FaultyAttempt(Attempt):
+    # "lost-reply" and "partial" strike only if the callable gets far enough.
+    _struck_inside = False
+    _delay: Timer | None = None
+
+    def __init__(self, call: Call, number: int, began: int, fault: Fault, plan: FaultPlan) -> None:
+        super().__init__(call, number, began)
+        self._fault = fault
+        self._plan = plan
+
+    def begin(self) -> None:
+        fault = self._fault
+        if fault.kind in ("lost-reply", "partial"):
+            super().begin()
+            return
+        self._note_strike()
+        if fault.kind == "error":
+            self._end(self._injected("failed before it was called"), self.began)
+        elif fault.kind == "slow":
+            self._start_timeout()
+            delay = SECOND if fault.delay is None else nanoseconds(fault.delay, "the fault's delay")
+            self._delay = self.clock.call_later(delay, super().begin)
+        else:
+            if fault.kind == "late":
+                self.call.execution.late_attempts.append(self)
+            if self.call.policy.timeout is None:
+                self._time_out()
+            else:
+                self._start_timeout()
+
+    def reach(self, label: str) -> None:
+        super().reach(label)
+        if self._fault.kind == "partial" and self._fault.point in (None, label) and not self._struck_inside:
+            self._struck_inside = True
+            raise self._injected(f"failed at the fault point {label!r}")
+
+    async def call_late(self) -> None:
+        """The delayed call of a "late" fault."""
+        call = self.call
+        if call.thread:
+            result = await asyncio.wrap_future(self._submit(call.context.copy()))
+        else:
+            result = call_user(self, call.passing, call.function, self._make_ctx)
+        if (work := self._work_promised_by(result)) is not None:
+            await await_user(work)
+
+    def _accept(self, result: Any) -> BaseException | None:
+        if self._fault.kind != "lost-reply":
+            return super()._accept(result)
+        self._struck_inside = True
+        return self._injected("took effect, but its reply was lost")
+
+    def _end(self, error: BaseException | None, now: int) -> None:
+        if self._delay is not None:
+            self._delay.cancel()
+        if self._struck_inside:
+            self._note_strike()
+        super()._end(error, self.clock.now())
+
+    def _timeout_error(self, advice: str = "") -> StepTimeoutError:
+        error = super()._timeout_error(advice)
+        error.injected = self._fault.kind in ("timeout", "late", "slow")
+        return error
+
+    def _note_strike(self) -> None:
+        self._plan.fired.add(self._fault)
+        self.call.note("fault_injected", self.number, (str(self._fault), self._fault.kind))
+
+    def _injected(self, what_happened: str) -> InjectedError:
+        return InjectedError(f"{self.call.title} {what_happened}")
+
+
+async def land_late_calls(execution: Execution) -> None:
+    """Make the calls that "late" faults held back, now that all else in the run is over."""
+    while execution.late_attempts and not execution.abandoned:
+        await _land_late_call(execution, execution.late_attempts.pop(0))
+
+
+async def _land_late_call(execution: Execution, attempt: FaultyAttempt) -> None:
+    errors: list[BaseException | None] = []
+
+    def landed(_: None, error: BaseException | None) -> None:
+        errors.append(error)
+        attempt.call.note(
+            "late_call", attempt.number, None if error is None else attempt.call.describe(error)
+        )
+        if isinstance(error, KeyboardInterrupt | SystemExit):
+            execution.press_interrupt(error)
+        execution.wake()
+
+    task = start_eagerly(execution.loop, attempt.call_late(), attempt.call.context.copy(), landed)
+    if task is not None:
+        execution.clock.watch(task, True)
+        limit = max(execution.definition.grace, attempt.call.policy.timeout or 0, CLEANUP_TIME)
+        await execution.until(lambda: bool(errors) or execution.abandoned, limit)
+        task.cancel()
+        await execution.until(lambda: bool(errors), SECOND)

@@ -1,0 +1,65 @@
+"""Outputs as they were returned, and results that only promise work."""
+
+import asyncio
+import concurrent.futures
+import inspect
+from types import AsyncGeneratorType, GeneratorType
+from typing import Any
+
+from nbsaga._engine.callables import discard_coroutines
+
+CONTAINERS = frozenset({list, dict, set, tuple})
+
+
+def copy_plain(value: Any) -> Any:
+    """Copy plain lists, dicts, sets and tuples, at any depth. Every other object is kept by reference."""
+    if type(value) not in CONTAINERS:
+        return value
+    try:
+        return _copy(value, {})
+    except (RecursionError, RuntimeError):  # nested too deeply, or a thread is changing it
+        return type(value)(value)
+
+
+def _copy(value: Any, copies: dict[int, Any]) -> Any:
+    kind = type(value)
+    if kind not in CONTAINERS:
+        return value
+    if id(value) in copies:
+        return copies[id(value)]
+    if kind is set or CONTAINERS.isdisjoint(map(type, value.values() if kind is dict else value)):
+        copy = copies[id(value)] = kind(value)
+    elif kind is tuple:
+        copy = copies.setdefault(id(value), tuple([_copy(item, copies) for item in value]))
+    elif kind is list:
+        copy = copies[id(value)] = []
+        copy.extend([_copy(item, copies) for item in value])
+    else:
+        copy = copies[id(value)] = {}
+        copy.update({key: _copy(item, copies) for key, item in value.items()})
+    return copy
+
+
+def work_not_done(result: object) -> str | None:
+    """If a handler's result is work that it has not done, say what it is and how to mend the handler."""
+    if isinstance(result, GeneratorType | AsyncGeneratorType | map | filter):
+        kind = "generator" if isinstance(result, GeneratorType | AsyncGeneratorType) else "lazy iterator"
+        return f"a {kind}, which does nothing until it is consumed. Do the work in a loop or a list"
+    found, seen = [result], set()
+    for value in found:
+        if isinstance(value, list | tuple | set | dict) and id(value) not in seen:
+            seen.add(id(value))
+            found.extend(value.values() if isinstance(value, dict) else value)
+    if any(map(_is_pending, found)):
+        discard_coroutines(*found)
+        return (
+            f"a {type(result).__name__} of coroutines or futures that nothing awaited. "
+            "Return asyncio.gather(*them), or await each"
+        )
+    return None
+
+
+def _is_pending(value: object) -> bool:
+    if asyncio.isfuture(value) or isinstance(value, concurrent.futures.Future):
+        return not value.done()
+    return inspect.iscoroutine(value) and inspect.getcoroutinestate(value) != inspect.CORO_CLOSED

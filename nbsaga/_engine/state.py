@@ -1,0 +1,167 @@
+"""What a run holds, and how its supervising task waits."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from asyncio import AbstractEventLoop, CancelledError, Task
+from collections.abc import Callable
+from time import perf_counter_ns, time_ns
+from typing import TYPE_CHECKING, Any, Literal
+
+from nbsaga._engine.clock import Clock, VirtualClock
+from nbsaga._engine.gate import Gate
+from nbsaga._engine.journal import Event, Journal, Phase, Status
+from nbsaga._engine.limits import MAX_THREADS
+from nbsaga._engine.scope import SCOPE
+from nbsaga._engine.text import Describer
+from nbsaga._engine.waits import EngineFuture
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+    from contextlib import AsyncExitStack
+
+    from nbsaga._engine.action import Action
+    from nbsaga._engine.attempt import Attempt
+    from nbsaga._engine.call import Call
+    from nbsaga._engine.definition import Definition
+    from nbsaga._engine.faults import FaultPlan
+    from nbsaga._engine.injection import FaultyAttempt
+
+Stage = Literal["workflow", "draining", "settling", "walking", "closing", "ended"]
+
+
+class RunState:
+    """The ground layer of an `Execution`. Use it on its loop's thread."""
+
+    stage: Stage = "workflow"
+    ended = False
+    outcome: Status = "running"
+    output: Any = None
+    error: BaseException | None = None
+    # The first interrupt. A KeyboardInterrupt or a SystemExit is raised again once the run has ended.
+    interruption: BaseException | None = None
+    abandoned = False
+    undo_has_failed = False
+    has_secrets = False
+    loop_is_starved = False
+    # The checker's runs neither log nor warn.
+    quiet = False
+    task: Task[Any] | None = None
+    waiting: EngineFuture[None] | None = None
+    resources: AsyncExitStack | None = None
+    resources_closed = False
+    _gate: Gate | None = None
+    _pool: ThreadPoolExecutor | None = None
+
+    def __init__(
+        self,
+        definition: Definition,
+        loop: AbstractEventLoop,
+        *,
+        faults: FaultPlan | None = None,
+        virtual: bool = False,
+        run_id: str | None = None,
+        token: str | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self.definition = definition
+        self.loop = loop
+        self.faults = faults
+        self.outer = outer = SCOPE.get()
+        if outer is not None and outer.clock.virtual and outer.clock.loop is loop and not outer.ended:
+            self.clock = outer.clock
+        else:
+            self.clock = VirtualClock(loop) if virtual else Clock(loop)
+        random = os.urandom(22).hex()
+        # What makes the keys of this run differ from those of every other.
+        self.token = token or random[12:]
+        self.journal = journal = Journal(
+            run_id or random[:12], definition.name, time_ns() - perf_counter_ns(), seed, self.clock.virtual
+        )
+        self.record: Callable[[Event], None] = journal.events.append
+        self.describer = Describer()
+        self.ungated = definition.max_concurrency is None
+        self.steps: list[Action] = []
+        self.live: dict[Call, None] = {}
+        self.strays: dict[Attempt, None] = {}
+        self.failures: list[Action] = []
+        self.branches: dict[Task[Any], None] = {}
+        self.late_attempts: list[FaultyAttempt] = []
+        self.on_end: list[Callable[[], None]] = []
+        self._occurrences: dict[str, int] = {}
+        self._mailboxes: dict[str, asyncio.Queue[Any]] = {}
+
+    @property
+    def status(self) -> Status:
+        if self.ended:
+            return self.outcome
+        if self._gate is not None and self._gate.paused:
+            return "paused"
+        return self.outcome
+
+    @property
+    def gate(self) -> Gate:
+        if self._gate is None:
+            self._gate = Gate(self.definition.max_concurrency)
+        return self._gate
+
+    def reach(self, label: str) -> None:
+        """A fault point outside any attempt does nothing."""
+
+    def note(self, event: str, step: int = 0, detail: object = None, *, phase: Phase | None = None) -> None:
+        self.record((self.clock.now(), event, step, phase, 0, detail))
+
+    def thread_pool(self) -> ThreadPoolExecutor:
+        if self._pool is None:
+            from concurrent.futures import ThreadPoolExecutor
+
+            # The gate bounds the threads at work; the rest is room for those that the run has given up on.
+            self._pool = ThreadPoolExecutor(MAX_THREADS * 32, thread_name_prefix="nbsaga")
+        return self._pool
+
+    async def until(self, condition: Callable[[], bool], limit: int | None = None) -> bool:
+        """Wait, in the supervising task, until the condition holds or `limit` has passed. Give the condition."""
+        expired = False
+        timer = None
+
+        def expire() -> None:
+            nonlocal expired
+            expired = True
+            self.wake()
+
+        while not condition() and not expired:
+            if limit is not None and timer is None:
+                timer = self.clock.call_later(limit, expire)
+            self.waiting = EngineFuture(loop=self.loop)
+            try:
+                await self.waiting
+            except CancelledError as cancel:
+                self._was_cancelled(cancel)
+        self.waiting = None
+        if timer is not None:
+            timer.cancel()
+        return condition()
+
+    async def breathe(self) -> None:
+        self.loop_is_starved = False
+        try:
+            await asyncio.sleep(0)
+        except CancelledError as cancel:
+            self._was_cancelled(cancel)
+
+    def wake(self) -> None:
+        if self.waiting is not None and not self.waiting.done():
+            self.waiting.set_result(None)
+
+    def _was_cancelled(self, cancel: CancelledError) -> None:
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Let go of outputs and handlers now, without waiting for the garbage collector."""
+        for step in self.steps:
+            if step.stray is None and (step.undo is None or step.undo.stray is None):
+                step.__dict__.clear()
+        self.steps, self.failures = [], []
+        self.output = self.error = self.interruption = None
+        self._mailboxes.clear()

@@ -1,0 +1,187 @@
+"""The `step` that a workflow is given."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from datetime import datetime
+from functools import partial
+from types import FrameType
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
+
+from nbsaga._engine.action import Action
+from nbsaga._engine.callables import discard_coroutines, how_to_pass_ctx, without_ctx
+from nbsaga._engine.config import NO_RETRIES_NO_TIMEOUT
+from nbsaga._engine.context import RollbackContext, StepContext
+from nbsaga._engine.definition import check_name
+from nbsaga._engine.durations import SECOND, Duration, nanoseconds
+from nbsaga._engine.errors import ConfigError
+from nbsaga._engine.limits import MAX_NAME_LENGTH
+from nbsaga._engine.pinning import pin
+
+if TYPE_CHECKING:
+    from nbsaga._engine.config import Config
+    from nbsaga._engine.execution import Execution
+    from nbsaga._engine.journal import StepKind
+
+T = TypeVar("T")
+Handler: TypeAlias = Callable[[], object] | Callable[[RollbackContext[T]], object]
+
+
+class Step:
+    """The first parameter of a workflow: `do`, `sleep`, `sleep_until`, `wait_for_event` and `enter`."""
+
+    __slots__ = ("_execution",)
+
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+
+    @overload
+    def do(
+        self,
+        name: str,
+        action: Callable[[], Awaitable[T]] | Callable[[StepContext], Awaitable[T]],
+        *,
+        config: Config | None = None,
+        rollback: Handler[T] | None = None,
+        rollback_config: Config | None = None,
+        thread: bool = False,
+        sensitive: bool = False,
+    ) -> asyncio.Future[T]: ...
+
+    @overload
+    def do(
+        self,
+        name: str,
+        action: Callable[[], T] | Callable[[StepContext], T],
+        *,
+        config: Config | None = None,
+        rollback: Handler[T] | None = None,
+        rollback_config: Config | None = None,
+        thread: bool = False,
+        sensitive: bool = False,
+    ) -> asyncio.Future[T]: ...
+
+    def do(
+        self,
+        name: str,
+        action: Callable[..., Any],
+        *,
+        config: Config | None = None,
+        rollback: Callable[..., object] | None = None,
+        rollback_config: Config | None = None,
+        thread: bool = False,
+        sensitive: bool = False,
+    ) -> asyncio.Future[Any]:
+        """Start a step now, and give its output to await. If the run fails, `rollback` undoes it.
+
+            await step.do("debit", lambda ctx: bank.debit(key=ctx.key), rollback=lambda ctx: bank.reverse(ctx.key))
+
+        action           any callable, plain or async, that takes nothing or `ctx` (a `StepContext`)
+        config           {"retries": 3 or {"limit", "delay", "backoff", "max_delay"}, "timeout": "30 seconds"}
+        rollback         the undo, which takes nothing or `ctx` (a `RollbackContext`). It also runs if the
+                         action failed, and `ctx.output` is then None
+        rollback_config  the undo's own retries and timeout
+        thread           run the action and the undo in a thread, so that they do not block other steps
+        sensitive        keep the output and the errors out of every frame and view
+        """
+        execution = self._execution
+        try:
+            if type(name) is not str or len(name) > MAX_NAME_LENGTH or not name.isascii() or not name.strip():
+                check_name(name, "a step's name")
+            passing = how_to_pass_ctx(action, "action", name)
+            policy = execution.definition.policy
+            if config is not None:
+                policy = policy.overridden(config, f"the config of step {name!r}")
+            step = Action(execution, name, action, passing, policy)
+            self._attach(step, rollback, rollback_config, sys._getframe(1))
+        except ConfigError:
+            discard_coroutines(name, action, rollback)
+            raise
+        if thread:
+            step.thread = True
+        if sensitive:
+            step.sensitive = execution.has_secrets = True
+        return execution.start_step(step)
+
+    def sleep(self, name: str, duration: Duration) -> asyncio.Future[None]:
+        """Wait on the run's clock, for seconds, a timedelta, or text such as "2 hours"."""
+        check_name(name, "a step's name")
+        return self._sleep(name, nanoseconds(duration, f"the duration of the sleep {name!r}"))
+
+    def sleep_until(self, name: str, when: datetime | float) -> asyncio.Future[None]:
+        """Wait on the run's clock until a datetime (local, if it has no time zone) or a Unix time in seconds."""
+        check_name(name, "a step's name")
+        what = f"the time until the end of the sleep {name!r}"
+        if isinstance(when, datetime):
+            when = when.timestamp()
+        elif isinstance(when, bool) or not isinstance(when, int | float):
+            raise ConfigError(
+                f"the sleep {name!r} is to end at {when!r:.80}, which is no time. "
+                "Write a datetime or a Unix time in seconds, or use step.sleep for a duration."
+            )
+        now = (self._execution.journal.epoch + self._execution.clock.now()) / SECOND
+        return self._sleep(name, nanoseconds(max(when - now, 0), what))
+
+    def wait_for_event(
+        self,
+        name: str,
+        *,
+        type: str,
+        timeout: Duration | None = "24 hours",
+        rollback: Handler[Any] | None = None,
+        rollback_config: Config | None = None,
+    ) -> asyncio.Future[Any]:
+        """Wait for `run.send_event(type, payload)`, and give the payload. One that came early is kept.
+
+        Raises `StepTimeoutError` after `timeout`. `rollback` gets the payload as `ctx.output`.
+        """
+        check_name(name, "a step's name")
+        check_name(type, f"the event type of step {name!r}")
+        policy = NO_RETRIES_NO_TIMEOUT.overridden({"timeout": timeout}, f"the wait {name!r}")
+        step = self._waiting("wait", name, type, partial(self._execution.receive, type), policy)
+        self._attach(step, rollback, rollback_config, sys._getframe(1))
+        return self._execution.start_step(step)
+
+    async def enter(self, context_manager: AbstractAsyncContextManager[T] | AbstractContextManager[T]) -> T:
+        """Enter a context manager, sync or async, and keep it open until no undo is owed.
+
+        A `with` block would close before the undos run. It is always left as if no error had happened, so a
+        connection commits what the undos wrote.
+        """
+        resources = self._execution.resources_to_add_to()
+        if isinstance(context_manager, AbstractAsyncContextManager):
+            return await resources.enter_async_context(context_manager)
+        if isinstance(context_manager, AbstractContextManager):
+            return resources.enter_context(context_manager)
+        discard_coroutines(context_manager)
+        raise ConfigError(
+            f"step.enter was given a {type(context_manager).__name__}, which is no context manager. "
+            "Write what would follow `with`: await step.enter(connect(...))"
+        )
+
+    def _sleep(self, name: str, length: int) -> asyncio.Future[None]:
+        wait = partial(self._execution.clock.sleep, length)
+        return self._execution.start_step(self._waiting("sleep", name, length, wait, NO_RETRIES_NO_TIMEOUT))
+
+    def _waiting(self, kind: StepKind, name: str, about: int | str, wait: Any, policy: Any) -> Action:
+        step = Action(self._execution, name, wait, without_ctx, policy)
+        step.kind, step.about, step.does_real_work = kind, about, False
+        step.future.on_cancel = partial(step.stop, cancel=True)
+        return step
+
+    def _attach(self, step: Action, handler: Any, config: Config | None, caller: FrameType) -> None:
+        name = step.name
+        if handler is not None:
+            step.handler_passing = how_to_pass_ctx(handler, "rollback", name)
+            policy = self._execution.definition.rollback_policy
+            if config is not None:
+                policy = policy.overridden(config, f"the rollback_config of step {name!r}")
+            step.handler_policy = policy
+        elif config is not None:
+            raise ConfigError(
+                f"step {name!r} has a rollback_config but no rollback. Add rollback=..., or drop the config."
+            )
+        step.function, step.handler = pin(name, step.function, handler, caller)

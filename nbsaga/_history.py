@@ -1,0 +1,139 @@
+"""Many runs together, and the process's own history."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, overload
+
+from nbsaga._engine.errors import did_you_mean
+from nbsaga._frames import Frames
+from nbsaga._run import Run
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from nbsaga._engine.journal import Journal
+
+
+class History(Frames, Sequence[Run[Any]]):
+    """A sequence of runs, also indexed by id, with their frames concatenated, and `runs`.
+
+    `nbsaga.history` holds this process's live and stuck runs and, once the extension is loaded, ended ones too.
+    """
+
+    def __init__(self, runs: Iterable[Run[Any]] = ()) -> None:
+        self._runs: dict[Journal, Run[Any] | weakref.ref[Run[Any]]] = {}
+        self._latest: dict[str, Run[Any]] = {}
+        self._order: list[Journal] | None = None
+        self._by_id: dict[str, Journal] | None = None
+        for run in runs:
+            if not isinstance(run, Run):
+                raise TypeError(
+                    f"a History holds runs, not a {type(run).__name__}. Write: History([run, ...])"
+                )
+            self._put(run._journal, run)
+
+    @property
+    def runs(self) -> DataFrame:
+        """One row per run: its status, its times, the step that failed and the faults that fired."""
+        return self._frame("runs")
+
+    def clear(self) -> None:
+        """Forget the runs that have ended. Live and stuck ones stay, so that no undo is lost."""
+        for journal in list(self._runs):
+            if journal.ended and journal.status != "stuck":
+                self._drop(journal)
+        self._latest.clear()
+        self._built = None
+
+    @overload
+    def __getitem__(self, index: int | str) -> Run[Any]: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> History: ...
+
+    def __getitem__(self, index: int | str | slice) -> Run[Any] | History:
+        if isinstance(index, slice):
+            return History(map(self._run_of, self._journals()[index]))
+        if not isinstance(index, str):
+            return self._run_of(self._journals()[index])
+        if self._by_id is None:
+            self._by_id = {journal.run_id: journal for journal in self._journals()}
+        if index not in self._by_id:
+            raise KeyError(f"no run has the id {index!r}.{did_you_mean(index, list(self._by_id)[-1000:])}")
+        return self._run_of(self._by_id[index])
+
+    def __iter__(self) -> Iterator[Run[Any]]:
+        return map(self._run_of, self._journals())
+
+    def __len__(self) -> int:
+        return len(self._runs)
+
+    def __contains__(self, run: object) -> bool:
+        if isinstance(run, str):
+            return any(journal.run_id == run for journal in self._journals())
+        return isinstance(run, Run) and run._journal in self._runs
+
+    def __repr__(self) -> str:
+        return f"<History of {len(self):,} run{'' if len(self) == 1 else 's'}>"
+
+    def _repr_html_(self) -> str:
+        from nbsaga._views.summary import history_html
+
+        return history_html(self._journals())
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        from nbsaga._views.summary import history_text
+
+        printer.text(history_text(self._journals()))
+
+    def _journals(self) -> Sequence[Journal]:
+        if self._order is None:
+            self._order = list(self._runs)
+        return self._order
+
+    def _run_of(self, journal: Journal) -> Run[Any]:
+        held = self._runs.get(journal)
+        run = held() if isinstance(held, weakref.ref) else held
+        if run is None:
+            run = Run(journal)
+            if journal in self._runs:
+                self._runs[journal] = weakref.ref(run)
+        return run
+
+    def _put(self, journal: Journal, held: Run[Any] | weakref.ref[Run[Any]]) -> None:
+        self._runs[journal] = held
+        self._order = self._by_id = None
+
+    def _drop(self, journal: Journal) -> None:
+        self._runs.pop(journal, None)
+        self._order = self._by_id = None
+
+    # For the histories that nbsaga fills.
+    _keeps_ended = True
+
+    def _follow(self, run: Run[Any]) -> None:
+        """Hold a run while it is live or stuck, or its saga's latest. After that, keep only its journal."""
+        self._put(run._journal, run)
+        execution = run._execution
+        if execution is None or execution.ended:
+            self._let_go(run)
+        else:
+            execution.on_end.append(partial(self._let_go, run))
+
+    def _let_go(self, run: Run[Any]) -> None:
+        journal = run._journal
+        if run.status == "stuck":
+            return
+        if not self._keeps_ended:
+            self._drop(journal)
+            return
+        self._put(journal, weakref.ref(run))
+        self._latest[journal.saga] = run
+
+
+history = History()
+history._keeps_ended = False
+Run._on_revival = history._follow

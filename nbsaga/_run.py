@@ -1,0 +1,278 @@
+"""A run, as its user holds it."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+
+from nbsaga._blocking import blocking_loop, run_blocking
+from nbsaga._engine.definition import check_name
+from nbsaga._engine.errors import RecordedError, did_you_mean, replace_note
+from nbsaga._engine.mending import Replacements, StepRef, take_up_walk
+from nbsaga._engine.outputs import copy_plain
+from nbsaga._engine.reporting import NOTE_START, how_it_ended
+from nbsaga._engine.signals import Watch
+from nbsaga._engine.waiting import join
+from nbsaga._frames import Frames
+
+if TYPE_CHECKING:
+    from nbsaga._engine.execution import Execution
+    from nbsaga._engine.faults import Fault
+    from nbsaga._engine.journal import Journal, Status
+
+T = TypeVar("T")
+
+_taking_up_a_walk = threading.RLock()
+
+
+class Run(Frames, Generic[T]):
+    """One run of a saga: its `status`, `output` and `error`, its frames, and the means to steer or undo it.
+
+    `await run` gives the run once it has ended. In a notebook it shows as a timeline.
+    """
+
+    # Told of a run that is live again, so that `nbsaga.history` cannot lose it.
+    _on_revival: ClassVar[Callable[[Run[Any]], None]]
+
+    def __init__(self, journal: Journal, execution: Execution | None = None) -> None:
+        self._journal = journal
+        self._execution = execution
+        self._faults = None if execution is None else execution.faults
+
+    def __del__(self) -> None:
+        if self._execution is not None and self._execution.ended:
+            self._execution.release()
+
+    @property
+    def id(self) -> str:
+        """The id that the run was given, or a random one."""
+        return self._journal.run_id
+
+    @property
+    def status(self) -> Status:
+        """One of "running", "paused" or "rolling_back"; then "complete", "rolled_back", "failed" or "stuck".
+
+        A run has "failed" if no started step had an undo, and is "stuck" while undos are owed.
+        """
+        return self._journal.status if self._execution is None else self._execution.status
+
+    @property
+    def output(self) -> T | None:
+        """What the workflow returned, or None."""
+        return None if self._execution is None or not self._execution.ended else self._execution.output
+
+    @property
+    def error(self) -> BaseException | None:
+        """The exception that ended the workflow, or None. Handlers' errors are in `rollback_errors`."""
+        if self._execution is not None:
+            return self._execution.error
+        texts = [event[5] for event in self._journal.events if event[1] == "workflow_failed"]
+        return RecordedError(texts[0]) if texts else None
+
+    @property
+    def rollback_errors(self) -> dict[tuple[str, int], BaseException]:
+        """The last error of each handler that has failed and is still owed, by (name, occurrence)."""
+        steps = () if self._execution is None else reversed(self._execution.steps)
+        undos = [step.undo for step in steps if step.owed and step.undo is not None and step.undo.done]
+        return {
+            undo.step.label: undo.error for undo in undos if undo.error is not None and not undo.cancelled
+        }
+
+    @property
+    def outputs(self) -> Mapping[StepRef, Any]:
+        """The steps' outputs, by (name, occurrence), or by a name alone for its last use."""
+        steps = self._whole("has no outputs").steps
+        return _Outputs({s.label: s.output for s in steps if s.returned}, {s.name: s.label for s in steps})
+
+    @property
+    def owed(self) -> list[tuple[str, int]]:
+        """The (name, occurrence) of the steps still to undo, in the order of the walk."""
+        from nbsaga._views.trace import owed
+
+        return owed(self._journal)
+
+    @property
+    def unfired(self) -> list[Fault]:
+        """The faults that were asked for and have not happened."""
+        return [] if self._faults is None else self._faults.unfired
+
+    def result(self) -> T:
+        """Give the output, or raise the error, with a note on how the rollback ended."""
+        execution = self._whole("has no result")
+        if not execution.ended:
+            raise RuntimeError(f"run {self.id!r} is still {self.status}. Write: (await run).result()")
+        if execution.error is not None:
+            replace_note(execution.error, NOTE_START, NOTE_START + how_it_ended(execution))
+            raise execution.error
+        output: T = execution.output
+        return output
+
+    def rollback(
+        self,
+        *,
+        replace: Replacements | None = None,
+        skip: StepRef | Iterable[StepRef] = (),
+        force: bool = False,
+    ) -> Self:
+        """Go on with a stuck walk, or undo a complete run, with fresh retries and no faults. Gives the run.
+
+        replace  new handlers, by a step's name or (name, occurrence); a name means all of its uses
+        skip     the steps whose undos to give up
+        force    go on although what the run entered is closed, or a global that a handler reads was rebound
+
+        An undo that is done never runs twice. This blocks; in async code, await `rollback_async`.
+        """
+        execution = self._whole("cannot be rolled back")
+        loop = blocking_loop(execution.loop)
+        watch = Watch(execution)
+        try:
+            run_blocking(loop, self._roll_back(watch, replace, skip, force), execution.press_interrupt)
+        finally:
+            watch.close()
+        watch.raise_again()
+        return self
+
+    async def rollback_async(
+        self,
+        *,
+        replace: Replacements | None = None,
+        skip: StepRef | Iterable[StepRef] = (),
+        force: bool = False,
+    ) -> Self:
+        """As `rollback`, to await. If the caller is cancelled, the walk goes on."""
+        watch = Watch(self._whole("cannot be rolled back"))
+        try:
+            await self._roll_back(watch, replace, skip, force)
+        finally:
+            watch.close()
+        watch.raise_again()
+        return self
+
+    def terminate(self, rollback: bool = True) -> None:
+        """End a live run with `TerminatedError`, and roll it back. With `rollback=False` its undos stay owed."""
+        self._steer(lambda execution: execution.terminate(rollback))
+
+    def pause(self) -> None:
+        """Hold the run before its next attempt, of an action or of an undo."""
+        self._steer(lambda execution: execution.pause(True))
+
+    def resume(self) -> None:
+        """Let a paused run go on."""
+        self._steer(lambda execution: execution.pause(False))
+
+    def advance(self) -> None:
+        """Let one attempt through, and hold the run again."""
+        self._steer(lambda execution: execution.advance())
+
+    def send_event(self, type: str, payload: Any = None) -> None:
+        """Give an event to the `step.wait_for_event` of this type. One that comes early is kept."""
+        check_name(type, "an event's type")
+        execution = self._whole("takes no events")
+        if execution.ended:
+            raise RuntimeError(
+                f"run {self.id!r} has ended, so the event {type!r} would be lost. Start a new run."
+            )
+        execution.check_event(payload)
+        payload = copy_plain(payload)
+        self._steer(lambda execution: execution.send_event(type, payload))
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self._wait().__await__()
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id!r} of saga {self._journal.saga!r}: {self.status}>"
+
+    def _repr_html_(self) -> str:
+        from nbsaga._views.timeline import timeline_html
+
+        return timeline_html(self._journal)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        from nbsaga._views.timeline import timeline_text
+
+        is_in_a_container = len(printer.stack) > 1
+        printer.text(repr(self) if is_in_a_container else timeline_text(self._journal))
+
+    def _journals(self) -> Sequence[Journal]:
+        return (self._journal,)
+
+    def _whole(self, lack: str) -> Execution:
+        if self._execution is None:
+            raise RuntimeError(
+                f"run {self.id!r} {lack}: only its journal was kept. To keep a whole run, hold it in a "
+                "variable (%%saga -o run). A durable run comes back whole from db.recover(saga) or db.run(...)."
+            )
+        return self._execution
+
+    def _steer(self, change: Callable[[Execution], None]) -> None:
+        execution = self._execution
+        if execution is None and not self._journal.ended:
+            self._whole("cannot be steered")
+        if execution is None or execution.ended:
+            return
+        if asyncio._get_running_loop() is execution.loop:
+            change(execution)
+        else:
+            execution.loop.call_soon_threadsafe(change, execution)
+
+    async def _wait(self) -> Self:
+        if self._execution is None or self._execution.ended:
+            return self
+        watch = Watch(self._execution)
+        try:
+            await join(self._execution, watch)
+        finally:
+            watch.close()
+        watch.raise_again()
+        return self
+
+    async def _roll_back(
+        self, watch: Watch, replace: Replacements | None, skip: StepRef | Iterable[StepRef], force: bool
+    ) -> None:
+        execution = self._whole("cannot be rolled back")
+        if not self._start_rollback(replace, skip, force):
+            await join(execution, watch)
+            if not (replace or skip) or watch.presses:
+                return
+            self._start_rollback(replace, skip, force)
+        await join(execution, watch)
+
+    def _start_rollback(
+        self, replace: Replacements | None = None, skip: StepRef | Iterable[StepRef] = (), force: bool = False
+    ) -> bool:
+        """Take up the walk on the running loop, from its next turn. False if one is in progress already."""
+        execution = self._whole("cannot be rolled back")
+        with _taking_up_a_walk:
+            if execution.outcome == "running":
+                raise RuntimeError(f"run {self.id!r} is still running. To undo it, call run.terminate().")
+            if not execution.ended:
+                return False
+            execution.interruption = None
+            take_up_walk(execution, asyncio.get_running_loop(), replace, skip, force)
+            if not execution.ended and not execution.quiet:
+                Run._on_revival(self)
+            return True
+
+
+class _Outputs(Mapping[StepRef, Any]):
+    def __init__(self, outputs: dict[tuple[str, int], Any], last_uses: dict[str, tuple[str, int]]) -> None:
+        self._outputs = outputs
+        self._last_uses = last_uses
+
+    def __getitem__(self, step: StepRef) -> Any:
+        label = self._last_uses.get(step) if isinstance(step, str) else step
+        if label is None or label not in self._outputs:
+            hint = did_you_mean(step, self._last_uses) if label is None else ""
+            raise KeyError(f"no step {step!r} has returned.{hint}")
+        return copy_plain(self._outputs[label])
+
+    def __iter__(self) -> Iterator[StepRef]:
+        return iter(self._outputs)
+
+    def __len__(self) -> int:
+        return len(self._outputs)
+
+    def __repr__(self) -> str:
+        return f"<outputs of {', '.join(map(repr, list(self._last_uses)[:20])) or 'no step'}>"
