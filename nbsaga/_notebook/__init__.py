@@ -1,0 +1,1 @@
+"""The notebook's side of nbsaga: the `%%saga` magic and the panel."""

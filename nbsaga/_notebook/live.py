@@ -1,0 +1,81 @@
+"""Following a live run: throttled calls to whatever draws it."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextvars import copy_context
+from time import monotonic
+from typing import Any
+
+from nbsaga._run import Run
+
+_TICK = 0.15
+_LONGEST_STILL = 1.0
+# Drawing takes time in proportion to the steps so far, so only a pause in proportion keeps a long run linear.
+_PAUSE_PER_DRAWING = 10
+
+
+class Follower:
+    """Calls `redraw` now and then while the run is live, and a last time when it ends, or at once if it has.
+
+    Make it on the run's loop, where `redraw` is called too. With `thread`, all but the last call come from
+    another thread, and so go on while a plain callable blocks the loop. Calls never overlap.
+    A run that ends within a tick is drawn once. For a later rollback of the same run, make a new one.
+    """
+
+    def __init__(self, run: Run[Any], redraw: Callable[[], object], *, thread: bool = False) -> None:
+        self._journal = run._journal
+        self._redraw: Callable[[], object] | None = redraw
+        self._thread = thread
+        self._lock = threading.RLock()
+        self._timer: asyncio.TimerHandle | threading.Timer | None = None
+        self._events_seen = 0
+        self._changed_at = self._drawn_at = monotonic()
+        execution = run._execution
+        if execution is None or execution.ended:
+            self._finish()
+        else:
+            self._loop = execution.loop
+            execution.on_end.append(self._finish)
+            self._tick_after(_TICK)
+
+    def stop(self) -> None:
+        """Draw no more, not even at the end."""
+        with self._lock:
+            self._redraw = None
+            if self._timer is not None:
+                self._timer.cancel()
+
+    def _tick_after(self, pause: float) -> None:
+        if self._thread:
+            # The context tells a kernel to which cell the output belongs.
+            self._timer = threading.Timer(pause, copy_context().run, [self._tick])
+            self._timer.daemon = True
+            self._timer.start()
+        else:
+            self._timer = self._loop.call_later(pause, self._tick)
+
+    def _tick(self) -> None:
+        with self._lock:
+            began = monotonic()
+            if len(self._journal.events) != self._events_seen:
+                self._events_seen, self._changed_at = len(self._journal.events), began
+            # While nothing happens only the clocks move, and a long wait needs fewer frames than a short one.
+            is_due = began - self._drawn_at >= min((began - self._changed_at) / 20, _LONGEST_STILL)
+            if self._redraw is not None and is_due:
+                self._drawn_at = began
+                self._redraw()
+            if self._redraw is not None:
+                self._tick_after(max(_TICK, (monotonic() - began) * _PAUSE_PER_DRAWING))
+
+    def _finish(self) -> None:
+        redraw = self._redraw
+        self.stop()
+        try:
+            if redraw is not None:
+                redraw()
+        except Exception as error:  # the run's other callbacks, which wake its callers, must still be called
+            context = {"message": "nbsaga could not draw a run", "exception": error}
+            asyncio.get_running_loop().call_exception_handler(context)
