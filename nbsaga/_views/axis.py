@@ -1,6 +1,7 @@
 """The time axis. It is to scale, except that a long wait is cut short and an instant is given some width."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 
 _MILLISECOND = 10**6
@@ -13,27 +14,23 @@ class Axis:
     """Places moments of the journal between 0 and 100, in their order."""
 
     def __init__(
-        self, moments: Iterable[int], work: Iterable[tuple[int, int]], time_of: Callable[[int], int]
+        self, moments: Iterable[int], work: Sequence[tuple[int, int]], time_of: Callable[[int], int]
     ):
         """`work` holds the spans, among `moments`, in which an action or a handler ran."""
         ordered = sorted(set(moments))
-        change = dict.fromkeys(ordered, 0)
-        for start, end in work:
+        index = {moment: place for place, moment in enumerate(ordered)}
+        spans = [(index[start], index[end]) for start, end in work if start < end]
+        change = [0] * len(ordered)
+        for start, end in spans:
             change[start] += 1
             change[end] -= 1
-        busy = [running > 0 for running in accumulate(change.values())][:-1]
+        busy = [running > 0 for running in accumulate(change[:-1])]
         gaps = [max(0, time_of(end) - time_of(start)) for start, end in pairwise(ordered)]
 
-        scale, longest_work = _scale([gap for gap, works in zip(gaps, busy, strict=True) if works])
-        longest_wait = max(scale // 2, _MILLISECOND)
-        cut = [gap > (longest_work if works else longest_wait) for gap, works in zip(gaps, busy, strict=True)]
-        kept = sum(gap for gap, is_cut in zip(gaps, cut, strict=True) if not is_cut) or 1
-        least = min(0.04, 0.8 / max(1, len(gaps)))
-        cut_width = min(0.22, 1.5 / max(1, sum(cut)))
-        widths = [
-            cut_width if is_cut else max(gap / kept, least if works else least / 4)
-            for gap, works, is_cut in zip(gaps, busy, cut, strict=True)
-        ]
+        widths, cut = _widths(gaps, busy)
+        least = min(0.05, 1 / max(1, len(spans)))
+        for start, end in sorted(spans, key=lambda span: span[1] - span[0]):
+            widths[end - 1] += max(0, least - sum(widths[start:end]))
         total = sum(widths) or 1
         self._places = dict(
             zip(ordered, (100 * x / total for x in accumulate(widths, initial=0.0)), strict=True)
@@ -42,6 +39,27 @@ class Axis:
 
     def place(self, moment: int) -> float:
         return self._places[moment]
+
+
+def _widths(gaps: list[int], busy: list[bool]) -> tuple[list[float], list[bool]]:
+    """Each gap's width, where 1 is all that is drawn to scale, and whether it is cut."""
+    scale, longest_work = _scale([gap for gap, works in zip(gaps, busy, strict=True) if works])
+    longest_wait = max(scale // 2, _MILLISECOND)
+    cut = [gap > (longest_work if works else longest_wait) for gap, works in zip(gaps, busy, strict=True)]
+    # The engine's own moments between instant steps would otherwise be wider than the steps.
+    drawn = [
+        0 if is_cut or (not works and gap < _MILLISECOND) else gap
+        for gap, works, is_cut in zip(gaps, busy, cut, strict=True)
+    ]
+    kept = sum(drawn) or 1
+    sliver = min(0.004, 0.2 / max(1, len(gaps)))
+    # A longer cut is still a little wider.
+    cut_unit = min(0.3, 1.5 / max(1, sum(cut))) / math.log(max([_MILLISECOND, *gaps]) // 1000)
+    widths = [
+        cut_unit * math.log(gap // 1000) if is_cut else max(size / kept, sliver)
+        for gap, size, is_cut in zip(gaps, drawn, cut, strict=True)
+    ]
+    return widths, cut
 
 
 def _scale(work: list[int]) -> tuple[int, int]:

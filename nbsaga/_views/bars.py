@@ -4,24 +4,26 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nbsaga._views.axis import Axis
-from nbsaga._views.markup import BLUE, COLOURS, GREY, MUTED, RED, VIOLET, count, escape, span, tint
+from nbsaga._views.markup import AMBER, BLUE, COLOURS, GREY, MUTED, RED, VIOLET, count, escape, span, tint
 from nbsaga._views.rows import Row
-from nbsaga._views.trace import Attempt, Step
-from nbsaga._views.wording import Wording
+from nbsaga._views.trace import OWED, Attempt, Step
+from nbsaga._views.wording import Wording, left_in_place
 
 # Shape carries the meaning as well as colour: actions are solid, undos hollow, failures crossed.
 _BOX = "top:7px;height:14px;border-radius:3px;box-sizing:border-box;font-size:10px"
 _SOLID = _BOX + ";line-height:14px;color:#fff;background-color:{0}"
 _HOLLOW = _BOX + ";line-height:10px;color:{0};border:2px solid {0};background-color:{1}"
 _WAIT = "top:2px;height:11px;line-height:11px;font-size:10px;border-bottom:2px dotted {0}"
+_LIFELINE = "top:13px;height:2px;background-color:{0}"
 _CENTRED = "text-align:center"
 _CUT = f"top:19px;line-height:18px;font-size:13px;font-weight:600;{_CENTRED}"
 _WALK = (
     "top:0;height:100%;box-sizing:border-box;text-indent:5px;"
-    f"border-left:1px dashed {VIOLET};background-color:{tint(VIOLET, 0.07)};color:{VIOLET}"
+    f"border-left:1px solid {tint(VIOLET, 0.4)};background-color:{tint(VIOLET, 0.07)};color:{VIOLET}"
 )
-_LABEL_WIDTH = 9
+_LABEL_WIDTH = 4
 _MOST_CUTS = 12
+_MOST_ATTEMPTS = 6
 
 
 class Bar(NamedTuple):
@@ -31,6 +33,7 @@ class Bar(NamedTuple):
     title: str
     waits: bool = False
     sign: str = ""
+    undo: bool = False
 
 
 def _style(status: str, *, undo: bool) -> str:
@@ -38,6 +41,10 @@ def _style(status: str, *, undo: bool) -> str:
         return _SOLID.format(COLOURS[status])
     colour = VIOLET if status in ("ok", "undone") else COLOURS[status]
     return _HOLLOW.format(colour, tint(colour, 0.15))
+
+
+def _retry_wait(start: int, end: int, undo: bool) -> Bar:
+    return Bar(start, end, _WAIT.format(GREY), "wait to retry", waits=True, undo=undo)
 
 
 def ends_of(
@@ -55,7 +62,8 @@ class Chart:
 
     def __init__(self, wording: Wording, rows: Sequence[Row], most_attempts: int):
         self._wording = wording
-        self._most_attempts = most_attempts
+        self._rows = rows
+        self._most_attempts = min(most_attempts, _MOST_ATTEMPTS)
         trace = wording.trace
         self._bars = [
             self._step(row.steps[0]) if len(row.steps) == 1 else self._group(row.steps) for row in rows
@@ -65,13 +73,19 @@ class Chart:
         moments = [rows[0].steps[0].start, *(moment for bar in bars for moment in bar[:2])]
         moments += [wording.present] if trace.live else []
         moments += [self._walk] if self._walk else []
-        self._first, self._last = min(moments), max(moments)
+        self._last = max(moments)
         self._axis = Axis(moments, [(bar.start, bar.end) for bar in bars if not bar.waits], wording.time_of)
         self.is_cut = bool(self._axis.cuts)
 
     def track(self, index: int) -> str:
         """The bars of one row."""
-        return self._walk_shade("") + "".join(map(self._draw, self._bars[index]))
+        return self._lifeline(self._rows[index].steps, self._bars[index]) + "".join(
+            map(self._draw, self._bars[index])
+        )
+
+    def backdrop(self) -> str:
+        """The shade behind the rollback, as high as whatever it is put in."""
+        return self._walk_shade("")
 
     def ruler(self) -> str:
         """The axis: its two ends, where the rollback begins, and where time is cut out."""
@@ -79,15 +93,35 @@ class Chart:
         cuts = self._axis.cuts if len(self._axis.cuts) <= _MOST_CUTS else []
         room = 100 - self._axis.place(self._walk) if self._walk else 0
         parts = [
-            self._walk_shade("rollback" if room > 36 else ""),
+            self._walk_shade("rollback" if room > 40 else ""),
             *(span(f"{self._span(*cut)};{_CUT}", "//", title=f"{between(*cut)}, shortened") for cut in cuts),
             span(f"position:absolute;left:0;{MUTED}", "0"),
-            span(f"position:absolute;right:3px;{MUTED}", escape(between(self._first, self._last))),
+            span(f"position:absolute;right:3px;{MUTED}", escape(between(0, None))),
         ]
         return "".join(parts)
 
     def _walk_shade(self, text: str) -> str:
         return span(f"{self._span(self._walk, self._last)};{_WALK}", text) if self._walk else ""
+
+    def _lifeline(self, steps: Sequence[Step], bars: Sequence[Bar]) -> str:
+        """A line from an action to its undo, or to the right edge if its effect is still there."""
+        if not self._wording.trace.unwinding:
+            return ""
+        undos = [bar for bar in bars if bar.undo]
+        if any(step.undo_status in OWED for step in steps):
+            colour, stays = AMBER, True
+        elif any(left_in_place(step) or step.undo_status == "skipped" for step in steps):
+            colour, stays = GREY, True
+        elif undos:
+            colour, stays = VIOLET, False
+        else:
+            return ""
+        marks = [max(bar.end for bar in bars if not bar.undo)]
+        marks += [undos[0].start, undos[-1].end] if undos else []
+        marks += [self._last] if stays else []
+        style = _LIFELINE.format(tint(colour, 0.5))
+        stretches = zip(marks[::2], marks[1::2], strict=False)
+        return "".join(span(f"{self._span(start, end)};{style}") for start, end in stretches if start < end)
 
     def _span(self, start: int, end: int) -> str:
         left = self._axis.place(start)
@@ -96,8 +130,8 @@ class Chart:
     def _draw(self, bar: Bar) -> str:
         took = self._wording.between(bar.start, bar.end)
         width = self._axis.place(bar.end) - self._axis.place(bar.start)
-        text = escape(took) if bar.waits and width >= _LABEL_WIDTH else bar.sign
-        least = 0 if bar.waits else 11 if bar.sign else 5
+        text = bar.sign or (escape(took) if bar.waits and width >= _LABEL_WIDTH + len(took) else "")
+        least = 11 if bar.sign else 0 if bar.waits else 5
         style = f"{self._span(bar.start, bar.end)};min-width:{least}px;{_CENTRED};{bar.style}"
         return span(style, text, class_="nbsaga-bar", title=f"{bar.title}, {took}")
 
@@ -119,15 +153,15 @@ class Chart:
         for run in (*([attempt] for attempt in first), *([hidden] if hidden else []), *([a] for a in last)):
             attempt, undo = run[-1], run[0].phase == "undo"
             if waiting_since is not None:
-                bars.append(Bar(waiting_since, run[0].start, _WAIT.format(GREY), "wait to retry", waits=True))
+                bars.append(_retry_wait(waiting_since, run[0].start, undo))
             outcome, end = attempt.outcome or "running", attempt.end or self._wording.present
             what = count(len(run), "attempt") if len(run) > 1 else f"attempt {attempt.number}"
             sign = "…" if len(run) > 1 else "✗" if COLOURS[outcome] == RED else ""
             title = f"{'undo ' if undo else ''}{what}: {outcome}"
-            bars.append(Bar(run[0].start, end, _style(outcome, undo=undo), title, sign=sign))
+            bars.append(Bar(run[0].start, end, _style(outcome, undo=undo), title, len(run) > 1, sign, undo))
             waiting_since = None if attempt.retry_wait is None else end
         if waiting_since is not None and waits_until is not None:
-            bars.append(Bar(waiting_since, waits_until, _WAIT.format(GREY), "wait to retry", waits=True))
+            bars.append(_retry_wait(waiting_since, waits_until, undo))
         return bars
 
     def _group(self, steps: Sequence[Step]) -> list[Bar]:
@@ -148,18 +182,24 @@ class Chart:
             start = min(step.undos[0].start for step in walked)
             end = max(step.undos[-1].end or present for step in walked)
             title = count(len(walked), "undo")
-            bars.append(Bar(start, end, _style(status, undo=True), title, sign="✗" * (status == "failed")))
+            bars.append(
+                Bar(start, end, _style(status, undo=True), title, False, "✗" * (status == "failed"), True)
+            )
         return bars
 
 
-def legend(*, is_cut: bool) -> str:
+def legend(*, is_cut: bool, unwinding: bool) -> str:
     """What the shapes mean."""
     keys = [
         (_style("ok", undo=False), "", "action"),
         (_style("error", undo=False), "✗", "failed"),
-        (_style("ok", undo=True), "", "undo"),
         (_WAIT.format(GREY), "", "wait"),
     ]
+    if unwinding:
+        keys += [
+            (_LIFELINE.format(tint(GREY, 0.6)), "", "in effect"),
+            (_style("ok", undo=True), "", "undo"),
+        ]
     items = [
         span("position:relative;width:18px", span(f"position:absolute;width:18px;{_CENTRED};{style}", sign))
         + span(f"margin:0 12px 0 5px;{MUTED}", name)

@@ -1,19 +1,18 @@
 """Journals as DataFrames, with the same columns and dtypes whatever the runs did."""
 
-import gc
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nbsaga._engine.journal import Journal
+from nbsaga._engine.faults import Fault, Kind
+from nbsaga._engine.journal import Journal, Phase
 from nbsaga._views.columns import MISSING, durations, integers, objects, text, times, words
 from nbsaga._views.markup import clip, duration_text
-from nbsaga._views.trace import Trace
+from nbsaga._views.trace import Trace, collector_paused
 
 _Columns = dict[str, Callable[..., Any]]
 _orders = partial(integers, missing=0)
@@ -165,7 +164,9 @@ def _attempt_cells(trace: Trace, cells: list[Any]) -> None:
 
 def _run_cells(trace: Trace, cells: list[Any]) -> None:
     journal = trace.journal
-    faults = dict.fromkeys(fault for _, fault in sorted(trace.faults, key=lambda fired: fired[0]))
+    faults = dict.fromkeys(
+        _fault_text(trace.steps[order - 1].name, kind, phase) for order, phase, kind in sorted(trace.faults)
+    )
     cells += (
         trace.status,
         trace.events[0][0] if trace.events else MISSING,
@@ -180,6 +181,12 @@ def _run_cells(trace: Trace, cells: list[Any]) -> None:
     )
 
 
+@lru_cache(1024)
+def _fault_text(step: str, kind: Kind, phase: Phase) -> str:
+    # By the step that it struck, since the fault as asked for may be "*", or a matter of chance.
+    return str(Fault(step, kind, phase=phase))
+
+
 def _or_missing(value: int | None) -> int:
     return MISSING if value is None else value
 
@@ -189,7 +196,7 @@ def _folded(
 ) -> pd.DataFrame:
     cells: list[Any] = []  # flat, row after row
     ends, width = [0], len(columns)
-    with _collector_paused():
+    with collector_paused():
         for journal in journals:
             add_rows(Trace(journal), cells)
             ends.append(len(cells) // width)
@@ -200,18 +207,6 @@ def _folded(
         for place, (name, build) in enumerate(columns.items())
     }
     return _frame(journals, sizes, built)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A fold makes many objects and no cycle. Scanning them would take twice as long as making them."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _epochs(journals: Sequence[Journal], sizes: Any) -> Any:

@@ -7,6 +7,7 @@ stylesheets, SVG and theme variables, and the same HTML has to read well on whit
 import html
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 
 GREEN = "#2b9a5c"
 RED = "#e5484d"
@@ -31,15 +32,14 @@ _LOOKS = {
 COLOURS = {status: colour for statuses, (colour, _) in _LOOKS.items() for status in statuses}
 SIGNS = {status: sign for statuses, (_, sign) in _LOOKS.items() for status in statuses}
 
-_UNITS = (
+_LONG_UNITS = (
     (365 * 86_400 * 10**9, "y"),
     (86_400 * 10**9, "d"),
     (3_600 * 10**9, "h"),
     (60 * 10**9, "min"),
     (10**9, "s"),
-    (10**6, "ms"),
-    (10**3, "µs"),
 )
+_SHORT_UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"))
 # Spaces and joiners are part of ordinary writing in many scripts, though Python calls them unprintable.
 _JOINERS = "\u200c\u200d"
 
@@ -72,14 +72,16 @@ def count(number: int, noun: str) -> str:
 
 
 def duration_text(nanoseconds: int) -> str:
-    """A duration to three figures: "41 µs", "1.25 s", "2 h"."""
-    if nanoseconds >= 1_000_000 * _UNITS[0][0]:
+    """A duration, rounded for reading: "41.3 µs", "1.25 s", "2 min 30 s", "1 h"."""
+    if nanoseconds >= 1_000_000 * _LONG_UNITS[0][0]:
         return ">1,000,000 y"
-    for size, unit in _UNITS:
-        # What would round up to a whole unit is written in that unit.
+    for (size, unit), (part, part_unit) in pairwise(_LONG_UNITS):
+        whole, parts = divmod((nanoseconds + part // 2) // part, size // part)
+        if nanoseconds * 1000 >= size * 999:
+            return f"{whole:,} {unit}" + (f" {parts} {part_unit}" if parts else "")
+    for size, unit in _SHORT_UNITS:
         if nanoseconds * 10_000 >= size * 9_995:
-            value = nanoseconds / size
-            return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
+            return f"{nanoseconds / size:.3g} {unit}"
     return "<1 µs" if nanoseconds > 0 else "0 s"
 
 

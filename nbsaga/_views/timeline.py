@@ -5,6 +5,7 @@ Each row is a `details.nbsaga-row` that holds `.nbsaga-start`, `.nbsaga-undo` (t
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from nbsaga._engine.journal import Journal
 from nbsaga._views import markup
@@ -27,16 +28,22 @@ from nbsaga._views.markup import (
     tint,
 )
 from nbsaga._views.rows import Row, choose_rows
-from nbsaga._views.trace import Attempt, Step, Trace
+from nbsaga._views.trace import Attempt, Step, Trace, collector_paused
 from nbsaga._views.wording import Outcome, Phrase, Wording, label, numbers, title
 
 _MOST_BYTES = 250_000
 # (attempts of a step, characters of a text) to show: the first pair that fits is used.
 _DETAIL = ((12, 1000), (4, 200), (2, 60), (0, 12))
 _ELLIPSIS = "overflow:hidden;text-overflow:ellipsis"
-_LINE = "line-height:28px;white-space:nowrap;flex-shrink:0"
+_CELL = "line-height:28px;flex-shrink:0"
+_LINE = f"{_CELL};white-space:nowrap"
+_GAP, _ACTION, _TOOK, _ROLLBACK = 16, 120, 66, 176
+_OWED_MARK = (
+    f"display:inline-block;width:15px;height:15px;margin:6px 0 0;vertical-align:top;border:1px dashed {AMBER}"
+)
 
 
+@collector_paused()
 def timeline_html(journal: Journal, *, handle: str | None = None) -> str:
     """The timeline as HTML of bounded size. `handle` is the expression by which the user reaches the run."""
     wording = Wording(Trace(journal))
@@ -49,24 +56,32 @@ def timeline_html(journal: Journal, *, handle: str | None = None) -> str:
     return markup.view(verdict + page, "timeline")
 
 
+@collector_paused()
 def timeline_text(journal: Journal, *, handle: str | None = None) -> str:
     """The timeline for a terminal: the same verdict and rows, without the bars."""
     wording = Wording(Trace(journal))
-    verdict = "".join(text for _, text in wording.verdict(handle))
+    verdict = " ".join("".join(text for _, text in phrase) for phrase in wording.verdict(handle))
     lines = [printable(f"{markup.status_text(wording.trace.status)}: {verdict}")]
-    table = []
+    table, errors = [], []
     for row in choose_rows(wording.trace):
         action, undo = wording.action(row), wording.undo(row)
         name = "↳ " * row.nested + title(row, 40)
-        error = clip(undo.error or action.error or "", 100)
-        table.append((*numbers(row), name, _sentence(action), action.took, _sentence(undo), error))
+        table.append((*numbers(row), name, _sentence(action), action.took, _sentence(undo)))
+        errors.append(_errors(action, undo))
     if table:
-        unwinding, errors = wording.trace.unwinding, any(line[-1] for line in table)
-        header = ("start", "undo", "step", "action", "took", "rollback" * unwinding, "error" * errors)
-        lines.append(markup.text_table(header, table))
+        header = ("start", "undo", "step", "action", "took", "rollback" * wording.trace.unwinding)
+        heading, *body = markup.text_table(header, table).split("\n")
+        lines.append(heading)
+        indent = " " * heading.index("step")
+        for line, beneath in zip(body, errors, strict=True):
+            lines += [line, *(printable(f"{indent}{what}: {clip(error, 200)}") for what, error in beneath)]
     if (output := wording.output()) is not None:
         lines.append(printable(f"output: {clip(output, 200)}"))
     return "\n".join([*lines, printable(" · ".join(wording.facts()))])
+
+
+def _errors(action: Outcome, undo: Outcome) -> list[tuple[str, str]]:
+    return [(what, error) for what, error in (("error", action.error), ("undo error", undo.error)) if error]
 
 
 def _sentence(outcome: Outcome) -> str:
@@ -76,7 +91,11 @@ def _sentence(outcome: Outcome) -> str:
 
 def _verdict(wording: Wording, handle: str | None) -> str:
     trace = wording.trace
-    content = f"{markup.badge(trace.status)}&ensp;{_phrase(wording.verdict(handle))}"
+    cause, *rest = map(_phrase, wording.verdict(handle))
+    # What does not fit beside the cause moves to the next line in one piece.
+    content = " ".join(
+        [f"{markup.badge(trace.status)}&nbsp;", cause, *(span("display:inline-block", p) for p in rest)]
+    )
     if trace.live and trace.unwinding and (owed := len(trace.owed)):
         done = div(f"height:4px;width:{trace.undone / (trace.undone + owed):.1%};background-color:{VIOLET}")
         content += div(f"margin-top:6px;background-color:{tint(VIOLET, 0.2)}", done)
@@ -115,13 +134,16 @@ class _Page:
         self._columns = {
             "start": f"{_LINE};width:{start}px;text-align:center",
             "undo": f"{_LINE};width:{undo}px;text-align:center",
-            "name": f"{_LINE};width:{name}px;padding:0 8px;{_ELLIPSIS}",
-            "track": f"{_LINE};position:relative;flex-grow:1;margin-right:18px",
-            "action": "line-height:28px;flex-shrink:0;width:124px",
-            "took": f"{_LINE};width:56px;text-align:right;font-size:11px;padding-right:14px",
+            "name": f"{_LINE};width:{name}px;margin:0 8px;{_ELLIPSIS}",
+            "track": f"{_LINE};position:relative;flex-grow:1;margin-right:{_GAP}px",
+            "action": f"{_CELL};width:{_ACTION}px",
+            "took": f"{_LINE};width:{_TOOK}px;text-align:right;font-size:11px;margin-right:{_GAP}px",
         }
         if wording.trace.unwinding:
-            self._columns["rollback"] = "line-height:28px;flex-shrink:0;width:164px"
+            self._columns["rollback"] = f"{_CELL};width:{_ROLLBACK}px"
+        shade = self._chart.backdrop()
+        edges = f"left:{start + undo + name + _GAP}px;right:{2 * _GAP + _ACTION + _TOOK + _ROLLBACK}px"
+        self._backdrop = shade and span(f"position:absolute;top:0;height:100%;{edges}", shade)
 
     def html(self) -> str:
         headings = {column: span(MUTED, column) for column in self._columns}
@@ -129,8 +151,10 @@ class _Page:
         header = "".join(span(style, headings[column]) for column, style in self._columns.items())
         table = div(f"display:flex;font-size:11px;border-bottom:{RULE}", header)
         table += "".join(map(self._row, range(len(self._rows))))
-        footer = _footer(self._wording, legend(is_cut=self._chart.is_cut))
-        return div("overflow-x:auto;margin-top:6px", div("min-width:680px", table)) + footer
+        footer = _footer(
+            self._wording, legend(is_cut=self._chart.is_cut, unwinding=self._wording.trace.unwinding)
+        )
+        return div("overflow-x:auto;margin-top:6px", div("min-width:760px", table)) + footer
 
     def _row(self, index: int) -> str:
         row, name = self._rows[index], self._titles[index]
@@ -138,12 +162,12 @@ class _Page:
         action, undo = self._wording.action(row), self._wording.undo(row)
         cells = {
             "start": start,
-            "undo": undo_number and _chip(undo_number, COLOURS[undo.status or "undone"]),
+            "undo": _chip(undo_number, undo.status),
             "name": span("margin-left:14px" if row.nested else "font-weight:600", escape(name), title=name),
             "track": self._chart.track(index),
-            "action": _outcome(action),
+            "action": _outcome(action, overhang=_TOOK),
             "took": span(MUTED, escape(action.took)),
-            "rollback": _outcome(undo),
+            "rollback": _outcome(undo, overhang=0),
         }
         line = "".join(
             span(style, cells[key], class_=f"nbsaga-{key}") for key, style in self._columns.items()
@@ -153,18 +177,21 @@ class _Page:
                 f"display:block;{self._indent};padding-bottom:5px;font-size:12px;white-space:nowrap;{_ELLIPSIS}",
                 f"{span(f'color:{RED};font-weight:600', what)} {self._text(error, 200)}",
             )
-            for what, error in (("error", action.error), ("undo error", undo.error))
-            if error
+            for what, error in _errors(action, undo)
         )
         details = self._step(row.steps[0]) if len(row.steps) == 1 else self._group(row.steps)
         return (
             f'<details class="nbsaga-row" style="border-bottom:{RULE}">'
-            f'<summary style="display:block;cursor:pointer">{span("display:flex", line)}{errors}</summary>'
+            f'<summary title="Click for details" style="display:block;position:relative;cursor:pointer">'
+            f"{self._backdrop}{span('display:flex', line)}{errors}</summary>"
             f"{div(f'{self._indent};padding:2px 0 8px;font-size:12px', details)}</details>"
         )
 
     def _step(self, step: Step) -> str:
-        facts = [("output", step.output), ("error", step.error), ("undo error", step.undo_error)]
+        facts = [("output", step.output)]
+        # The row shows the start of an error, and a short one is whole there.
+        errors = (("error", step.error), ("undo error", step.undo_error))
+        facts += [(what, error) for what, error in errors if error and (len(error) > 80 or "\n" in error)]
         facts += [("delayed call", error or "ran after the timeout") for error in step.late_calls[:1]]
         details = "".join(
             div(
@@ -185,13 +212,17 @@ class _Page:
         )
         header, _, body = escape(table).partition("\n")
         return details + div(
-            f"{MONO};white-space:pre;overflow-x:auto;margin-top:4px", div(MUTED, header) + body
+            f"{MONO};white-space:pre-wrap;word-wrap:break-word;margin-top:4px", div(MUTED, header) + body
         )
 
     def _attempts(self, attempts: Sequence[Attempt]) -> list[list[str]]:
         first, hidden, last = ends_of(attempts, self._most_attempts)
         gap = [["…", f"{len(hidden):,} more", "", "", "", ""]] if hidden else []
-        return [*map(self._attempt, first), *gap, *map(self._attempt, last)]
+        lines = [*map(self._attempt, first), *gap, *map(self._attempt, last)]
+        for earlier, line in reversed(list(pairwise(lines))):
+            if line[-1] and line[-1] == earlier[-1]:
+                line[-1] = "the same"
+        return lines
 
     def _attempt(self, attempt: Attempt) -> list[str]:
         between, length = self._wording.between, min(200, self._most_characters)
@@ -200,7 +231,8 @@ class _Page:
             attempt.outcome or "running",
             between(0, attempt.start),
             between(attempt.start, attempt.end),
-            *(clip(text or "", length) for text in (attempt.fault, attempt.error)),
+            attempt.fault_kind or "",
+            clip((attempt.error or "").partition("\n")[0], length),
         ]
 
     def _group(self, steps: Sequence[Step]) -> str:
@@ -212,18 +244,29 @@ class _Page:
         return escape(clip(text, min(length, self._most_characters)))
 
 
-def _chip(text: str, colour: str) -> str:
-    style = f"border:1px solid {colour};background-color:{tint(colour, 0.15)};border-radius:9px"
-    return span(f"{style};padding:1px 6px;font-size:12px;font-weight:600", text)
+def _chip(number: str, status: str | None) -> str:
+    if not number:
+        return span(f"{_OWED_MARK};border-radius:9px", title="owed") if status == "owed" else ""
+    colour = COLOURS[status or "undone"]
+    style = f"border:1px solid {colour};background-color:{tint(colour, 0.15)};border-radius:10px"
+    return span(f"{style};padding:0 5px;font-size:12px;font-weight:600", number)
 
 
-def _outcome(outcome: Outcome) -> str:
-    head = escape(outcome.text)
+def _outcome(outcome: Outcome, *, overhang: int) -> str:
+    """An outcome over its remarks, which may reach `overhang` pixels into the next column."""
+    content = escape(outcome.text)
     if outcome.status:
-        head = f"{span(f'color:{COLOURS[outcome.status]};font-weight:600', SIGNS[outcome.status])} {head}"
-    elif head:
-        head = span(MUTED, head)
-    for remark in outcome.remarks:
-        look = f"color:{AMBER};font-weight:600" if remark.startswith("injected") else MUTED
-        head += " " + span(f"display:block;font-size:11px;line-height:14px;{look}", escape(remark))
-    return span("display:block;line-height:18px;padding:5px 0;word-wrap:break-word", head)
+        content = (
+            f"{span(f'color:{COLOURS[outcome.status]};font-weight:600', SIGNS[outcome.status])} {content}"
+        )
+    elif content:
+        content = span(MUTED, content)
+    if outcome.remarks:
+        remarks = " · ".join(
+            span(f"color:{AMBER};font-weight:600" if remark.startswith("injected") else MUTED, escape(remark))
+            for remark in outcome.remarks
+        )
+        content += " " + span(
+            f"display:block;font-size:11px;line-height:14px;margin-right:-{overhang}px", remarks
+        )
+    return content and span("display:block;line-height:18px;padding:5px 0;word-wrap:break-word", content)

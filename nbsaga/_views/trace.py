@@ -4,7 +4,9 @@ A moment is an index into `Trace.events`, not a time: events at the same instant
 Facts that most steps lack are class-level defaults, so that a step costs little to make.
 """
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from nbsaga._engine.journal import ENDED, Event, Journal, Phase, StepInfo
 
@@ -18,7 +20,7 @@ class Attempt:
     outcome: str | None = None
     error: str | None = None
     fault: str | None = None
-    fault_kinds: tuple[str, ...] = ()
+    fault_kind: str | None = None
     retry_wait: int | None = None
 
     def __init__(self, info: StepInfo, phase: Phase | None, number: int, start: int):
@@ -95,7 +97,7 @@ class Trace:
         self.live = self.status not in ENDED
         self.steps: list[Step] = []
         self.attempts: list[Attempt] = []
-        self.faults: list[tuple[int, str]] = []
+        self.faults: list[tuple[int, Phase | None, str]] = []  # (start order, phase, kind)
         self.walks: list[tuple[int, int | None]] = []
         self.ended_at: int | None = None
         self._fold()
@@ -141,7 +143,7 @@ class Trace:
                     step.undos = [attempt]
                     step.undo_order = undos_started = undos_started + 1
                 if step.undo_since is None:
-                    step.undo_since, step.undo_status, step.blocked = time, "running", False
+                    step.undo_since, step.undo_status = time, "running"
             elif event == "attempt_ok":
                 step = steps[order - 1]
                 attempt = (step.undos if phase == "undo" else step.attempts)[-1]
@@ -178,10 +180,8 @@ class Trace:
         elif event == "retry_scheduled":
             attempt.retry_wait = detail
         elif event == "fault_injected":
-            text, kind = detail
-            attempt.fault = f"{attempt.fault}, {text}" if attempt.fault else text
-            attempt.fault_kinds += (kind,)
-            self.faults.append((step.order, text))
+            attempt.fault, attempt.fault_kind = detail
+            self.faults.append((step.order, phase, detail[1]))
         elif event == "late_result" and phase != "undo" and step.status != "complete":
             step.output, step.returned_late = detail, True
         elif event == "late_call":
@@ -204,6 +204,8 @@ class Trace:
             self.walks.append((moment, None))
             if self.ended_at is not None:
                 self.idle += time - self.ended_at
+                for step in self.steps:
+                    step.blocked = False
         elif event == "interrupted":
             self.interruption = detail
         elif event == "recovered":
@@ -221,10 +223,23 @@ def _end_undo(step: Step, event: str, time: int, error: str | None) -> None:
         step.undo_status, step.undo_error = "failed", error
     elif event == "undo_skipped":
         step.undo_status = "skipped"
-    elif not (step.blocked and step.undo_status == "failed"):
+    elif step.undo_status == "running":
         step.undo_status = "owed"
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A fold makes many objects and no cycle. Scanning them would take twice as long as making them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@collector_paused()
 def owed(journal: Journal) -> list[tuple[str, int]]:
     """The (name, occurrence) of each step still to undo, in walk order."""
     return [(step.name, step.occurrence) for step in Trace(journal).owed]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Literal
 
 from nbsaga._engine.journal import REDACTED
@@ -49,20 +50,20 @@ class Wording:
     def between(self, start: int, end: int | None) -> str:
         return duration_text(self.time_of(end) - self.time_of(start))
 
-    def verdict(self, handle: str | None) -> Phrase:
+    def verdict(self, handle: str | None) -> list[Phrase]:
         """What follows the status: the cause, how far the undos got, and what is left to do."""
         trace = self.trace
         if not trace.unwinding:
-            return self._progress() if trace.live else self._success()
-        phrase = self._cause() + self._undos()
+            return [self._progress() if trace.live else self._success()]
+        phrases = [self._cause(), self._walk_so_far() if trace.live else self._walk_result()]
         if trace.status == "stuck":
             run = handle or f'nbsaga.history["{trace.journal.run_id}"]'
             if handle is None and any(
                 char in '"\\' or not char.isprintable() for char in trace.journal.run_id
             ):
                 run = f"nbsaga.history[{trace.journal.run_id!r}]"
-            phrase += [("text", " Finish with "), ("code", f"{run}.rollback()")]
-        return phrase
+            phrases.append([("text", "Finish with "), ("code", f"{run}.rollback()")])
+        return phrases
 
     def facts(self) -> list[str]:
         """The small print: which run this is, and how long it took."""
@@ -120,13 +121,17 @@ class Wording:
         if len(steps) > 1:
             statuses = [step.undo_status for step in steps if step.undo_status]
             outcome = _tally(statuses, ("failed", "running", "owed", "skipped", "undone"), _UNDO_WORDS)
-            if left := sum(map(_left_in_place, steps)):
-                outcome.remarks.append(f"{left:,} completed, no undo")
+            if left := sum(map(left_in_place, steps)):
+                words = f"{left:,} completed, no undo"
+                if outcome.status:
+                    outcome.remarks.append(words)
+                else:
+                    outcome = Outcome("skipped", words)
             outcome.remarks += _injected([attempt for step in steps for attempt in step.undos])
             return outcome
         step = steps[0]
         if step.undo_status is None:
-            if _left_in_place(step):
+            if left_in_place(step):
                 return Outcome("skipped", "completed, no undo")
             return Outcome(text="no undo" if step.kind == "do" and step.attempts else "")
         outcome = Outcome(step.undo_status, _UNDO_WORDS[step.undo_status], error=step.undo_error)
@@ -136,7 +141,7 @@ class Wording:
         elif step.undo_status == "undone" and step.status != "complete" and not step.returned_late:
             outcome.text = "undone without output"
         if step.blocked:
-            outcome.remarks.append("its thread was still running")
+            outcome.remarks.append("was still running")
         return outcome
 
     def _activity(self, step: Step, last: Attempt | None) -> str:
@@ -187,26 +192,35 @@ class Wording:
             return [("text", f"The workflow ended with {reason}")]
         return [("name", label(trace.failed_step, 60)), ("text", f" failed with {reason}")]
 
-    def _undos(self) -> Phrase:
+    def _walk_so_far(self) -> Phrase:
         trace = self.trace
         owed, undone = trace.owed, trace.undone
-        skipped = sum(step.undo_status == "skipped" for step in trace.steps)
-        if trace.live:
-            phrase: Phrase = [("text", f" {undone:,} of {count(undone + len(owed), 'undo')} done.")]
-            for step in [step for step in owed if step.undo_status == "running"][:_NAMES_LISTED]:
-                activity = self._countdown(step.undos[-1]) or "running"
-                phrase += [("text", " Undo of "), ("name", label(step, 60)), ("text", f": {activity}.")]
-            return phrase
-        if trace.status == "failed":
-            phrase = [("text", " No step had an undo.")]
-        else:
-            words = f" {count(undone, 'undo')} ran" + (f", {skipped:,} skipped" if skipped else "")
-            phrase = [("text", f"{words}." if owed else f"{words}; nothing is owed.")]
-        if left := [step for step in trace.steps if _left_in_place(step)]:
-            phrase += [("text", " Left in place: "), *_names(left)]
-        if owed:
-            phrase += [("text", " Still owed: "), *_names(owed)]
+        phrase: Phrase = [("text", f"{undone:,} of {count(undone + len(owed), 'undo')} done.")]
+        undoing = [step for step in owed if step.undo_status == "running"]
+        for step in undoing[:_NAMES_LISTED]:
+            activity = self._countdown(step.undos[-1]) or "running"
+            phrase += [("text", " Undo of "), ("name", label(step, 60)), ("text", f": {activity}.")]
+        if running := [step for step in trace.steps if step.status == "running"]:
+            phrase += _listed("Waiting for", running)
+        elif not undoing:
+            phrase += _listed("Next:", [step for step in owed if step.undo_status == "owed"][:1])
         return phrase
+
+    def _walk_result(self) -> Phrase:
+        trace = self.trace
+        owed = trace.owed
+        words = f"{count(trace.undone, 'undo')} ran"
+        if skipped := sum(step.undo_status == "skipped" for step in trace.steps):
+            words += f", {skipped:,} skipped"
+        if not owed:
+            words = "No step had an undo" if trace.status == "failed" else f"{words}; nothing is owed"
+        return [
+            ("text", f"{words}."),
+            *_listed("Left in place:", [step for step in trace.steps if left_in_place(step)]),
+            *_listed("Undo failed:", [step for step in owed if step.undo_status == "failed"]),
+            *_listed("Had not stopped:", [step for step in trace.steps if step.blocked]),
+            *_listed("Still owed:", owed),
+        ]
 
 
 def label(step: Step, length: int) -> str:
@@ -244,20 +258,28 @@ def _retried(attempts: Sequence[Attempt]) -> list[str]:
 
 
 def _injected(attempts: Sequence[Attempt]) -> list[str]:
-    kinds = dict.fromkeys(kind for attempt in attempts for kind in attempt.fault_kinds)
+    kinds = dict.fromkeys(attempt.fault_kind for attempt in attempts if attempt.fault_kind)
     return [f"injected {', '.join(kinds)}"] if kinds else []
 
 
-def _left_in_place(step: Step) -> bool:
-    return not step.has_handler and step.status == "complete" and step.kind == "do"
+def left_in_place(step: Step) -> bool:
+    """Whether the step's action returned and it has no handler."""
+    return not step.has_handler and (step.status == "complete" or step.returned_late) and step.kind == "do"
 
 
-def _names(steps: Sequence[Step]) -> Phrase:
-    phrase: Phrase = []
-    for step in steps[:_NAMES_LISTED]:
-        phrase += [("name", label(step, 60)), ("text", ", ")]
-    more = len(steps) - _NAMES_LISTED
-    return [*phrase[:-1], ("text", f" and {more:,} more." if more > 0 else ".")]
+def _listed(heading: str, steps: Sequence[Step]) -> Phrase:
+    """A sentence that names the first few steps, and counts the rest. Nothing if there are none."""
+    uses = Counter(step.name for step in steps).items()
+    phrase: Phrase = [("text", f" {heading} ")]
+    more = len(steps)
+    for name, times in islice(uses, _NAMES_LISTED):
+        first = next(step for step in steps if step.name == name)
+        phrase += [
+            ("name", label(first, 60) if times == 1 else f"{clip(name, 60)} ×{times:,}"),
+            ("text", ", "),
+        ]
+        more -= times
+    return [*phrase[:-1], ("text", f" and {more:,} more." if more else ".")] if steps else []
 
 
 def _remaining(nanoseconds: int) -> str:

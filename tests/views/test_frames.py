@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from view_sagas import blink_and_wait, nothing, order, race, raises, run_workflow, takes
+from view_sagas import blink_and_wait, nothing, order, race, raises, run_workflow, takes, text_of
 
 import nbsaga
 from nbsaga._engine import journal as journal_module
@@ -16,22 +16,56 @@ from nbsaga._views.trace import owed
 TEXT, INT, TIME, SPAN = "string", "Int64", "datetime64[us, UTC]", "timedelta64[us]"
 DTYPES = {
     "steps": {
-        **{"step": TEXT, "occurrence": INT, "kind": TEXT, "start_order": INT, "finish_order": INT},
-        **{"rollback_order": INT, "status": TEXT, "attempts": INT, "started_at": TIME, "duration": SPAN},
-        **{"output": TEXT, "error": TEXT, "rollback_status": TEXT, "rollback_attempts": INT},
-        **{"rollback_started_at": TIME, "rollback_duration": SPAN, "rollback_error": TEXT},
+        "step": TEXT,
+        "occurrence": INT,
+        "kind": TEXT,
+        "start_order": INT,
+        "finish_order": INT,
+        "rollback_order": INT,
+        "status": TEXT,
+        "attempts": INT,
+        "started_at": TIME,
+        "duration": SPAN,
+        "output": TEXT,
+        "error": TEXT,
+        "rollback_status": TEXT,
+        "rollback_attempts": INT,
+        "rollback_started_at": TIME,
+        "rollback_duration": SPAN,
+        "rollback_error": TEXT,
     },
     "attempts": {
-        **{"step": TEXT, "occurrence": INT, "phase": TEXT, "attempt": INT, "outcome": TEXT},
-        **{"started_at": TIME, "duration": SPAN, "error": TEXT, "fault": TEXT},
+        "step": TEXT,
+        "occurrence": INT,
+        "phase": TEXT,
+        "attempt": INT,
+        "outcome": TEXT,
+        "started_at": TIME,
+        "duration": SPAN,
+        "error": TEXT,
+        "fault": TEXT,
     },
     "journal": {
-        **{"seq": INT, "time": TIME, "event": TEXT, "step": TEXT, "occurrence": INT, "phase": TEXT},
-        **{"attempt": INT, "detail": TEXT},
+        "seq": INT,
+        "time": TIME,
+        "event": TEXT,
+        "step": TEXT,
+        "occurrence": INT,
+        "phase": TEXT,
+        "attempt": INT,
+        "detail": TEXT,
     },
     "runs": {
-        **{"status": TEXT, "started_at": TIME, "duration": SPAN, "rollback_duration": SPAN, "steps": INT},
-        **{"undone": INT, "failed_step": TEXT, "error": TEXT, "faults": TEXT, "seed": INT},
+        "status": TEXT,
+        "started_at": TIME,
+        "duration": SPAN,
+        "rollback_duration": SPAN,
+        "steps": INT,
+        "undone": INT,
+        "failed_step": TEXT,
+        "error": TEXT,
+        "faults": TEXT,
+        "seed": INT,
     },
 }
 
@@ -67,7 +101,10 @@ HISTORIES = {
     "no run": list,
     "no step": lambda: [run_workflow(empty)],
     "success": lambda: [run_workflow(order)],
-    "mixed": lambda: [run_workflow(order, faults=["ship", "undo:charge"], seed=3), run_workflow(blink_and_wait)],
+    "mixed": lambda: [
+        run_workflow(order, faults=["ship", "undo:charge"], seed=3),
+        run_workflow(blink_and_wait),
+    ],
     "awkward text": lambda: [run_workflow(awkward)],
     "past the year 9999": lambda: [run_workflow(ages(90))],
 }
@@ -134,7 +171,9 @@ def test_time_that_a_run_lay_stuck_is_in_no_duration():
 
 
 def test_runs_frame_sums_up_each_run():
-    runs = nbsaga.History([run_workflow(order), run_workflow(order, faults=["ship", "undo:charge"], seed=7)]).runs
+    runs = nbsaga.History(
+        [run_workflow(order), run_workflow(order, faults=["ship", "undo:charge"], seed=7)]
+    ).runs
     assert values(runs["status"]) == ["complete", "stuck"]
     assert values(runs["steps"]) == [4, 4]
     assert values(runs["undone"]) == [0, 1]
@@ -190,7 +229,11 @@ def test_late_result_is_the_output_of_a_step_that_timed_out():
         await step.do("create", late, rollback=nothing, thread=True, config={"timeout": "5 ms"})
 
     run = nbsaga.saga(workflow).run()
-    assert values(run.steps.iloc[0][["status", "output", "rollback_status"]]) == ["failed", "'vm-1'", "undone"]
+    assert values(run.steps.iloc[0][["status", "output", "rollback_status"]]) == [
+        "failed",
+        "'vm-1'",
+        "undone",
+    ]
     assert values(run.attempts["outcome"]) == ["timeout", "ok"]
 
 
@@ -223,3 +266,23 @@ def test_manual_lists_every_column_and_event():
     assert len(events) > 20
     names = [*events, *(column for columns in DTYPES.values() for column in columns)]
     assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+def test_runs_frame_names_a_wildcard_fault_by_the_steps_that_it_struck():
+    run = run_workflow(race, faults=[nbsaga.Fault("*i*", "slow", delay=1), "undo:s*:lost-reply"])
+    assert nbsaga.History([run]).runs["faults"][0] == "undo:slow:lost-reply, quick:slow, middling:slow"
+
+
+def test_thread_that_blocks_the_walk_is_owed_nothing_if_it_has_no_handler():
+    release = threading.Event()
+
+    async def workflow(step):
+        await step.do("create", nothing, rollback=nothing)
+        await step.do("fill", lambda: release.wait(30), thread=True, config={"timeout": "5 ms"})
+
+    try:
+        run = nbsaga.saga(workflow, grace="5 ms").run()
+    finally:
+        release.set()
+    assert values(run.steps["rollback_status"]) == ["owed", None]
+    assert "Had not stopped: fill. Still owed: create." in text_of(run)

@@ -5,7 +5,18 @@ import subprocess
 import sys
 
 import pytest
-from view_sagas import blink_and_wait, html_of, many, nothing, order, race, raises, run_workflow, takes, text_of
+from view_sagas import (
+    blink_and_wait,
+    html_of,
+    many,
+    nothing,
+    order,
+    race,
+    raises,
+    run_workflow,
+    takes,
+    text_of,
+)
 
 import nbsaga
 from nbsaga._engine.journal import Journal
@@ -77,12 +88,14 @@ def test_text_rows_give_start_and_undo_numbers_side_by_side():
 
 def test_bars_are_to_scale_when_they_can_be():
     slow, quick, middling, _ = (row[0][1] for row in bars(run_workflow(race)))
-    assert slow / quick == pytest.approx(3, rel=0.25)
-    assert middling / quick == pytest.approx(2, rel=0.25)
+    assert slow / quick == pytest.approx(3, rel=0.1)
+    assert middling / quick == pytest.approx(2, rel=0.1)
 
 
 def test_instant_steps_stay_wide_and_in_order_beside_an_hour():
-    (opened, unopened), (written, unwritten), (slept,), (verified, unverified) = bars(run_workflow(blink_and_wait))
+    (opened, unopened), (written, unwritten), (slept,), (verified, unverified) = bars(
+        run_workflow(blink_and_wait)
+    )
     in_time = [opened, written, slept, verified, unverified, unwritten, unopened]
     assert in_time == sorted(in_time)
     assert min(width for _, width in in_time) > 1.5
@@ -112,7 +125,9 @@ def test_live_run_counts_down_to_its_retry_and_says_what_it_waits_for():
         assert "OSError: busy" in text
 
 
-@pytest.mark.parametrize("faults", [[], ["ship:late", "reserve:slow", "undo:charge:timeout"], ["ship", "undo:*"]])
+@pytest.mark.parametrize(
+    "faults", [[], ["ship:late", "reserve:slow", "undo:charge:timeout"], ["ship", "undo:*"]]
+)
 def test_every_moment_of_a_run_can_be_drawn(faults):
     run = run_workflow(order, faults=faults)
     run.rollback()
@@ -180,7 +195,9 @@ def test_rare_error_is_not_lost_among_a_common_one():
 def test_thousands_of_attempts_show_the_first_and_the_last():
     async def workflow(step):
         retries = {"limit": 4_999, "delay": 1, "backoff": "constant"}
-        await step.do("poll", lambda ctx: raises(OSError(f"try {ctx.attempt}!"))(), config={"retries": retries})
+        await step.do(
+            "poll", lambda ctx: raises(OSError(f"try {ctx.attempt}!"))(), config={"retries": retries}
+        )
 
     page = html_of(run_workflow(workflow))
     assert len(page) < 30_000
@@ -220,6 +237,9 @@ def test_history_summary_is_bounded_and_keeps_an_old_stuck_run_in_sight():
         (300, "<1 µs"),
         (41_260, "41.3 µs"),
         (999_700, "1 ms"),
+        (59_960_000_000, "1 min"),
+        (90_400_000_000, "1 min 30 s"),
+        (3_599_900_000_000, "1 h"),
         (3_600_000_090_000, "1 h"),
         (10**400, ">1,000,000 y"),
     ],

@@ -39,7 +39,9 @@ def run_workflow(workflow, **options):
 
 async def order(step):
     await step.do("reserve", takes(1, {"sku": 7}), rollback=takes(1))
-    await step.do("charge", takes(2), rollback=takes(2), rollback_config={"retries": {"limit": 1, "delay": 10}})
+    await step.do(
+        "charge", takes(2), rollback=takes(2), rollback_config={"retries": {"limit": 1, "delay": 10}}
+    )
     await step.do("email", takes(1))
     await step.do("ship", takes(1), rollback=takes(1), config={"retries": {"limit": 1, "delay": 30}})
     return "shipped"
