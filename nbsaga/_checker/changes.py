@@ -1,0 +1,190 @@
+"""What differs between two states, place by place."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from nbsaga._checker.states import (
+    SEQUENCES,
+    as_frame,
+    attributes,
+    cells,
+    fingerprint,
+    is_array,
+    is_reordered,
+    is_table,
+    same,
+)
+
+ABSENT: Any = type("Absent", (), {"__repr__": lambda self: "ABSENT"})()
+
+
+class Attribute(str):
+    """A step of a path that is written `.name`."""
+
+
+@dataclass(frozen=True)
+class Row:
+    """A row that differs. It is None on the side that lacks it."""
+
+    label: Any
+    before: list[Any] | None
+    after: list[Any] | None
+
+
+@dataclass(frozen=True)
+class Change:
+    """An "item" came to or went from the collection at `path`. Changed "rows" are those of a DataFrame."""
+
+    path: tuple[Any, ...]
+    kind: Literal["value", "item", "order", "rows"]
+    before: Any = ABSENT
+    after: Any = ABSENT
+    columns: tuple[Any, ...] = ()
+    rows: tuple[Row, ...] = ()
+
+
+def find_changes(before: Any, after: Any) -> list[Change]:
+    from deepdiff import DeepDiff
+
+    special = _SpecialCases()
+    tree: Any = DeepDiff(
+        before,
+        after,
+        view="tree",
+        custom_operators=[special],  # type: ignore[list-item]
+        threshold_to_diff_deeper=0,
+        ignore_private_variables=False,
+    )
+    changes = special.changes
+    for report, levels in tree.items():
+        for level in levels:
+            old = ABSENT if report.endswith("added") else level.t1
+            new = ABSENT if report.endswith("removed") else level.t2
+            if report.startswith(("set_item", "iterable_item")):
+                changes.append(Change(_path(level.up), "item", old, new))
+            else:
+                changes.append(Change(_path(level), "value", old, new))
+    return sorted(changes, key=lambda change: repr(change.path)) or [Change((), "value", before, after)]
+
+
+def _path(level: Any) -> tuple[Any, ...]:
+    steps = []
+    while level.up is not None:
+        level = level.up
+        link = level.t1_child_rel or level.t2_child_rel
+        steps.append(Attribute(link.param) if "Attribute" in type(link).__name__ else link.param)
+    return tuple(reversed(steps))
+
+
+class _SpecialCases:
+    """A deepdiff operator, for where `same` differs from ==, and for tables, arrays and order."""
+
+    def __init__(self) -> None:
+        self.changes: list[Change] = []
+
+    def match(self, level: Any) -> bool:
+        return True
+
+    def normalize_value_for_hashing(self, parent: Any, obj: Any) -> Any:
+        return obj
+
+    def give_up_diffing(self, level: Any, diff_instance: Any) -> bool:
+        old, new = level.t1, level.t2
+        path = _path(level)
+        is_derived = path and isinstance(path[-1], Attribute) and path[-1] not in _fields(level.up.t1)
+        if is_derived or same(old, new):
+            return True
+        if is_table(old) and is_table(new):
+            self.changes += _table_changes(path, as_frame(old), as_frame(new))
+        elif is_array(old) and is_array(new):
+            self.changes += _array_changes(path, old, new)
+        elif type(old) is not type(new):
+            self.changes.append(Change(path, "value", old, new))
+        elif isinstance(old, SEQUENCES) and is_reordered(old, new):
+            self.changes.append(Change(path, "order", old, new))
+        elif isinstance(old, set | frozenset) or (isinstance(old, SEQUENCES) and _is_shifted(old, new)):
+            self.changes += _item_changes(path, list(old), list(new))
+        elif isinstance(old, (dict, *SEQUENCES)) or attributes(old):
+            return False
+        else:
+            self.changes.append(Change(path, "value", old, new))
+        return True
+
+
+def _fields(value: Any) -> Collection[str]:
+    """deepdiff also looks at an object's properties and its `__dict__`, which repeat what its fields say."""
+    return attributes(value) or getattr(value, "_fields", ())
+
+
+def _is_shifted(old: Any, new: Any) -> bool:
+    """Whether items came or went, so that comparing by position would find more than has changed."""
+    if len(old) != len(new):
+        return True
+    moved = sum(not same(*two) for two in zip(old, new, strict=True))
+    return not isinstance(old, tuple) and moved > len(_unmatched(list(old), list(new)))
+
+
+def _unmatched(items: list[Any], others: list[Any]) -> list[int]:
+    """The places of the items that `others` lacks, counting repeats."""
+    spare = Counter(map(fingerprint, others))
+    places = []
+    for place, key in enumerate(map(fingerprint, items)):
+        spare[key] -= 1
+        if spare[key] < 0:
+            places.append(place)
+    return places
+
+
+def _item_changes(path: tuple[Any, ...], old: list[Any], new: list[Any]) -> Iterator[Change]:
+    yield from (Change(path, "item", before=old[place]) for place in _unmatched(old, new))
+    yield from (Change(path, "item", after=new[place]) for place in _unmatched(new, old))
+
+
+def _array_changes(path: tuple[Any, ...], old: Any, new: Any) -> list[Change]:
+    changes = find_changes(old.tolist(), new.tolist())
+    return [Change(path + change.path, change.kind, change.before, change.after) for change in changes]
+
+
+def _table_changes(path: tuple[Any, ...], old: Any, new: Any) -> list[Change]:
+    changes = []
+    columns = list(old.columns)
+    if not same(columns, list(new.columns)):
+        changes = _label_changes((*path, Attribute("columns")), columns, list(new.columns))
+        if not (old.columns.is_unique and new.columns.is_unique):
+            return changes
+        columns = [column for column in columns if column in new.columns]
+        old, new = old[columns], new[columns]
+    if same(old, new):
+        return changes
+    labels, rows = (list(old.index), list(new.index)), (cells(old), cells(new))
+    # Row numbers are no identity: one row more at the top would make every cell below it differ.
+    is_numbered = all(frame.index.name is None and frame.index.dtype.kind == "i" for frame in (old, new))
+    keyed = rows if is_numbered else [list(zip(*two, strict=True)) for two in zip(labels, rows, strict=True)]
+    gone, come = _unmatched(keyed[0], keyed[1]), _unmatched(keyed[1], keyed[0])
+    if not gone and not come:
+        if same(*rows):
+            return changes + _label_changes((*path, Attribute("index")), *labels)
+        return [*changes, Change(path, "order", old, new)]
+    keys = _row_keys(labels, rows, is_numbered)
+    arrivals = {keys[1][place]: place for place in reversed(come)}
+    pairs = [(place, arrivals.pop(keys[0][place], None)) for place in gone]
+    paired = {partner for _, partner in pairs}
+    found = [Row(labels[0][was], rows[0][was], None if now is None else rows[1][now]) for was, now in pairs]
+    found += [Row(labels[1][place], None, rows[1][place]) for place in come if place not in paired]
+    return [*changes, Change(path, "rows", columns=tuple(columns), rows=tuple(found))]
+
+
+def _label_changes(path: tuple[Any, ...], old: list[Any], new: list[Any]) -> list[Change]:
+    return list(_item_changes(path, old, new)) or [Change(path, "order", old, new)]
+
+
+def _row_keys(labels: tuple[list[Any], ...], rows: tuple[list[Any], ...], is_numbered: bool) -> list[Any]:
+    """What tells that a row of one frame is a row of the other: its label, or a first column of ids."""
+    if is_numbered and all(side and len(side[0]) > 1 for side in rows):
+        firsts = [[fingerprint(row[0]) for row in side] for side in rows]
+        are_ids = all(len(set(side)) == len(side) for side in firsts)
+        if are_ids and (len(rows[0]) != len(rows[1]) or set(firsts[0]) == set(firsts[1])):
+            return firsts
+    return [list(map(fingerprint, side)) for side in labels]

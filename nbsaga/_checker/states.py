@@ -1,0 +1,207 @@
+"""Copying a state, and telling whether two are the same. Neither imports pandas or numpy."""
+
+import copy
+import sys
+from collections import Counter, deque
+from collections.abc import Iterator, Mapping, MappingView, Set
+from dataclasses import fields, is_dataclass
+from types import SimpleNamespace
+from typing import Any
+
+ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+SEQUENCES = (list, tuple, deque)
+
+
+def is_table(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
+
+
+def is_array(value: object) -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and isinstance(value, numpy.ndarray)
+
+
+def as_frame(table: Any) -> Any:
+    return table.to_frame("value" if table.name is None else table.name) if table.ndim == 1 else table
+
+
+def snapshot(state: Any) -> Any:
+    """A deep copy, in which views, cursors and database rows have become plain data."""
+    try:
+        return _copy(state)
+    except RecursionError:
+        return copy.deepcopy(state)
+
+
+def _copy(value: Any) -> Any:
+    kind = type(value)
+    if kind in ATOMS:
+        return value
+    if kind is dict:
+        if ATOMS.issuperset(map(type, value.values())):
+            return value.copy()
+        return {key: _copy(item) for key, item in value.items()}
+    if kind is list or kind is tuple or kind is set:
+        return kind(value if ATOMS.issuperset(map(type, value)) else map(_copy, value))
+    if is_table(value):
+        return _copy_table(value)
+    if isinstance(value, Counter):
+        return {key: number for key, number in value.items() if number}
+    if isinstance(value, Mapping) or (kind.__module__, kind.__name__) == ("sqlite3", "Row"):
+        return _copy(dict(value))
+    if isinstance(value, MappingView) and isinstance(value, Set):
+        # Like its dict, a view of keys or items has no order that matters.
+        return _copy(sorted(value, key=repr))
+    if isinstance(value, MappingView | Iterator):
+        return _copy(list(value))  # type: ignore[call-overload]
+    if hasattr(kind, "to_pandas"):
+        return _copy(value.to_pandas())
+    try:
+        return copy.deepcopy(value)
+    except TypeError as error:
+        raise TypeError(
+            f"observe gave a {kind.__name__}, which cannot be copied ({error}). "
+            "Return the data that it holds: numbers, text, lists, dicts or DataFrames."
+        ) from None
+
+
+def _copy_table(table: Any) -> Any:
+    # pandas shares the lists and dicts in an object column between a frame and its deep copy.
+    if table.ndim == 1:
+        nested = table.dtype == object and not ATOMS.issuperset(map(type, table))
+        return table.map(_copy) if nested else table.copy()
+    copied = table.copy()
+    for place, dtype in enumerate(table.dtypes):
+        if dtype.kind == "O" and dtype.name == "object":
+            copied.isetitem(place, _copy_table(table.iloc[:, place]))
+    return copied
+
+
+def attributes(value: Any) -> dict[str, Any] | None:
+    """The fields of an object that is no more than its fields, or else None."""
+    if isinstance(value, type) or callable(value):
+        return None
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value) if field.compare}
+    if isinstance(value, BaseException):
+        return {"args": value.args, **vars(value)}
+    if isinstance(value, SimpleNamespace) or type(value).__eq__ is object.__eq__:
+        state = value.__getstate__()
+        if isinstance(state, tuple) and len(state) == 2 and isinstance(state[1], dict):
+            return {**(state[0] or {}), **state[1]}
+        return state if isinstance(state, dict) else {} if state is None else {"state": state}
+    return None
+
+
+def same(one: Any, other: Any, _open: frozenset[tuple[int, int]] = frozenset()) -> bool:
+    """Equality, under which NaN equals NaN, tables compare by cell, and objects by their fields."""
+    kind = type(one)
+    if kind not in ATOMS and kind is not dict and kind is not list:
+        if is_table(one) or is_table(other):
+            return is_table(one) and is_table(other) and _same_table(one, other)
+        if is_array(one) or is_array(other):
+            return is_array(one) and is_array(other) and _same_array(one, other)
+    try:
+        if one is other or one == other:
+            return True
+    except (ValueError, TypeError, RecursionError):  # it holds an array, a missing value or itself
+        pass
+    pair = id(one), id(other)
+    if pair in _open:
+        return True
+    if isinstance(one, dict) and isinstance(other, dict):
+        _open |= {pair}
+        return one.keys() == other.keys() and all(same(one[key], other[key], _open) for key in one)
+    if kind is type(other):
+        if isinstance(one, SEQUENCES):
+            _open |= {pair}
+            return len(one) == len(other) and all(same(*two, _open) for two in zip(one, other, strict=True))
+        if isinstance(one, Set):
+            return Counter(map(fingerprint, one)) == Counter(map(fingerprint, other))
+        if kind not in ATOMS and (held := attributes(one)) is not None:
+            return same(held, attributes(other), _open | {pair})
+    return is_nan(one) and is_nan(other)
+
+
+def is_nan(value: Any) -> bool:
+    try:
+        return (value != value) is True or str(value) in ("nan", "<NA>") and not isinstance(value, str)
+    except Exception:
+        return False
+
+
+def _same_table(one: Any, other: Any) -> bool:
+    if one.shape != other.shape:
+        return False
+    try:
+        if one.equals(other):
+            return True
+    except ValueError:  # its cells hold arrays
+        pass
+    one, other = as_frame(one), as_frame(other)
+    return (
+        same(list(one.columns), list(other.columns))
+        and same(list(one.index), list(other.index))
+        and same(cells(one), cells(other))
+    )
+
+
+def cells(frame: Any) -> list[list[Any]]:
+    """A frame's rows, with None for every kind of missing value."""
+    rows: list[list[Any]] = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    return rows
+
+
+def _same_array(one: Any, other: Any) -> bool:
+    if one.shape != other.shape:
+        return False
+    if one.dtype == other.dtype and one.dtype.kind not in "OV":
+        return bool(((one == other) | ((one != one) & (other != other))).all())
+    return same(one.tolist(), other.tolist())
+
+
+def fingerprint(value: Any, depth: int = 20) -> Any:
+    """Something hashable that is equal for values that are the same, so that items can be counted."""
+    if type(value) in ATOMS or not depth:
+        return "<NaN>" if type(value) is float and value != value else value if depth else "…"
+    if is_table(value):
+        return fingerprint([list(as_frame(value).columns), cells(as_frame(value))], depth - 1)
+    if is_array(value):
+        return fingerprint(value.tolist(), depth - 1)
+    if isinstance(value, SEQUENCES):
+        return tuple(fingerprint(item, depth - 1) for item in value)
+    if isinstance(value, Set):
+        return frozenset(fingerprint(item, depth - 1) for item in value)
+    if (held := value if isinstance(value, dict) else attributes(value)) is not None:
+        return frozenset((key, fingerprint(item, depth - 1)) for key, item in held.items())
+    if is_nan(value):
+        return "<NaN>"
+    return repr(value) if type(value).__hash__ is None else value
+
+
+def is_reordered(one: Any, other: Any) -> bool:
+    """Whether two sequences hold the same items, in whatever order."""
+    return len(one) == len(other) and Counter(map(fingerprint, one)) == Counter(map(fingerprint, other))
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Every key and every value in a state that holds no further ones."""
+    found, seen = [value], set()
+    for each in found:
+        if type(each) in ATOMS:
+            yield each
+        elif id(each) not in seen:
+            seen.add(id(each))
+            if is_table(each):
+                found += [list(as_frame(each).columns), list(each.index), cells(as_frame(each))]
+            elif is_array(each):
+                found.append(each.tolist())
+            elif isinstance(each, Mapping):
+                found += [*each, *each.values()]
+            elif isinstance(each, (*SEQUENCES, Set)):
+                found += each
+            elif held := attributes(each):
+                found += held.values()
+            else:
+                yield each
