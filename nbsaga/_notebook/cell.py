@@ -1,0 +1,104 @@
+"""Compiling the body of a cell into a workflow function."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from types import CodeType
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.error import UsageError
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+_OWN_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_filenames: set[str] = set()
+
+
+class Cell:
+    """A body that has been parsed, and whose lines tracebacks can show under their numbers in the cell."""
+
+    def __init__(self, shell: InteractiveShell, body: str) -> None:
+        self._shell = shell
+        if not body.strip():
+            raise UsageError("%%saga has no body. Write the workflow on the lines below it.")
+        if inner := re.match(r"\s*(%%\w+)", body):
+            raise UsageError(f"{inner[1]} cannot go inside %%saga. Put it on the line above.")
+        result = shell.displayhook.exec_result
+        whole = "" if result is None else result.info.raw_cell
+        # What tells a cell that is run again from another: its id, where the front end gives one, or its text.
+        self.marks = {body.strip(), result and result.info.cell_id} - {None}
+        above = re.match(r"(\s*%%.*\n)+", whole)
+        is_the_cell = above is not None and whole[above.end() :].strip() == body.strip()
+        lines_above = above[0].count("\n") if above and is_the_cell else 1
+        # IPython drops the blank lines at the top.
+        lines_above += body[: len(body) - len(body.lstrip())].count("\n")
+        source = "\n" * lines_above + shell.input_transformer_manager.transform_cell(body)
+        number = shell.execution_count if result is None else result.execution_count
+        # A kernel names the file after the raw text, which is how the debugger's breakpoints find it.
+        self._filename: str = shell.compile.cache(source, number, whole if is_the_cell else source)
+        _filenames.add(self._filename)
+        self._tree: ast.Module = shell.transform_ast(ast.parse(source, self._filename))
+        self.shows_output = not shell.displayhook.semicolon_at_end_of_expression(source)
+        self._refuse_what_a_function_cannot_do()
+
+    def workflow(self, name: str, required: Sequence[str], defaults: Mapping[str, Any]) -> Any:
+        """The body as `async def name(step, *required, **defaults)`, which returns its last expression."""
+        module = ast.parse(f"async def workflow({', '.join(['step', *required, *defaults])}): pass")
+        definition = module.body[0]
+        assert isinstance(definition, ast.AsyncFunctionDef)
+        definition.name = name
+        if self._tree.body:
+            *statements, last = self._tree.body
+            if isinstance(last, ast.Expr):
+                last = ast.copy_location(ast.Return(last.value), last)
+            definition.body = [*statements, last]
+            definition.end_lineno = last.end_lineno
+        made: dict[str, Any] = {}
+        exec(self._shell.compile(module, self._filename, "exec"), self._shell.user_global_ns, made)
+        function = made[name]
+        # Under any other name, IPython looks for a `def` in the source, and shows the wrong line.
+        function.__code__ = function.__code__.replace(co_name="<module>")
+        function.__defaults__ = tuple(defaults.values())
+        function.__nbsaga_tree__ = definition
+        function.__nbsaga_marks__ = self.marks
+        return function
+
+    def _refuse_what_a_function_cannot_do(self) -> None:
+        for node in _in_own_scope(self._tree):
+            if isinstance(node, ast.Yield | ast.YieldFrom):
+                problem = "cannot yield. Its output is its last expression, or what it returns"
+            elif isinstance(node, ast.ImportFrom) and (
+                node.names[0].name == "*" or node.module == "__future__"
+            ):
+                problem = "is a function, which cannot have this import. Move it to an earlier cell"
+            else:
+                continue
+            text = linecache.getline(self._filename, node.lineno)
+            raise SyntaxError(
+                f"a %%saga cell {problem}", (self._filename, node.lineno, node.col_offset + 1, text)
+            )
+
+
+def explain_local(error: BaseException, code: CodeType) -> str | None:
+    """What to say of `df = df.dropna()`, if that is what raised the error in this code of a cell."""
+    if not isinstance(error, NameError) or code.co_filename not in _filenames:
+        return None
+    if not (unbound := re.search(r"(?:local|free) variable '(\w+)'", str(error))):
+        return None
+    name = unbound[1]
+    return (
+        f"A %%saga cell is a function, so {name!r}, which it assigns, is its own variable. To start from the "
+        f"notebook's, write %%saga name({name}={name}); to change the notebook's, write: global {name}"
+    )
+
+
+def _in_own_scope(node: ast.AST) -> Iterator[ast.AST]:
+    found = [node]
+    for each in found:
+        yield each
+        if not isinstance(each, _OWN_SCOPES):
+            found.extend(ast.iter_child_nodes(each))

@@ -1,0 +1,66 @@
+"""Waiting for a cell's run, and which error, if any, then stops the cell."""
+
+from __future__ import annotations
+
+import logging
+
+from nbsaga._engine.errors import causes, is_injected, replace_note
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.reporting import NOTE_START, how_it_ended, list_steps
+from nbsaga._engine.signals import Watch
+from nbsaga._engine.waiting import own
+from nbsaga._notebook.redaction import redacted
+from nbsaga._run import Run
+
+
+async def see_through(execution: Execution) -> None:
+    """Wait as the run's caller: an interrupt rolls it back, and is then raised again."""
+
+    def is_news(record: logging.LogRecord) -> bool:
+        is_stuck = record.name == "nbsaga" and execution.outcome == "stuck"
+        return not (is_stuck and record.getMessage() == how_it_ended(execution))
+
+    # The timeline says that the run is stuck. Handlers that the user has set up still get the record.
+    stderr = logging.lastResort or logging.NullHandler()
+    stderr.addFilter(is_news)
+    watch = Watch(execution)
+    try:
+        cancel = await own(execution)
+    finally:
+        watch.close()
+        stderr.removeFilter(is_news)
+    watch.raise_again()
+    if cancel is not None:
+        raise cancel
+
+
+def raise_real_failure(run: Run[object]) -> None:
+    """Raise an undo's own error, or else the workflow's, unless injected faults account for all of it."""
+    execution = run._whole("has no error")
+    error, undo_errors = run.error, run.rollback_errors
+    if error is None:
+        return
+    real = [(label, failure) for label, failure in undo_errors.items() if not is_injected(failure)]
+    if real:
+        (label, failure), original = real[0], error
+        step = next(step for step in execution.steps if step.label == label)
+        error = _following(failure, original)
+        replace_note(error, NOTE_START, f"{NOTE_START}raised by the undo of {list_steps([step])}.")
+    elif is_injected(error) and (undo_errors or run.status != "stuck"):
+        return
+    raise redacted(error, [execution.describer]) if execution.has_secrets else error
+
+
+def _following(failure: BaseException, original: BaseException) -> BaseException:
+    """Chain the errors as Python would have, had the undo run in an `except` block."""
+    if {*map(id, causes(failure))}.isdisjoint(map(id, causes(original))):
+        earliest = failure
+        for each in causes(failure):
+            if each is (
+                earliest.__cause__ or (None if earliest.__suppress_context__ else earliest.__context__)
+            ):
+                earliest = each
+        # An error's class may be frozen.
+        BaseException.__setattr__(earliest, "__context__", original)
+        BaseException.__setattr__(earliest, "__suppress_context__", False)
+    return failure

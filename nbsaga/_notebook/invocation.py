@@ -1,0 +1,171 @@
+"""One execution of a `%%saga` cell: check it, define its saga, and do what its options ask."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.error import UsageError
+from IPython.display import display
+
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.faults import explain_unmatched
+from nbsaga._engine.waiting import end_of
+from nbsaga._history import history
+from nbsaga._notebook.cell import Cell
+from nbsaga._notebook.ending import raise_real_failure, see_through
+from nbsaga._notebook.namespace import check_rebinding, evaluate_defaults, expand_url, find_function
+from nbsaga._notebook.options import parse_line
+from nbsaga._notebook.output import CellTimeline, is_kernel, show_output
+from nbsaga._notebook.step_names import read_steps
+from nbsaga._run import Run
+from nbsaga._saga import Saga, saga
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+_UNNAMED = "cell"
+# The loop holds its tasks only weakly.
+_clean_ups: set[asyncio.Task[None]] = set()
+
+
+class Invocation:
+    """Making one defines the saga, and raises for every mistake that can be seen before a step runs."""
+
+    def __init__(self, shell: InteractiveShell, line: str, body: str) -> None:
+        self._shell = shell
+        namespace = shell.user_ns
+        self._options = options = parse_line(line)
+        header = options.header
+        self._cell = Cell(shell, body)
+        self._setup = find_function("--setup", options.setup, namespace)
+        self._observe = find_function("--observe", options.observe, namespace)
+        self._url = None if options.db is None or options.no_run else expand_url(options.db, namespace)
+        self._defaults = evaluate_defaults(header, namespace)
+        workflow = self._cell.workflow(header.name or _UNNAMED, header.required, self._defaults)
+        check_rebinding(header.name, Saga, workflow, namespace)
+        check_rebinding(options.o, Run, workflow, namespace)
+        self._saga: Saga[..., Any] = saga(
+            workflow,
+            on_rollback_error="continue" if options.continue_rollback else "stop",
+            rollback_mode="parallel" if options.parallel_rollback else "sequential",
+        )
+        self._check_faults()
+        if header.name is not None:
+            namespace[header.name] = self._saga
+        self._warn_of_earlier_runs()
+
+    def begin(self) -> bool:
+        """Do what takes no waiting. True if `finish` is still to be awaited."""
+        if self._options.panel:
+            self._show_panel()
+        return not (self._options.panel or self._options.no_run)
+
+    async def finish(self) -> None:
+        await (self._check() if self._options.check else self._run_once())
+
+    def _check_faults(self) -> None:
+        if not self._options.faults or not (written := read_steps(self._saga)).complete:
+            return
+        for fault in self._options.faults:
+            aimed_at = [step for step in written.steps if fault.matches(step.name)]
+            if not aimed_at:
+                raise UsageError(explain_unmatched(fault, written.names))
+            if fault.phase == "undo" and not any(step.has_undo for step in aimed_at):
+                raise UsageError(f"the fault {str(fault)!r} matches no undo. Give that step a rollback=...")
+
+    def _warn_of_earlier_runs(self) -> None:
+        for run in history._runs.values():
+            # The history holds live and stuck runs directly, and the others weakly.
+            if isinstance(run, Run) and run._execution is not None and self._is_earlier(run._execution):
+                reach = f"nbsaga.history[{run.id!r}]"
+                advice = (
+                    f"stuck, and still owes undos. To finish it: {reach}.rollback()"
+                    if run.status == "stuck"
+                    else f"still {run.status.replace('_', ' ')}. To end and undo it: {reach}.terminate()"
+                )
+                print(f"Warning: this saga's earlier run {run.id!r} is {advice}", file=sys.stderr)
+
+    def _is_earlier(self, execution: Execution) -> bool:
+        marks = getattr(execution.definition.workflow, "__nbsaga_marks__", ())
+        return execution.definition.name == self._options.header.name or not self._cell.marks.isdisjoint(
+            marks
+        )
+
+    def _bind(self, result: object) -> None:
+        if self._options.o is not None:
+            self._shell.user_ns[self._options.o] = result
+
+    def _show_panel(self) -> None:
+        from nbsaga._notebook.panel import Panel
+
+        options = self._options
+        clock: dict[str, Any] = {"virtual_time": True} if options.virtual_time else {}
+        panel = Panel(self._saga, setup=self._setup, observe=self._observe, faults=options.faults, **clock)
+        self._bind(panel)
+        display(panel)
+
+    async def _check(self) -> None:
+        from nbsaga._checker import check_async
+
+        assert self._setup is not None
+        report = await check_async(self._saga, setup=self._setup, observe=self._observe)
+        self._bind(report)
+        display(report)
+        if not self._options.no_raise:
+            report.raise_if_failed()
+
+    async def _run_once(self) -> None:
+        options = self._options
+        async with AsyncExitStack() as world:
+            params = None
+            if self._setup is not None:
+                from nbsaga._checker.worlds import fresh_world
+
+                params = await world.enter_async_context(fresh_world(self._setup))
+            run = self._start(params or {})
+            execution = run._whole("cannot be followed")
+            self._bind(run)
+            timeline = CellTimeline(self._shell, run, options.o)
+            if options.background:
+                timeline.show()
+                self._leave_running(execution, world.pop_all())
+                return
+            await see_through(execution)
+        if not options.no_raise:
+            raise_real_failure(run)
+        if run.output is not None and self._cell.shows_output and not execution.has_secrets:
+            show_output(self._shell, run.output)
+
+    def _start(self, given: Mapping[str, Any]) -> Run[Any]:
+        options, name = self._options, self._saga.name
+        params = {**self._defaults, **given}
+        for param in options.header.required:
+            if param not in params:
+                raise UsageError(f"the param {param!r} has no value. Write: %%saga {name}({param}=...)")
+        for param in given:
+            if param not in self._saga.__signature__.parameters:
+                raise UsageError(f"--setup gave {param!r}, which is no param. Write: %%saga {name}({param})")
+        if self._url is None:
+            return self._saga.start(params, faults=options.faults, virtual_time=options.virtual_time)
+        from nbsaga import durable
+
+        return durable.connect(self._url).start(self._saga, params, faults=options.faults)
+
+    def _leave_running(self, execution: Execution, world: AsyncExitStack) -> None:
+        async def clean_up() -> None:
+            await end_of(execution)
+            await world.aclose()
+
+        if self._setup is not None:
+            task = asyncio.create_task(clean_up())
+            _clean_ups.add(task)
+            task.add_done_callback(_clean_ups.discard)
+        if not is_kernel(self._shell):
+            run = self._options.o or f"nbsaga.history[{execution.journal.run_id!r}]"
+            print(
+                f"Outside Jupyter a run moves only while a cell awaits. Write: await {run}", file=sys.stderr
+            )

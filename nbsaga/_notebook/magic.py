@@ -1,0 +1,127 @@
+"""The extension: `%%saga`, and the two ways in which its cell waits."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import sys
+import textwrap
+import traceback
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.async_helpers import _asyncio_runner, get_asyncio_loop
+from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
+
+from nbsaga._blocking import blocking_loop, run_blocking
+from nbsaga._engine.step import Step
+from nbsaga._history import history
+from nbsaga._notebook.invocation import Invocation
+from nbsaga._notebook.options import OPTIONS_HELP
+from nbsaga._notebook.tracebacks import tidy_tracebacks
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+_BLOCKING_CALL = "get_ipython().run_cell_magic('saga', "
+_AWAITED_CALL = "await get_ipython().magics_manager.registry['SagaMagics'].run("
+
+
+def load_ipython_extension(shell: InteractiveShell) -> None:
+    """What `%load_ext nbsaga` calls: it adds `%%saga`, and has `nbsaga.history` keep ended runs."""
+    history._keeps_ended = True
+    # `step` is there for Tab and `step.do?`, and `nbsaga` for the commands that messages give.
+    offered = {"step": Step(_NoRun()), "nbsaga": sys.modules["nbsaga"]}  # type: ignore[arg-type]
+    shell.push(
+        {name: value for name, value in offered.items() if name not in shell.user_ns}, interactive=False
+    )
+    if SagaMagics.__name__ not in shell.magics_manager.registry:
+        magics = SagaMagics(shell)
+        shell.register_magics(magics)
+        shell.input_transformers_post.append(magics.await_the_call)
+        tidy_tracebacks(shell)
+
+
+@magics_class
+class SagaMagics(Magics):
+    shell: InteractiveShell
+
+    @no_var_expand
+    @cell_magic
+    def saga(self, line: str, cell: str) -> None:
+        """Define a saga from the cell, run it once, and show its timeline.
+
+        ::
+
+            %%saga [NAME[(PARAM=VALUE, ...)]] [OPTION ...]
+
+            %%saga transfer(amount=100) --fail credit:lost-reply -o run
+            await step.do("debit", lambda ctx: debit(amount, ctx.key), rollback=lambda ctx: reverse(ctx.key))
+            await step.do("credit", lambda ctx: credit(amount, ctx.key), rollback=lambda ctx: reverse(ctx.key))
+
+        The body is the workflow. It has `step`, top-level `await` and the notebook's globals; its own variables
+        are local, and its last expression is the output. NAME is bound to the `Saga`.
+
+        A failure is rolled back and then raised, unless an injected fault caused it. An interrupt rolls back too.
+        The kinds of fault are error (the default), lost-reply, partial, timeout, late and slow.
+
+        Options::
+        """
+        invocation = Invocation(self.shell, line, cell)
+        if invocation.begin():
+            _block(invocation)
+
+    saga.__doc__ = f"{inspect.getdoc(saga)}\n\n{textwrap.indent(OPTIONS_HELP, '    ')}"
+
+    async def run(self, line: str, cell: str) -> None:
+        invocation = Invocation(self.shell, line, cell)
+        if invocation.begin():
+            await invocation.finish()
+
+    def await_the_call(self, lines: list[str]) -> list[str]:
+        """Turn the magic's call into a top-level `await` where the shell can take one: that patches no loop."""
+        if len(lines) == 1 and lines[0].startswith(_BLOCKING_CALL) and self._can_await():
+            return [_AWAITED_CALL + lines[0].removeprefix(_BLOCKING_CALL)]
+        return lines
+
+    def _can_await(self) -> bool:
+        callers = {frame.f_code.co_qualname for frame, _ in traceback.walk_stack(sys._getframe())}
+        is_nested = "InteractiveShell.run_code" in callers
+        would_start_a_second_loop = "InteractiveShell._run_cell" in callers and asyncio._get_running_loop()
+        uses_asyncio = self.shell.autoawait and self.shell.loop_runner is _asyncio_runner
+        return uses_asyncio and not is_nested and not would_start_a_second_loop
+
+
+def _block(invocation: Invocation) -> None:
+    tasks: list[asyncio.Task[Any] | None] = []
+    interrupts: list[BaseException] = []
+
+    async def finish() -> BaseException | None:
+        tasks.append(asyncio.current_task())
+        try:
+            await invocation.finish()
+        except BaseException as error:  # an interrupt must not escape a task
+            return error
+        finally:
+            tasks.clear()
+        return None
+
+    def cancel(interrupt: BaseException) -> None:
+        interrupts.append(interrupt)
+        for task in filter(None, tasks):
+            task.cancel()
+
+    error = run_blocking(blocking_loop(get_asyncio_loop()), finish(), cancel)
+    if isinstance(error, asyncio.CancelledError):
+        error = next(iter(interrupts), error.__cause__ or error)
+    if error is not None:
+        raise error
+
+
+class _NoRun:
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise RuntimeError(
+            "this `step` belongs to no run. Begin the cell with %%saga, and pass its `step` to any function "
+            "that starts steps."
+        )

@@ -1,0 +1,55 @@
+"""What a cell shows of its run: one timeline, kept up to date, and an output that the timeline cannot hold."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.displaypub import CapturingDisplayPublisher
+
+from nbsaga._notebook.live import Follower
+from nbsaga._run import Run
+from nbsaga._views.timeline import timeline_html, timeline_text
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+_LONGEST_IN_VERDICT = 200
+
+
+def is_kernel(shell: InteractiveShell) -> bool:
+    return hasattr(shell, "kernel")
+
+
+class CellTimeline:
+    """A run's timeline as one output of the running cell. `handle` is the variable that holds the run."""
+
+    def __init__(self, shell: InteractiveShell, run: Run[Any], handle: str | None) -> None:
+        self._journal = run._journal
+        self._handle = handle
+        # Held, so that a %%capture in a later cell does not take the updates of a run in the background.
+        self._publisher = shell.display_pub
+        self._takes_html = "text/html" in shell.display_formatter.active_types
+        self._redraws = is_kernel(shell) and not isinstance(self._publisher, CapturingDisplayPublisher)
+        self._id = os.urandom(16).hex()
+        self._is_shown = False
+        Follower(run, self._redraw, thread=self._redraws)
+
+    def show(self) -> None:
+        bundle = {"text/plain": timeline_text(self._journal, handle=self._handle)}
+        if self._takes_html:
+            bundle["text/html"] = timeline_html(self._journal, handle=self._handle)
+        is_update, self._is_shown = self._is_shown, True
+        self._publisher.publish(bundle, metadata={}, transient={"display_id": self._id}, update=is_update)
+
+    def _redraw(self) -> None:
+        if self._redraws or self._journal.ended:
+            self.show()
+
+
+def show_output(shell: InteractiveShell, output: object) -> None:
+    """Display a rich or long output as a last expression would be, but without keeping it in `Out`."""
+    bundle, metadata = shell.display_formatter.format(output)
+    text = bundle.get("text/plain", "")
+    if bundle.keys() - {"text/plain"} or "\n" in text or len(text) > _LONGEST_IN_VERDICT:
+        shell.display_pub.publish(bundle, metadata=metadata)
