@@ -53,10 +53,10 @@ class Scope:
         )
         self.assigns_globals = has_instruction(code, "STORE_GLOBAL")
         self.captures: Any = None  # pinning's, kept here so that it goes with the code
-        SCOPES[key] = self
         self.children = [scope_of(const) for const in code.co_consts if isinstance(const, CodeType)]
         for child in self.children:
             child.parent = self
+        SCOPES[key] = self
 
     def owner(self, name: str) -> "Scope | None":
         """The enclosing scope whose variable the free variable `name` is, if that scope is known."""
@@ -183,13 +183,13 @@ def wrapped(value: object) -> object:
     """What a decorator made this from, or None. Runs no `__getattr__` of the user's."""
     try:
         return object.__getattribute__(value, "__wrapped__")
-    except AttributeError:
+    except Exception:  # a lazy proxy's property may raise anything
         return None
 
 
 def arguments(value: Any) -> tuple[Any, ...]:
     """The arguments that a partial holds, or the defaults of a function."""
-    if isinstance(value, partial):
+    if issubclass(type(value), partial):
         return (*value.args, *value.keywords.values())
     return (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
 

@@ -7,7 +7,7 @@ The source may be missing or stale, so this reads bytecode. Offsets alone will n
 import dis
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from types import CodeType
 from typing import NamedTuple
 
@@ -64,10 +64,13 @@ class Loops:
         if found is None:
             at = self._offsets[bisect_right(self._offsets, offset) - 1]  # f_lasti may be in an inline cache
             at = self._originals.get(at, at)
-            loops = [loop for loop in self._loops if at in loop.body]
-            later = _reach(self._edges[at], self._edges, {loop.head for loop in loops}) if loops else set()
             found = {}
-            for loop in reversed(loops):
+            heads = set()
+            for loop in self._loops[::-1]:
+                if at not in loop.body:
+                    continue
+                heads.add(loop.head)
+                later = _reach(self._edges[at], self._edges, heads)
                 for store in sorted(loop.stores, key=later.__contains__):
                     found.update(dict.fromkeys(loop.stores[store], store in later))
             self._around[offset] = found
@@ -131,8 +134,14 @@ class _Flow:
             for at in range(entry.start, entry.end, 2)
         }
         self.originals: dict[int, int] = {}
-        for source, target in self._backward_jumps():
-            self._merge_copied_test(source, target)
+        jumps = self._backward_jumps()
+        continued = {target for _, target in jumps if self.ops[target].opname == "NOP"}
+        for source, target in jumps:
+            # Up to Python 3.13, `continue` goes back to the no-op of `while True`, and the body's end past it.
+            if target - 2 in continued and self._line(source) == self._line(target - 2):
+                self.plain[source][-1] = target - 2
+            else:
+                self._merge_copied_test(source, target)
         self.edges = {
             at: [*targets, self.catcher[at]] if at in self.catcher else targets
             for at, targets in self.plain.items()
@@ -148,27 +157,26 @@ class _Flow:
 
     def _merge_copied_test(self, source: int, target: int) -> None:
         """Up to Python 3.13 a `while` test is compiled twice, above and below the body. Keep the first."""
-        if self.ops[target].opname in _FOR_HEADS:
-            return
-        below = [self.ops[at] for at in range(target, source + 1, 2) if at in self.ops]
-        places = {op.positions for op in below}
-        test = []
-        for at in range(target - 2, 0, -2):
-            if op := self.ops.get(at):
-                if op.positions not in places:
-                    break
-                test.append(op)
-        if self.ops[source].positions in {op.positions for op in test} and any(
-            "_IF_" in op.opname for op in test
-        ):
-            originals = {(op.positions, op.opname): op.offset for op in test}
-            copies = {
-                op.offset: originals[key] for op in below if (key := (op.positions, op.opname)) in originals
-            }
-            start = min((at for at in copies if copies[at] == test[-1].offset), default=None)
-            if start is not None:
-                self.plain[start] = [test[-1].offset]
-                self.originals.update({at: copies[at] for at in copies if at > start})
+        copies = {}
+        for original, copy in zip(self._work_before(target), self._work_before(source), strict=False):
+            same = copy.positions == original.positions and copy.opname == original.opname
+            if not same or copy.offset < target or not self._line(copy.offset):
+                break
+            copies[copy.offset] = original.offset
+        if copies:
+            self.plain[min(copies)] = [min(copies.values())]
+            self.originals.update(copies)
+
+    def _work_before(self, offset: int) -> Iterator[dis.Instruction]:
+        """The instructions before `offset`, backwards, without those that only steer."""
+        for at in range(offset - 2, 0, -2):
+            op = self.ops.get(at)
+            if (
+                op is not None
+                and op.opcode not in _JUMPS
+                and op.opname not in ("NOP", "NOT_TAKEN", "POP_TOP")
+            ):
+                yield op
 
     def loop_bodies(self) -> dict[int, set[int]]:
         """The instructions of each loop, by its head."""
@@ -180,16 +188,18 @@ class _Flow:
                 sources[target].append(at)
         heads = {target for _, target in self._backward_jumps()}
         heads.update(at for at, op in self.ops.items() if op.opname in _FOR_HEADS)
-        bodies = {}
+        cycles = {}
         for head in heads & live:
             dominated = live - _reach(entry, self.edges, {head})
             cycle = _reach(dominated.intersection(sources[head]), sources, {head})
             if cycle or self.ops[head].opname in _FOR_HEADS:
-                cycle.add(head)
-                bodies[head] = cycle | self._last_turn(head, cycle, dominated)
-        return bodies
+                cycles[head] = cycle | {head}, dominated
+        return {
+            head: cycle | self._last_turn(head, cycle, dominated, set(cycles))
+            for head, (cycle, dominated) in cycles.items()
+        }
 
-    def _last_turn(self, head: int, cycle: set[int], dominated: set[int]) -> set[int]:
+    def _last_turn(self, head: int, cycle: set[int], dominated: set[int], heads: set[int]) -> set[int]:
         """The parts of a loop's body that end in `break`, `return` or `raise`, and so are on no cycle."""
         lines = [line for at in cycle if (line := self._line(at))]
         first, last = min(lines, default=0), max(lines, default=0)
@@ -200,15 +210,35 @@ class _Flow:
         else:
             test = [at for at in cycle if self._line(at) == first]
             exits = [target for at in test for target in self.plain[at] if target not in cycle]
+            if not exits and (exits := self._first_break(first, cycle, dominated, heads)):
+                last = max(last, self._line(exits[0]))
         onward = {self._line(at) for at in _reach(exits, self.plain, cycle)}
         if below := [line for line in onward if line > last]:
             last = min(below) - 1
         elif exits and not any(line > first for line in onward):
             last = max(map(self._line, dominated))  # nothing follows the loop
         else:
-            # Nothing marks the end of a `while True`, but what follows its last turn runs only once.
+            # Nothing marks this `while True`'s end, but what follows its last turn runs only once.
             last = max(place.end_lineno or 0 for at in cycle if (place := self.ops[at].positions))
         return {at for at in dominated - _reach(exits, self.edges, cycle) if first <= self._line(at) <= last}
+
+    def _first_break(
+        self, first_line: int, cycle: set[int], dominated: set[int], heads: set[int]
+    ) -> list[int]:
+        """The first `break` of a `while True`. It shows only as a no-op or a jump as wide as that word."""
+        places = {at: place for at in dominated if (place := self.ops[at].positions) and place.col_offset}
+        indent = min(
+            (places[at][2] or 0 for at in cycle & places.keys() if self._line(at) > first_line), default=0
+        )
+        outside = {at for at, place in places.items() if (place.col_offset or 0) < indent}
+        leaving = [target for at in cycle for target in self.edges[at] if target in dominated]
+        breaks = [
+            at
+            for at in _reach(leaving, self.plain, cycle | outside | heads) & places.keys()
+            if self.ops[at].opname.startswith(("NOP", "JUMP_"))
+            and (places[at].end_col_offset or 0) - (places[at].col_offset or 0) == len("break")
+        ]
+        return sorted(breaks, key=self._line)[:1]
 
     def _line(self, at: int) -> int:
         place = self.ops[at].positions

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from nbsaga._engine.errors import ConfigError
 from nbsaga._engine.lexical import SCOPES, UNBOUND, Scope, arguments, contents, find_enclosing, scope_of
+from nbsaga._engine.loops import Loops
 
 A = TypeVar("A")
 H = TypeVar("H")
@@ -31,15 +32,16 @@ def pin(name: str, action: A, handler: H, frame: FrameType) -> tuple[A, H]:
         if scope.assigns_globals and scope.loops:
             return _Pinner(name, frame, _loop_globals(frame)).pin(action, handler)
         caller = caller.f_back
-    pinned_action = _pin_simple(action, frame)
-    pinned_handler = _pin_simple(handler, frame)
-    if pinned_action is _NOT_SIMPLE or pinned_handler is _NOT_SIMPLE:
-        return _Pinner(name, frame, {}).pin(action, handler)
-    return pinned_action, pinned_handler
+    pinned_handler = None if handler is None else _pin_simple(handler, frame, True)
+    if pinned_handler is not _NOT_SIMPLE:
+        pinned_action = _pin_simple(action, frame, False)
+        if pinned_action is not _NOT_SIMPLE:
+            return pinned_action, pinned_handler  # type: ignore[return-value]
+    return _Pinner(name, frame, {}).pin(action, handler)
 
 
-def _pin_simple(value: Any, frame: FrameType) -> Any:
-    """The quick way, for what nearly every step has: a callable that holds no further closure."""
+def _pin_simple(value: Any, frame: FrameType, is_handler: bool) -> Any:
+    """The quick way, for what nearly every step has: a callable that alone reads its loop variables."""
     if type(value) is not FunctionType:
         return value if type(value) not in _FOLLOWED or _is_inert(value) else _NOT_SIMPLE
     if value.__kwdefaults__:
@@ -67,7 +69,7 @@ def _pin_simple(value: Any, frame: FrameType) -> Any:
     for variable in variables:
         cell = closure[variable.index]
         later = variable.assigned_later(cell, frame)
-        if later:
+        if later and is_handler:
             return _NOT_SIMPLE
         if later is not None:
             cells[variable.index] = CellType(cell.cell_contents)
@@ -77,18 +79,24 @@ def _pin_simple(value: Any, frame: FrameType) -> Any:
     return copy
 
 
-def _is_inert(value: Any) -> bool:
-    """Whether a function, method or partial plainly leads to no closure."""
+def _is_inert(value: Any, depth: int = 3) -> bool:
+    """Whether a function, method or partial is known to lead to no loop variable within `depth` steps."""
     if type(value) is MethodType:
         value = value.__func__
     if type(value) is FunctionType:
-        if value.__closure__ is not None:
+        parts = arguments(value) if value.__defaults__ or value.__kwdefaults__ else ()
+        if closure := value.__closure__:
+            scope = SCOPES.get(id(value.__code__))
+            if scope is None or scope.captures is None or scope.captures[0]:
+                return False
+            parts = (*parts, *map(contents, closure))
+    elif type(value) is partial:
+        parts = (value.func, *arguments(value))
+    else:
+        return True
+    for part in parts:  # noqa: SIM110 (a generator would double the cost)
+        if type(part) in _FOLLOWED and not (depth and _is_inert(part, depth - 1)):
             return False
-        if not (value.__defaults__ or value.__kwdefaults__):
-            return True
-        return _FOLLOWED.isdisjoint(map(type, arguments(value)))
-    if type(value) is partial:
-        return _FOLLOWED.isdisjoint(map(type, arguments(value))) and _is_inert(value.func)
     return True
 
 
@@ -100,15 +108,15 @@ class _Variable:
         self.name = reader.free[index]
         self.reader = reader
         self.owner = owner
-        self.loops = {scope: scope.loops for scope in assigners if scope.loops}
+        self.loops: dict[Any, Loops] = {scope: scope.loops for scope in assigners if scope.loops}
 
     def assigned_later(self, cell: CellType, frame: FrameType | None) -> bool | None:
         """Whether a loop around the call assigns it later in this turn; None if no such loop assigns it."""
         passed_owner = False
         while frame is not None:
             scope = SCOPES.get(id(frame.f_code))
-            if scope in self.loops:
-                later = self.loops[scope].around(frame.f_lasti).get(self.name)
+            if loops := self.loops.get(scope):
+                later = loops.around(frame.f_lasti).get(self.name)
                 # In a recursion each call has a cell of this name, and only the value tells them apart.
                 if later is not None and (
                     not passed_owner or frame.f_locals.get(self.name) is contents(cell)
@@ -136,7 +144,7 @@ class _Captures(NamedTuple):
 
 
 def _captures(function: FunctionType, frame: FrameType) -> _Captures:
-    scope = scope_of(function.__code__)
+    scope = SCOPES.get(id(function.__code__)) or scope_of(function.__code__)
     if scope.captures is None:
         find_enclosing(function, frame)
         variables, followed = [], []
@@ -235,9 +243,9 @@ class _Pinner:
         """Note the loop variables that a callable reads, and return what it holds."""
         if type(value) is MethodType:
             return [value.__func__]
-        parts = list(arguments(value))
         if type(value) is partial:
-            return [value.func, *parts]
+            return [value.func, *arguments(value)]
+        parts = [*arguments(value)] if value.__defaults__ or value.__kwdefaults__ else []
         if closure := value.__closure__:
             variables, followed = _captures(value, self.frame)
             for variable in variables:
@@ -245,7 +253,8 @@ class _Pinner:
                 if later is not None:
                     self.cells.add(id(closure[variable.index]))
                     self._reads(value, variable.name, later)
-            parts += [contents(closure[index]) for index in followed]
+            for index in followed:
+                parts.append(contents(closure[index]))
         for name in self._globals_read(value):
             if name in self.loop_globals:
                 self._reads(value, name, self.loop_globals[name])
@@ -289,7 +298,7 @@ class _Pinner:
         for index in _captures(function, self.frame).followed:
             if id(closure[index]) in self.cells or id(contents(closure[index])) in self.stale:
                 cells[index] = CellType()
-        pinned_globals = self._globals_to_pin(function)
+        pinned_globals = self._globals_to_pin(function) if self.loop_globals else None
         namespace = PinnedGlobals(function.__globals__) if pinned_globals else function.__globals__
         copy = FunctionType(function.__code__, namespace, function.__name__, None, tuple(cells))
         # Filled in only now, so that a recursive function finds its own copy.

@@ -63,7 +63,8 @@ def _follow(
 ) -> list[Any]:
     """Note the globals of these objects and of what they hold. Returns the values that may lead further."""
     reached = []
-    namespace = None
+    namespace = last_held = None
+    # The handlers themselves are seldom the same object twice, and too many to remember.
     handlers = len(todo) if any_module else 0
     for value in todo:
         handlers -= 1
@@ -80,8 +81,9 @@ def _follow(
         if closure := value.__closure__:
             for cell in closure:
                 held = contents(cell)
-                if type(held) not in _PLAIN and id(held) not in followed:
+                if held is not last_held and type(held) not in _PLAIN:
                     todo.append(held)
+                    last_held = held
         if value.__defaults__ or value.__kwdefaults__:
             todo += [held for held in arguments(value) if type(held) not in _PLAIN]
 
@@ -109,11 +111,11 @@ def _parts(value: Any) -> Iterable[object]:
     """What a callable other than a function calls, or passes on."""
     if type(value) is MethodType:
         return (value.__func__, value.__self__)
-    if isinstance(value, partial):
+    if issubclass(type(value), partial):
         return (value.func, *arguments(value))
     if type(value) is BuiltinMethodType:
         return ()
-    return (wrapped(value), value.__init__ if isinstance(value, type) else type(value).__call__)
+    return (wrapped(value), value.__init__ if issubclass(type(value), type) else type(value).__call__)
 
 
 def _methods(classes: set[type], found: Snapshot, followed: dict[int, object]) -> list[Any]:
@@ -123,10 +125,12 @@ def _methods(classes: set[type], found: Snapshot, followed: dict[int, object]) -
         module = namespace.get("__name__")
         for cls in classes:
             if cls.__module__ == module:
-                names = {name for scope in scopes for name in scope.globals.attributes}
+                names: set[str] = set()
+                for scope in scopes:
+                    names |= scope.globals.attributes
                 for base in cls.__mro__[:-1]:
-                    members = vars(base)
-                    for name in names.intersection(members):
+                    members = base.__dict__
+                    for name in members.keys() & names:
                         method = members[name]
                         if type(method) in (staticmethod, classmethod):
                             method = method.__func__
