@@ -51,7 +51,8 @@ def _widths(gaps: list[int], busy: list[bool]) -> tuple[list[float], list[bool]]
         0 if is_cut or (not works and gap < _MILLISECOND) else gap
         for gap, works, is_cut in zip(gaps, busy, cut, strict=True)
     ]
-    kept = sum(drawn) or 1
+    # Differences of microseconds are noise, so such work does not stretch to fill the axis.
+    kept = max(sum(drawn), _MILLISECOND)
     sliver = min(0.004, 0.2 / max(1, len(gaps)))
     # A longer cut is still a little wider.
     cut_unit = min(0.3, 1.5 / max(1, sum(cut))) / math.log(max([_MILLISECOND, *gaps]) // 1000)
