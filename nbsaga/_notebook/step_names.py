@@ -35,6 +35,10 @@ class StepNames:
 
     steps: list[WrittenStep] = field(default_factory=list)
     complete: bool = False
+    # Whether the source marks a step as sensitive, and whether code that was not read could.
+    has_secrets: bool = False
+    may_have_secrets: bool = True
+    literals: frozenset[object] = frozenset()
 
     @property
     def names(self) -> list[str]:
@@ -63,20 +67,21 @@ def read_steps(saga: Saga[..., Any]) -> StepNames:
     if not is_current:
         # The file may have been edited since it was imported.
         constants = {text for text in _literals(function.__code__) if isinstance(text, str)}
-        written = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
         is_current = constants.issuperset(found.names) and all(
-            text in written or text in source or text == function.__doc__ for text in constants
+            text in found.literals or text in source or text == function.__doc__ for text in constants
         )
     # A decorator sees `step` too.
     is_bare = not hasattr(getattr(workflow, "func", workflow), "__wrapped__")
-    found.complete &= is_current and is_bare and parameter.kind != parameter.VAR_POSITIONAL
+    if not (is_current and is_bare) or parameter.kind == parameter.VAR_POSITIONAL:
+        found.complete, found.may_have_secrets = False, True
     return found
 
 
 def _read_tree(tree: ast.AST, step: str) -> StepNames:
-    found = StepNames(complete=True)
-    understood: set[ast.AST] = set()
     nodes = list(ast.walk(tree))
+    literals = frozenset(node.value for node in nodes if isinstance(node, ast.Constant))
+    found = StepNames(complete=True, may_have_secrets=False, literals=literals)
+    understood: set[ast.AST] = set()
     calls = [node for node in nodes if isinstance(node, ast.Call)]
     for call in sorted(calls, key=lambda call: (call.lineno, call.col_offset)):
         match call.func:
@@ -85,18 +90,21 @@ def _read_tree(tree: ast.AST, step: str) -> StepNames:
             case ast.Attribute(ast.Name(name) as owner, method) if name == step and method in _KINDS:
                 understood.add(owner)
                 keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-                undo = keywords.get("rollback", keywords.get(None))
-                has_undo = undo is not None and not (isinstance(undo, ast.Constant) and undo.value is None)
+                has_undo = None in keywords or _may_be_set(keywords.get("rollback"))
+                found.has_secrets |= _may_be_set(keywords.get("sensitive"))
+                found.may_have_secrets |= found.has_secrets or None in keywords
                 for text, is_pattern in _spellings(call.args[0] if call.args else keywords.get("name")):
                     found.complete &= not is_pattern
                     if text.strip("* " if is_pattern else None):
                         found.steps.append(WrittenStep(text, is_pattern, _KINDS[method], has_undo))
-    found.complete &= not any(
-        isinstance(node, ast.Name)
-        and (node.id in _REFLECTION or (node.id == step and node not in understood))
-        for node in nodes
-    )
+    unexplained = {node.id for node in nodes if isinstance(node, ast.Name) and node not in understood}
+    if not unexplained.isdisjoint((step, *_REFLECTION)):
+        found.complete, found.may_have_secrets = False, True
     return found
+
+
+def _may_be_set(option: ast.expr | None) -> bool:
+    return option is not None and not (isinstance(option, ast.Constant) and not option.value)
 
 
 def _spellings(name: ast.expr | None) -> list[tuple[str, bool]]:

@@ -1,0 +1,46 @@
+"""`panel.faults`, and the text that gives the same faults outside the panel."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+from traitlets import TraitType
+
+from nbsaga._engine.faults import Fault, Faults, parse_faults
+
+
+class FaultList(list[Fault]):
+    """A list that refuses changes in place, which neither the controls nor an observer would see."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("panel.faults cannot be changed in place. Write: panel.faults = [...], or += [...]")
+
+    append = extend = insert = remove = pop = clear = sort = reverse = __setitem__ = __delitem__ = _refuse
+
+    def __iadd__(self, more: Faults) -> list[Fault]:  # type: ignore[override,misc]
+        return [*self, *parse_faults(more)]
+
+    def __reduce__(self) -> tuple[type, tuple[Iterable[Fault]]]:
+        return list, (tuple(self),)
+
+
+class FaultsTrait(TraitType[list[Fault], Faults]):
+    default_value = FaultList()
+
+    def validate(self, obj: object, value: Faults) -> list[Fault]:
+        return FaultList(parse_faults(value))
+
+
+def magic_options(faults: Sequence[Fault], virtual_time: bool) -> str | None:
+    """The options of `%%saga`, if every fault has a text form."""
+    if any(str(fault) == repr(fault) or not fault.step.isprintable() for fault in faults):
+        return None
+    # After a space, a leading dash would be read as the next option.
+    options = [f"--fail{'=' if text[0] == '-' else ' '}{shlex.quote(text)}" for text in map(str, faults)]
+    return " ".join(options + ["--virtual-time"] * virtual_time)
+
+
+def python_options(faults: Sequence[Fault], virtual_time: bool) -> str:
+    """The arguments of `saga.run`."""
+    written = [f"nbsaga.{fault!r}" if str(fault) == repr(fault) else repr(str(fault)) for fault in faults]
+    return f"faults=[{', '.join(written)}]" + ", virtual_time=True" * virtual_time

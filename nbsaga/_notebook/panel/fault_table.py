@@ -1,0 +1,186 @@
+"""A row of controls for each step, in step with a list of faults."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import ipywidgets as widgets
+
+from nbsaga._engine.faults import KINDS, Fault, Kind
+from nbsaga._engine.journal import Phase, StepKind
+from nbsaga._notebook.panel.parts import Parts, show
+from nbsaga._notebook.step_names import WrittenStep
+from nbsaga._views.markup import count, printable
+
+_PAGE = 25
+_FEW = 8
+_KINDS: dict[StepKind, Sequence[Kind]] = {"do": KINDS, "wait": ("timeout", "error"), "sleep": ("error",)}
+_KIND_HELP = (
+    "error: not called. lost-reply: takes effect, then fails. partial: fails at a fault_point. "
+    "timeout: not called, times out. late: times out, and lands after the run. slow: starts late."
+)
+
+
+class _Switch:
+    """The controls for one phase of whichever step their row shows."""
+
+    fault: Fault
+
+    def __init__(self, parts: Parts, phase: Phase, edited: Callable[[_Switch, str, object], None]) -> None:
+        self.phase = phase
+        self.toggle = parts.make(widgets.Checkbox, indent=False)
+        self.kind = parts.make(widgets.Dropdown, "nbsaga-kind", tooltip=_KIND_HELP)
+        self.times = parts.make(widgets.Dropdown, "nbsaga-times", tooltip="The attempts that the fault hits")
+        self.box = parts.make(widgets.HBox, "nbsaga-switch", children=[self.toggle, self.kind, self.times])
+        for field in ("toggle", "kind", "times"):
+            getattr(self, field).observe(
+                partial(lambda field, change: edited(self, field, change["new"]), field), "value"
+            )
+
+    def show(self, step: WrittenStep, fault: Fault, is_on: bool) -> None:
+        self.fault = fault
+        name = printable(step.name)
+        self.toggle.description = self.toggle.tooltip = name if self.phase == "do" else f"undo {name}"
+        self.toggle.value = is_on
+        self.kind.options = tuple(_kinds(step, self.phase))
+        self.kind.value = fault.kind
+        counts = sorted({1, 2, 3, 5, 10, fault.times or 1})
+        labels = ["first attempt", *(f"first {number:,}" for number in counts[1:])]
+        self.times.options = (("every attempt", 0), *zip(labels, counts, strict=True))
+        self.times.value = fault.times or 0
+
+
+class FaultTable:
+    """Any thread may use it. Rows exist only for a page of steps, and are filled anew for another page."""
+
+    def __init__(
+        self, parts: Parts, steps: Iterable[WrittenStep], edited: Callable[[list[Fault]], None]
+    ) -> None:
+        self._parts = parts
+        self._edited = edited
+        self._steps: dict[str, WrittenStep] = {}
+        self.faults: list[Fault] = []
+        # What a switch said when it was turned off.
+        self._remembered: dict[tuple[str, Phase], Fault] = {}
+        self._rows: list[tuple[widgets.HBox, _Switch, _Switch]] = []
+        self._first = 0
+        self._lock = threading.RLock()
+        self._is_drawing = False
+        self._no_undo = parts.label("no undo", "nbsaga-switch", "nbsaga-quiet")
+        self._filter = parts.make(widgets.Text, "nbsaga-filter", placeholder="Filter steps")
+        self._filter.observe(lambda _: self._turn_to(0), "value")
+        self._place = parts.label("", "nbsaga-quiet")
+        self._back = parts.button("Previous", lambda: self._turn_to(self._first - _PAGE))
+        self._forward = parts.button("Next", lambda: self._turn_to(self._first + _PAGE))
+        self._pager = parts.bar(self._filter, self._place, self._back, self._forward)
+        self._body = parts.make(widgets.VBox, "nbsaga-fault-rows")
+        headings = [parts.label(text, "nbsaga-switch") for text in ("Fail the step", "Fail its undo")]
+        self._heading = parts.make(widgets.HBox, "nbsaga-fault-row", "nbsaga-heading", children=headings)
+        self._nothing = parts.label("The steps will be listed once the saga has run.", "nbsaga-quiet")
+        self.box = parts.make(widgets.VBox)
+        self.add_steps(steps)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._steps)
+
+    def add_steps(self, steps: Iterable[WrittenStep]) -> None:
+        with self._lock:
+            is_new = not self.box.children
+            for step in steps:
+                known = self._steps.get(step.name)
+                if known is None or (step.has_undo and not known.has_undo):
+                    self._steps[step.name], is_new = step, True
+            if is_new:
+                self._draw()
+
+    def set_faults(self, faults: Sequence[Fault]) -> None:
+        with self._lock:
+            self.faults = list(faults)
+            self._draw()
+
+    def faults_without_controls(self) -> list[Fault]:
+        with self._lock:
+            with_controls = set(self._switched_on().values())
+            return [fault for fault in self.faults if fault not in with_controls]
+
+    def _switched_on(self) -> dict[tuple[str, Phase], Fault]:
+        found: dict[tuple[str, Phase], Fault] = {}
+        for fault in self.faults:
+            step = self._steps.get(fault.step)
+            is_plain = fault == Fault(fault.step, fault.kind, phase=fault.phase, times=fault.times)
+            if step is not None and is_plain and fault.kind in _kinds(step, fault.phase):
+                found.setdefault((fault.step, fault.phase), fault)
+        return found
+
+    def _edit(self, switch: _Switch, field: str, value: object) -> None:
+        with self._lock:
+            if self._is_drawing:
+                return
+            fault, faults = switch.fault, list(self.faults)
+            if field != "toggle":
+                fault = replace(fault, **{field: value or None})  # type: ignore[arg-type]
+            self._remembered[fault.step, fault.phase] = fault
+            if switch.fault in faults:
+                place = faults.index(switch.fault)
+                faults = [other for other in faults if other != switch.fault]
+            else:
+                # The first fault that fits an attempt strikes it, so a name goes before the patterns.
+                wider = (
+                    i for i, other in enumerate(faults) if other.step != fault.step and "*" in other.step
+                )
+                place = next(wider, len(faults))
+            if field != "toggle" or value:
+                faults.insert(place, fault)
+        self._edited(faults)
+
+    def _turn_to(self, first: int) -> None:
+        with self._lock:
+            self._first = max(first, 0)
+            self._draw()
+
+    def _draw(self) -> None:
+        wanted = self._filter.value.strip().casefold()
+        steps = [step for name, step in self._steps.items() if wanted in name.casefold()]
+        self._first = first = min(self._first, max(len(steps) - 1, 0) // _PAGE * _PAGE)
+        page = steps[first : first + _PAGE]
+        self._is_drawing = True
+        try:
+            switched_on = self._switched_on()
+            rows = [self._fill_row(index, step, switched_on) for index, step in enumerate(page)]
+        finally:
+            self._is_drawing = False
+        self._body.children = [self._heading, *rows]
+        part = f"{first + 1:,}–{first + len(page):,} of " if len(steps) > _PAGE else ""
+        self._place.value = part + count(len(steps), "step")
+        self._back.disabled, self._forward.disabled = not first, first + _PAGE >= len(steps)
+        for button in (self._back, self._forward):
+            show(button, len(steps) > _PAGE)
+        pager = [self._pager] if len(self._steps) > _FEW else []
+        self.box.children = [*pager, self._body] if self._steps else [self._nothing]
+
+    def _fill_row(
+        self, index: int, step: WrittenStep, switched_on: dict[tuple[str, Phase], Fault]
+    ) -> widgets.HBox:
+        if index == len(self._rows):
+            row = self._parts.make(widgets.HBox, "nbsaga-fault-row")
+            self._rows.append(
+                (row, _Switch(self._parts, "do", self._edit), _Switch(self._parts, "undo", self._edit))
+            )
+        row, action, undo = self._rows[index]
+        for switch in (action, undo) if step.has_undo else (action,):
+            key = step.name, switch.phase
+            fault = switched_on.get(key) or self._remembered.get(key)
+            fault = fault or Fault(step.name, _kinds(step, switch.phase)[0], phase=switch.phase)
+            switch.show(step, fault, key in switched_on)
+        row.children = [action.box, undo.box if step.has_undo else self._no_undo]
+        return row
+
+
+def _kinds(step: WrittenStep, phase: Phase) -> Sequence[Kind]:
+    if phase == "do":
+        return _KINDS[step.kind]
+    return KINDS if step.has_undo else ()

@@ -1,0 +1,95 @@
+"""What a panel has to tell its user, as HTML."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from traceback import walk_tb
+from typing import Any
+
+from nbsaga._engine.faults import Fault, explain_unmatched
+from nbsaga._engine.reporting import list_steps
+from nbsaga._engine.text import Describer
+from nbsaga._notebook.panel.fault_list import magic_options, python_options
+from nbsaga._notebook.panel.trial import Trial
+from nbsaga._run import Run
+from nbsaga._views.markup import AMBER, BLUE, MUTED, RED, code, count, div, escape, span, tint
+
+_PACKAGE = str(Path(__file__).parents[2])
+_LISTED = 8
+
+
+def _notice(colour: str, content: str, name: str) -> str:
+    style = f"border-left:4px solid {colour};background-color:{tint(colour, 0.1)};border-radius:4px"
+    return div(
+        f"{style};padding:6px 12px;margin:4px 0;white-space:pre-wrap", content, class_=f"nbsaga-{name}"
+    )
+
+
+def _codes(faults: Sequence[Fault]) -> str:
+    more = f" and {len(faults) - _LISTED:,} more" if len(faults) > _LISTED else ""
+    return " ".join(code(str(fault)) for fault in faults[:_LISTED]) + more
+
+
+def error_notice(error: BaseException, describer: Describer) -> str:
+    """An error from outside the run, such as one in `setup`, with the user's function that raised it."""
+    content = escape(describer.error(error))
+    places = [(frame.f_code, line) for frame, line in walk_tb(error.__traceback__)]
+    theirs = [(function, line) for function, line in places if not function.co_filename.startswith(_PACKAGE)]
+    if theirs:
+        function, line = theirs[0]
+        content += span(MUTED, escape(f" (in {function.co_name}, line {line})"))
+    return _notice(RED, f"<b>✗</b> {content}", "error")
+
+
+def stuck_notice(trials: Sequence[Trial]) -> str:
+    """For the stuck runs that are not the one shown."""
+    last = trials[-1]
+    owed = list_steps(step for step in reversed(last.execution.steps) if step.owed)
+    opening = "Another run is stuck:" if len(trials) == 1 else f"{count(len(trials), 'other run')} are stuck:"
+    return _notice(AMBER, f"<b>▲ {opening}</b> {escape(f'{last.run.id} still owes {owed}.')}", "stuck")
+
+
+def paused_notice() -> str:
+    return _notice(BLUE, "<b>‖</b> The next run or rollback starts paused.", "starts-paused")
+
+
+def unfired_note(run: Run[Any]) -> str:
+    unfired = run.unfired
+    if not unfired:
+        return ""
+    why = ""
+    if run.status == "complete" and any(fault.phase == "undo" for fault in unfired):
+        why = " An undo runs only after a failure, so fail a step too."
+    return div("margin:4px 0;font-size:12px", f"{span(MUTED, 'Did not happen:')} {_codes(unfired)}{why}")
+
+
+def faults_note(
+    faults: Sequence[Fault],
+    without_controls: Sequence[Fault],
+    names: Sequence[str] | None,
+    virtual_time: bool,
+) -> str:
+    """The faults as text to copy. `names` are all the steps that there can be, if those are known."""
+    if not faults:
+        return span(MUTED, "No faults. Tick a step to make it fail.")
+    options = magic_options(faults, virtual_time)
+    text = code(options or python_options(faults, virtual_time))
+    content = f"{span(MUTED, 'For %%saga' if options else 'For saga.run')}&ensp;"
+    content += span("user-select:all", text, class_="nbsaga-reproduce", title="Click to select")
+    if without_controls:
+        content += div("", f"{span(MUTED, 'Also injected')}&ensp;{_codes(without_controls)}")
+    for fault in without_controls[:_LISTED]:
+        if names is not None and not any(map(fault.matches, names)):
+            explanation = explain_unmatched(fault, names)
+            content += _notice(AMBER, escape(f"▲ {explanation[0].upper()}{explanation[1:]}"), "unmatched")
+    return content
+
+
+def earlier_run_note() -> str:
+    return div(f"{MUTED};font-size:12px", "An earlier run. The Runs tab leads back to the latest.")
+
+
+def progress_note(done: int, total: int) -> str:
+    bar = div(f"height:4px;width:{done / max(total, 1):.1%};background-color:{BLUE}")
+    text = f"Checking: {done:,} of {count(total, 'scenario')} tried." if total else "Checking…"
+    content = text + div(f"margin-top:6px;background-color:{tint(BLUE, 0.2)}", bar)
+    return markup.view(_notice(BLUE, content, "progress"), "notices")

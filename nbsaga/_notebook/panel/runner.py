@@ -1,0 +1,263 @@
+"""What a panel's buttons do. There is one job at a time, in the background, so runs never overlap."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from contextlib import suppress
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any, Literal
+
+import nbsaga
+from nbsaga._checker.worlds import fresh_world
+from nbsaga._engine.eager import start_eagerly
+from nbsaga._engine.waiting import end_of
+from nbsaga._history import History
+from nbsaga._notebook.live import Follower
+from nbsaga._notebook.panel.trial import Settings, Subject, Trial
+from nbsaga._notebook.panel.waits import hold_waits, time_out_struck_waits, wants_the_user
+
+if TYPE_CHECKING:
+    from nbsaga._checker import Report
+
+# How long a run in a fresh world may go on once the controls have changed.
+_PATIENCE = 0.25
+
+
+class Runner:
+    """Use it on the panel's loop. It calls `changed`, from any thread, when there is something new to show."""
+
+    job: Literal["run", "check", "clean up"] | None = None
+    latest: Trial | None = None
+    # The trial whose run is live.
+    live: Trial | None = None
+    error: BaseException | None = None
+    report: Report | None = None
+    progress = (0, 0)
+    # Hold the next run or rollback before its first attempt.
+    starts_paused = False
+
+    def __init__(self, subject: Subject, changed: Callable[[], None]) -> None:
+        self.history = History()
+        # The trials whose worlds are open, because an undo may yet run in them.
+        self.kept: list[Trial] = []
+        self._subject = subject
+        self._changed = changed
+        self._task: asyncio.Task[None] | None = None
+        self._next_run: Settings | None = None
+        self._is_closed = False
+        self._may_cancel = False
+        self._passes = 0
+        self._events_sent: dict[str, Any] = {}
+
+    def run(self, settings: Settings) -> None:
+        if self._is_free():
+            self._start("run", self._run(settings))
+
+    def run_afresh(self, settings: Settings) -> None:
+        """Run once the job in hand is over. Of a burst of changes, the last one counts."""
+        self._next_run = settings
+        if self.live is not None:
+            asyncio.get_running_loop().call_later(_PATIENCE, self._cut_short, self.live)
+        self._take_next_job()
+
+    def roll_back(self, trial: Trial | None) -> None:
+        if self._is_free() and trial in self.kept and trial is not None and trial.can_roll_back:
+            self._start("run", self._roll_back(trial))
+
+    def check(self, params: Mapping[str, Any]) -> None:
+        if self._is_free():
+            self._start("check", self._check(params))
+
+    def toggle_pause(self) -> None:
+        if self.live is None:
+            self.starts_paused, self._passes = not self.starts_paused, 0
+        elif self.live.run.status == "paused":
+            self._resume(self.live)
+        else:
+            self.live.run.pause()
+
+    def step(self, begin: Callable[[], None]) -> None:
+        """Let one attempt through. If nothing is live, `begin` starts the run or the rollback to step through."""
+        if self.live is not None:
+            self.live.run.advance()
+        elif self._is_free():
+            was_paused, self.starts_paused, self._passes = self.starts_paused, True, 1
+            try:
+                begin()
+            finally:
+                if self.job is None:
+                    self.starts_paused, self._passes = was_paused, 0
+
+    def terminate(self) -> None:
+        self._next_run = None
+        if self.live is None:
+            if self._task is not None and self._may_cancel and not self._task.cancelling():
+                self._task.cancel()
+        # The second click of a double click must not stop the walk that the first began.
+        elif self.live.execution.stage != "walking":
+            self.live.run.terminate()
+
+    def stop_rollback(self) -> None:
+        if self.live is not None and self.live.execution.stage == "walking":
+            self.live.run.terminate(rollback=False)
+
+    def interrupt(self, error: BaseException) -> None:
+        if self.live is None:
+            self.terminate()
+        else:
+            self.live.execution.press_interrupt(error)
+
+    def send_event(self, event_type: str, payload: Any) -> None:
+        if self.live is not None:
+            self.live.run.send_event(event_type, payload)
+            self._events_sent[event_type] = payload
+
+    def close(self) -> None:
+        """Nothing can steer a live run any more, so roll it back. Only a stuck run keeps its world."""
+        self._is_closed = True
+        self.terminate()
+        if self.live is not None:
+            self._resume(self.live)
+        self._take_next_job()
+
+    async def at_rest(self) -> None:
+        """Return once there is no job, or its run can go no further without the user."""
+        rests = 0
+        # One attempt hands over to the next within a few turns of the loop.
+        while self._task is not None and rests < 3:
+            await asyncio.wait([self._task], timeout=0.003)
+            is_held = self.live is not None and not self._next_run and wants_the_user(self.live.execution)
+            rests = rests + 1 if is_held else 0
+
+    def _is_free(self) -> bool:
+        self._take_next_job()
+        return self.job is None and not self._is_closed
+
+    def _take_next_job(self) -> None:
+        if self.job is not None:
+            return
+        if moved := [trial for trial in self.kept if trial.has_news]:
+            self._start("run", self._follow(moved[0]))
+        elif self._is_closed:
+            if self._spent():
+                self._start("clean up", self._clean_up())
+        elif self._next_run is not None:
+            settings, self._next_run = self._next_run, None
+            self._start("run", self._run(settings))
+
+    def _start(self, job: Literal["run", "check", "clean up"], work: Coroutine[Any, Any, None]) -> None:
+        self.job, self.error, self._may_cancel = job, None, False
+        # Eagerly, so that `panel.run` is the new run as soon as the click returns.
+        task = start_eagerly(asyncio.get_running_loop(), work, copy_context(), self._job_ended)
+        if task is not None:
+            self._task = task
+
+    def _job_ended(self, _: None, error: BaseException | None) -> None:
+        self.job = self.live = self._task = None
+        if error is not None and not isinstance(error, asyncio.CancelledError):
+            self.error = error
+        self._changed()
+        self._take_next_job()
+
+    async def _run(self, settings: Settings) -> None:
+        await self._clean_up()
+        trial = Trial(self._subject)
+        self._may_cancel = True
+        self._changed()
+        await trial.begin(settings)
+        self._may_cancel = False
+        self.latest = trial
+        self.kept.append(trial)
+        self._take_hold(trial)
+        await self._follow(trial)
+
+    async def _roll_back(self, trial: Trial) -> None:
+        trial.run._start_rollback()
+        self._take_hold(trial)
+        await self._follow(trial)
+
+    def _take_hold(self, trial: Trial) -> None:
+        self.history._follow(trial.run)
+        hold_waits(trial.execution)
+        if self.starts_paused:
+            trial.run.advance() if self._passes else trial.run.pause()
+        self.starts_paused, self._passes = False, 0
+        if self._next_run is not None:
+            asyncio.get_running_loop().call_later(_PATIENCE, self._cut_short, trial)
+
+    async def _follow(self, trial: Trial) -> None:
+        loop, execution = asyncio.get_running_loop(), trial.execution
+
+        def tick() -> None:
+            if not execution.ended:
+                self._changed()
+                _call_soon(loop, time_out_struck_waits, execution)
+
+        self.live = trial
+        self._changed()
+        follower = Follower(trial.run, tick, thread=True)
+        try:
+            while not execution.ended:
+                await end_of(execution)
+        finally:
+            follower.stop()
+        self.live = None
+        try:
+            await trial.conclude()
+        finally:
+            execution.on_end.append(lambda: _call_soon(loop, self._take_next_job))
+            await self._clean_up(keep=self.latest)
+
+    def _spent(self, keep: Trial | None = None) -> list[Trial]:
+        return [
+            trial
+            for trial in self.kept
+            if trial.run.status != "stuck"
+            and not trial.has_news
+            and not (trial is keep and trial.can_roll_back)
+        ]
+
+    async def _clean_up(self, keep: Trial | None = None) -> None:
+        while spent := self._spent(keep):
+            self.kept.remove(spent[0])
+            await spent[0].clean_up()
+
+    async def _check(self, params: Mapping[str, Any]) -> None:
+        setup = self._subject.setup
+        assert setup is not None
+
+        async def setup_with_params() -> AsyncIterator[dict[str, Any]]:
+            async with fresh_world(setup) as world:
+                yield {**(world or {}), **params}
+
+        def show_progress(done: int, total: int) -> None:
+            self.progress = done, total
+            self._changed()
+
+        await self._clean_up()
+        self.report, self.progress, self._may_cancel = None, (0, 0), True
+        self._changed()
+        self.report = await nbsaga.check_async(
+            self._subject.saga,
+            setup=setup_with_params if params else setup,
+            observe=self._subject.observe,
+            events=self._events_sent or None,
+            progress=show_progress,
+        )
+
+    def _cut_short(self, trial: Trial) -> None:
+        if trial is self.live and self._next_run is not None:
+            if trial.execution.outcome == "running":
+                trial.run.terminate()
+            else:
+                self._resume(trial)
+
+    def _resume(self, trial: Trial) -> None:
+        trial.run.resume()
+        hold_waits(trial.execution)
+
+
+def _call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[..., None], *arguments: Any) -> None:
+    with suppress(RuntimeError):  # the loop has closed
+        loop.call_soon_threadsafe(callback, *arguments)

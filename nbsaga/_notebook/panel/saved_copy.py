@@ -1,0 +1,28 @@
+"""The timeline as a plain output too, since a reopened notebook has lost its widgets.
+
+While the panel lives it hides the copy. The copy cannot serve as the only timeline: once the page is reloaded,
+widgets find their kernel again, but an output is never updated again.
+"""
+
+from uuid import uuid4
+
+from IPython.display import display, update_display
+
+
+class SavedCopy:
+    def __init__(self) -> None:
+        self._id = f"nbsaga-copy-{uuid4().hex}"
+        self._bundle = {"text/html": "", "text/plain": ""}
+        self._is_displayed = False
+        self.hiding_rule = f".{self._id}, .jp-OutputArea-child:has(.{self._id}) {{ display: none }}"
+
+    def display(self) -> None:
+        self._is_displayed = True
+        display(self._bundle, raw=True, display_id=self._id)
+
+    def update(self, html: str, text: str) -> None:
+        bundle = {"text/html": f'<div class="{self._id}">{html}</div>', "text/plain": text}
+        if bundle != self._bundle:
+            self._bundle = bundle
+            if self._is_displayed:
+                update_display(bundle, raw=True, display_id=self._id)

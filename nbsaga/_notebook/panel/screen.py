@@ -1,0 +1,237 @@
+"""Drawing what a panel's runner is doing: the buttons, the notices and the run that is shown."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from importlib.resources import files
+from typing import Any
+
+import ipywidgets as widgets
+
+from nbsaga._checker.diff import IsSecret
+from nbsaga._checker.secrets import secrets_in
+from nbsaga._engine.text import Describer
+from nbsaga._notebook.panel import notices
+from nbsaga._notebook.panel.event_bar import EventBar
+from nbsaga._notebook.panel.fault_table import FaultTable
+from nbsaga._notebook.panel.param_inputs import ParamInputs
+from nbsaga._notebook.panel.parts import Parts, show
+from nbsaga._notebook.panel.results import Results, placeholder
+from nbsaga._notebook.panel.runner import Runner
+from nbsaga._notebook.panel.saved_copy import SavedCopy
+from nbsaga._notebook.panel.state_view import state_html
+from nbsaga._notebook.panel.toolbar import Toolbar
+from nbsaga._notebook.panel.trial import Subject, Trial
+from nbsaga._notebook.panel.waits import open_waits
+from nbsaga._notebook.step_names import StepNames, WrittenStep
+from nbsaga._run import Run
+from nbsaga._views import markup
+from nbsaga._views.timeline import timeline_html, timeline_text
+
+_STYLES = files(__package__).joinpath("panel.css").read_text(encoding="utf-8")
+
+
+class Screen:
+    """Any thread may draw: the timeline moves on while a plain callable blocks the loop."""
+
+    def __init__(
+        self,
+        parts: Parts,
+        subject: Subject,
+        source: StepNames,
+        runner: Runner,
+        controls: tuple[FaultTable, ParamInputs, Toolbar, EventBar],
+        command: Callable[[Callable[[], None]], None],
+    ) -> None:
+        self._subject = subject
+        self._source = source
+        self._runner = runner
+        self._table, self._params, self._toolbar, self._events = controls
+        self._lock = threading.RLock()
+        self._is_closed = False
+        self._has_secrets = source.has_secrets
+        self._latest: Trial | None = None
+        self._chosen: Run[Any] | None = None
+        self._events_read = 0
+        self._state: tuple[object, str] = (None, "")
+        self._report: tuple[object, str] = (None, "")
+        self._timeline_version: object = ()
+        self.saved_copy = SavedCopy()
+        self.results = Results(
+            parts,
+            runner.history,
+            has_check=subject.setup is not None,
+            opened=self.draw,
+            chosen=lambda run: command(lambda: self._choose(run)),
+        )
+        self._faults_note = parts.make(widgets.HTML, "nbsaga-faults-note")
+        self._notices = parts.make(widgets.HTML)
+        self._stuck = parts.make(widgets.HTML)
+        button = parts.button("Show stuck run", lambda: command(self._choose_stuck_run))
+        self._stuck_bar = parts.bar(self._stuck, button).add_class("nbsaga-stuck-bar")
+        self.children = [
+            parts.make(widgets.HTML, value=self._heading()),
+            self._table.box,
+            self._faults_note,
+            self._params.box,
+            self._toolbar.box,
+            self._events.box,
+            self._notices,
+            self._stuck_bar,
+            self.results.box,
+        ]
+
+    @property
+    def shown(self) -> Run[Any] | None:
+        latest = self._runner.latest
+        if self._chosen is not None and latest is self._latest:
+            return self._chosen
+        return None if latest is None else latest.run
+
+    @property
+    def shown_trial(self) -> Trial | None:
+        """An earlier run has none, unless it is stuck."""
+        shown = self.shown
+        trials = (self._runner.latest, self._runner.live, *self._runner.kept)
+        return next((trial for trial in trials if trial is not None and trial.run is shown), None)
+
+    def draw(self) -> None:
+        with self._lock:
+            if self._is_closed:
+                return
+            try:
+                self._learn_from_latest_run()
+                self._draw_controls()
+                self._draw_results()
+            except Exception as error:  # raised into a callback, it would show nowhere
+                self._runner.error = error
+            self._draw_notices()
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+
+    def _heading(self) -> str:
+        about = "Each run gets a fresh world." if self._subject.setup else "Run calls the real actions."
+        title = markup.span("", markup.escape(self._subject.saga.name), class_="nbsaga-title")
+        content = markup.div("margin-bottom:6px", title + markup.span(markup.MUTED, about))
+        return f"<style>{_STYLES}{self.saved_copy.hiding_rule}</style>{content}"
+
+    def _choose(self, run: Run[Any]) -> None:
+        self._chosen = run
+        self.results.open("Timeline")
+
+    def _choose_stuck_run(self) -> None:
+        if stuck := self._other_stuck_trials():
+            self._choose(stuck[-1].run)
+
+    def _other_stuck_trials(self) -> list[Trial]:
+        shown = self.shown
+        return [
+            trial for trial in self._runner.kept if trial.run is not shown and trial.run.status == "stuck"
+        ]
+
+    def _learn_from_latest_run(self) -> None:
+        trial = self._runner.latest
+        if trial is None:
+            return
+        if trial is not self._latest:
+            self._latest, self._chosen, self._events_read = trial, None, 0
+            if self._subject.setup is not None:
+                self._params.show_world(trial.world or {})
+        self._table.add_steps(list(self._new_steps(trial)))
+
+    def _new_steps(self, trial: Trial) -> Iterator[WrittenStep]:
+        events = trial.execution.journal.events[self._events_read :]
+        self._events_read += len(events)
+        for name, _, kind, has_undo, is_sensitive, _ in (e[5] for e in events if e[1] == "step_started"):
+            self._has_secrets |= is_sensitive
+            yield WrittenStep(name, False, kind, has_undo)
+
+    def _draw_controls(self) -> None:
+        runner, trial, faults = self._runner, self.shown_trial, self._table.faults
+        self._toolbar.draw(
+            runner,
+            can_roll_back=trial is not None and trial in runner.kept and trial.can_roll_back,
+            is_stuck=trial is not None and trial.run.status == "stuck",
+            has_faults=bool(faults),
+        )
+        live = runner.live
+        waits = [] if live is None else open_waits(live.execution)
+        self._events.draw(
+            [str(wait.about) for wait in waits], live is not None and live.execution.clock.virtual
+        )
+        names = self._table.names if self._source.complete else None
+        note = notices.faults_note(
+            faults, self._table.faults_without_controls(), names, self._toolbar.virtual_time.value
+        )
+        self._faults_note.value = markup.div("", note, class_="mathjax_ignore")
+
+    def _draw_notices(self) -> None:
+        runner, content = self._runner, ""
+        if runner.error is not None:
+            describer = Describer() if runner.latest is None else runner.latest.execution.describer
+            content += notices.error_notice(runner.error, describer)
+        if runner.starts_paused:
+            content += notices.paused_notice()
+        self._notices.value = content and markup.view(content, "notices")
+        stuck = self._other_stuck_trials()
+        self._stuck.value = markup.view(notices.stuck_notice(stuck), "notices") if stuck else ""
+        show(self._stuck_bar, bool(stuck))
+
+    def _draw_results(self) -> None:
+        run, trial = self.shown, self.shown_trial
+        is_latest = trial is self._runner.latest
+        self.results.set_page("Report", self._report_html())
+        # Most runs end within a frame or two, and an empty timeline before each would only flicker.
+        if run is not None and run.status == "running" and len(run._journal.events) == 1:
+            return
+        self.results.draw_open_page(run, is_latest=is_latest)
+        if run is None:
+            text = "Nothing has run yet. Click Run, or Step to go one attempt at a time."
+            self._set_timeline(placeholder(text), "Nothing has run yet.")
+            return
+        journal = run._journal
+        state = "" if trial is None or not journal.ended else self._state_html(trial)
+        version = (journal, len(journal.events), is_latest, state) if journal.ended else None
+        if version is None or version != self._timeline_version:
+            self._timeline_version = version
+            html = "" if is_latest else notices.earlier_run_note()
+            html += timeline_html(journal)
+            if journal.ended and (unfired := notices.unfired_note(run)):
+                html += markup.view(unfired, "unfired")
+            self._set_timeline(html + state, timeline_text(journal))
+
+    def _set_timeline(self, html: str, text: str) -> None:
+        self.results.set_page("Timeline", html)
+        self.saved_copy.update(html, text)
+
+    def _state_html(self, trial: Trial) -> str:
+        states = None if trial.has_news else trial.states
+        if states is None:
+            return ""
+        if states is not self._state[0]:
+            try:
+                html = state_html(*states, trial.run.status, self._secret_test(trial, states[0]))
+            except Exception as error:  # the timeline does not depend on the user's __eq__ or __repr__
+                html = markup.view(notices.error_notice(error, trial.execution.describer), "state")
+            self._state = states, html
+        return self._state[1]
+
+    def _secret_test(self, trial: Trial, before: Any) -> IsSecret | None:
+        if not self._has_secrets:
+            return None
+        # A world that is not fresh may hold the secrets of earlier runs.
+        is_fresh = self._subject.setup is not None
+        return secrets_in([trial.run], [before] if is_fresh else []) or (lambda _: not is_fresh)
+
+    def _report_html(self) -> str:
+        runner = self._runner
+        if runner.job == "check":
+            return notices.progress_note(*runner.progress)
+        if runner.report is None:
+            return placeholder("Click Check to try every failure, and see which undo is wrong.")
+        if runner.report is not self._report[0]:
+            self._report = runner.report, runner.report._repr_html_()
+        return self._report[1]

@@ -1,0 +1,61 @@
+"""The row of buttons, and which of them can be used when."""
+
+from collections.abc import Callable
+
+import ipywidgets as widgets
+
+from nbsaga._notebook.panel.parts import Parts, show
+from nbsaga._notebook.panel.runner import Runner
+
+_BUTTONS = {
+    "Run": ("play", "Run the saga with these faults. Its actions really run"),
+    "Pause": ("pause", "Hold the run before its next attempt. With no live run, hold the next one"),
+    "Step": ("step-forward", "Let one attempt through, of an action or an undo"),
+    "Terminate": ("stop", "End the run and roll it back"),
+    "Roll back": ("undo", "Finish the rollback of a stuck run, or undo a complete one"),
+    "Check": ("check", "Try every failure in fresh worlds, and show which undo is wrong"),
+    "Stop rollback": ("ban", "Stop the walk. The undos that are left stay owed"),
+    "Reset faults": ("", "Turn every fault off"),
+}
+
+
+class Toolbar:
+    def __init__(self, parts: Parts, actions: dict[str, Callable[[], None]], virtual_time: bool) -> None:
+        self._buttons = {
+            label: parts.button(label, actions[label], tooltip, icon=icon)
+            for label, (icon, tooltip) in _BUTTONS.items()
+            if label in actions
+        }
+        self._buttons["Run"].button_style = "primary"
+        self._buttons["Pause"].add_class("nbsaga-pause")
+        self.virtual_time = parts.make(
+            widgets.Checkbox,
+            "nbsaga-right",
+            description="Virtual time",
+            value=virtual_time,
+            indent=False,
+            tooltip="Skip the waits for retries, sleeps and timeouts. The actions still really run",
+        )
+        *first, last = self._buttons.values()
+        self.box = parts.bar(*first, self.virtual_time, last)
+
+    def draw(self, runner: Runner, *, can_roll_back: bool, is_stuck: bool, has_faults: bool) -> None:
+        live, is_idle = runner.live, runner.job is None
+        is_paused = runner.starts_paused if live is None else live.run.status == "paused"
+        is_walking = live is not None and live.execution.stage == "walking"
+        usable = {
+            "Run": is_idle,
+            "Pause": runner.job != "check",
+            "Step": is_idle or live is not None,
+            "Terminate": not is_idle and not is_walking,
+            "Roll back": is_idle and can_roll_back,
+            "Check": is_idle,
+            "Stop rollback": is_walking,
+            "Reset faults": has_faults,
+        }
+        for label, button in self._buttons.items():
+            button.disabled = not usable[label]
+        pause = self._buttons["Pause"]
+        pause.description, pause.icon = ("Resume", "play") if is_paused else ("Pause", "pause")
+        self._buttons["Roll back"].button_style = "warning" if is_stuck else ""
+        show(self._buttons["Stop rollback"], is_walking)

@@ -1,0 +1,41 @@
+"""Event waits in a panel's runs. On virtual time they would time out before anyone could send the event."""
+
+from nbsaga._engine.action import Action
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.injection import FaultyAttempt
+
+
+def open_waits(execution: Execution) -> list[Action]:
+    """The steps that wait for an event. Any thread may ask."""
+    return [call for call in list(execution.live) if isinstance(call, Action) and call.kind == "wait"]
+
+
+def hold_waits(execution: Execution) -> None:
+    """Keep virtual time from jumping to the timeout of an event wait."""
+    execution.clock.hold_event_waits(True)
+
+
+def time_out_a_wait(execution: Execution) -> None:
+    """Let virtual time jump once, which the clock does on the loop's next turn."""
+    execution.clock.hold_event_waits(False)
+    execution.loop.call_soon(hold_waits, execution)
+
+
+def time_out_struck_waits(execution: Execution) -> None:
+    """A wait with a `timeout` fault takes no event, so there is nothing to hold it for."""
+    if _has_struck_wait(execution):
+        time_out_a_wait(execution)
+
+
+def wants_the_user(execution: Execution) -> bool:
+    """Whether the run is paused between attempts, or only waits for events."""
+    waits = open_waits(execution)
+    if execution.status == "paused":
+        return not any(call.attempt is not None and call.does_real_work for call in execution.live)
+    if execution.clock.virtual and _has_struck_wait(execution):
+        return False
+    return bool(waits) and len(waits) == len(execution.live)
+
+
+def _has_struck_wait(execution: Execution) -> bool:
+    return any(isinstance(wait.attempt, FaultyAttempt) for wait in open_waits(execution))
