@@ -103,6 +103,8 @@ class Run(Frames, Generic[T]):
         execution = self._whole("has no result")
         if not execution.ended:
             raise RuntimeError(f"run {self.id!r} is still {self.status}. Write: (await run).result()")
+        if execution.store_error is not None:
+            raise execution.store_error
         if execution.error is not None:
             replace_note(execution.error, NOTE_START, NOTE_START + how_it_ended(execution))
             raise execution.error
@@ -126,7 +128,7 @@ class Run(Frames, Generic[T]):
         """
         execution = self._whole("cannot be rolled back")
         loop = blocking_loop(execution.loop)
-        watch = Watch(execution)
+        watch = Watch(execution, blocking=True)
         try:
             run_blocking(loop, self._roll_back(watch, replace, skip, force), execution.press_interrupt)
         finally:
@@ -238,6 +240,8 @@ class Run(Frames, Generic[T]):
                 return
             self._start_rollback(replace, skip, force)
         await join(execution, watch)
+        if execution.store_error is not None:
+            raise execution.store_error
 
     def _start_rollback(
         self, replace: Replacements | None = None, skip: StepRef | Iterable[StepRef] = (), force: bool = False

@@ -125,7 +125,7 @@ class Saga(Generic[P, T]):
         if run_id is not None:
             check_name(run_id, "a run's id")
         if seed is not None:
-            seed = whole_number(seed, "the seed", 0, 2**63 - 1)
+            seed = whole_number(seed, "the seed", -(2**63), 2**63 - 1)
         plan = FaultPlan(parsed, seed) if faults != () and (parsed := parse_faults(faults)) else None
         seed = seed if plan is None else plan.seed
         return make(self._definition, loop, faults=plan, virtual=virtual_time, run_id=run_id, seed=seed)
@@ -182,7 +182,7 @@ def block(loop: AbstractEventLoop, run: Run[T], workflow: Coroutine[Any, Any, T]
         launch(run, workflow, at_once=True)
         await join(execution, watch)
 
-    watch = Watch(execution)
+    watch = Watch(execution, blocking=True)
     try:
         run_blocking(loop, see_through(), execution.press_interrupt)
     finally:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from asyncio import Task
 from collections.abc import Callable
 from contextvars import copy_context
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from nbsaga._engine.call import Call
@@ -45,7 +46,7 @@ class Action(Call):
     # How many steps had started when this one ended.
     ended_after = 0
     _result: Any = None
-    _interrupted = False
+    was_interrupted = False
 
     def __init__(
         self, execution: Execution, name: str, function: Callable[..., Any], passing: Passing, policy: Policy
@@ -96,21 +97,32 @@ class Action(Call):
             self.output_text = self.execution.describer.output(result, self.sensitive)
         else:
             self.output_text = None
+        if self.execution.store is not None:
+            try:
+                self.execution.store.check(result)
+            except TypeError as problem:
+                self.stopped = True
+                return TypeError(f"the output of {self.title} cannot be stored: {problem}")
         return None
 
     def returned_late(self, attempt: int) -> None:
         self.note("late_result", attempt, self.output_text)
 
+    def end_with_its_awaiter(self) -> None:
+        self.future.on_cancel = partial(self.stop, cancel=True)
+        if self.future.cancelled():
+            self.stop(cancel=True)
+
     def interrupt(self, patience: int | None = None) -> None:
         """Cancel the step, and whatever awaits it."""
-        self._interrupted = True
+        self.was_interrupted = True
         self.stop(cancel=True, patience=patience)
 
     def finish(self, now: int) -> None:
         execution = self.execution
         self.done = True
         self.ended_after = len(execution.steps)
-        if execution.loop_is_starved or self._interrupted or not self.order % STEPS_PER_TURN:
+        if execution.loop_is_starved or self.was_interrupted or not self.order % STEPS_PER_TURN:
             # An interrupted workflow must wait here, so that its cancellation cannot hit a `finally` instead.
             execution.loop_is_starved = False
             execution.loop.call_soon(self.deliver)
@@ -130,7 +142,7 @@ class Action(Call):
             execution.record((now, "step_failed", self.order, "do", 0, self.describe(error)))
             execution.failures.append(self)
         del execution.live[self]
-        if self.cancelled or self._interrupted:
+        if self.cancelled or self.was_interrupted:
             future.cancel()
         elif not future.done():
             if error is None:

@@ -195,7 +195,7 @@ class Attempt:
             error = CancelledError()
         call = self.call
         now = call.execution.clock.now()
-        if not self._waited:
+        if not self._waited and call.does_real_work:
             timeout = call.policy.timeout
             if now - self.began > _LONG_BLOCK or (timeout is not None and now - self.began > timeout):
                 self._blocked_for(now - self.began)
@@ -265,12 +265,12 @@ class Attempt:
             call.stray = self
             self.await_landing()
         if not self.gated or self._patience_timer is not None:
-            call.attempt_ended(self, error, now)
+            call.attempt_ended(error, now)
             return
         self.gated = False
         execution = call.execution
         execution.gate.release(call.thread)
-        call.attempt_ended(self, error, now)
+        call.attempt_ended(error, now)
         if error is None:
             execution.gate.open()
         else:

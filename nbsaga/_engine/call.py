@@ -102,20 +102,20 @@ class Call:
         if not attempt.ended:  # a journal that cannot be stored stops the run
             attempt.begin()
 
-    def attempt_ended(self, attempt: Attempt, error: BaseException | None, now: int) -> None:
+    def attempt_ended(self, error: BaseException | None, now: int) -> None:
         self.attempt = None
         self.error = error
         record = self.execution.record
         if error is None:
-            record((now, "attempt_ok", self.order, self.phase, attempt.number, None))
+            record((now, "attempt_ok", self.order, self.phase, self.attempts, None))
             self.finish(now)
         elif isinstance(error, INTERRUPTIONS):
-            record((now, "attempt_cancelled", self.order, self.phase, attempt.number, None))
+            record((now, "attempt_cancelled", self.order, self.phase, self.attempts, None))
             self.cancelled = True
             self.finish(now)
         else:
             event = "attempt_timeout" if isinstance(error, StepTimeoutError) else "attempt_error"
-            record((now, event, self.order, self.phase, attempt.number, self.describe(error)))
+            record((now, event, self.order, self.phase, self.attempts, self.describe(error)))
             self.retry_or_give_up(error)
 
     def retry_or_give_up(self, error: BaseException) -> None:
@@ -128,7 +128,7 @@ class Call:
         try:
             wait = retries.wait_after(failures, lambda: self.make_ctx(self.attempts, error))
         except Exception as broken_delay:
-            broken_delay.__context__ = broken_delay.__context__ or error
+            broken_delay.__context__, broken_delay.__suppress_context__ = error, False
             self.error = broken_delay
             self.give_up()
         else:

@@ -103,7 +103,7 @@ def whole_number(value: Any, what: str, least: int, most: int | None = None) -> 
         number = index(value)
         if least <= number and (most is None or number <= most):
             return number
-    negative = ", which is negative" if isinstance(value, int | float) and value < 0 else ""
+    negative = ", which is negative" if isinstance(value, int | float) and value < 0 <= least else ""
     allowed = f"of {least} or more" if most is None else f"from {least} to {most:,}"
     raise ConfigError(f"{what} is {value!r:.80}{negative}. Write a whole number {allowed}.")
 

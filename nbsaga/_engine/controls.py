@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 # Turns of the loop in which a step's failure can reach the workflow, through a gather or a task group.
 _TURNS_TO_PROPAGATE = 6
 
+WITHOUT_ROLLBACK = "the run was terminated without a rollback"
+
 
 class Controls(RunState):
     _walk_wanted = True
@@ -46,6 +48,8 @@ class Controls(RunState):
 
     def check_event(self, payload: Any) -> None:
         """Raise, on the sender's thread, if the run cannot take this payload."""
+        if self.store is not None:
+            self.store.check(payload)
 
     def send_event(self, event_type: str, payload: Any) -> None:
         if not self.ended:
@@ -84,7 +88,7 @@ class Controls(RunState):
         self._walk_wanted &= rollback
         stops_walk = self.stage == "walking" and (self.stops_at_once or not rollback)
         if self.interruption is None:
-            self.interrupt(TerminatedError("the run was terminated"))
+            self.interrupt(TerminatedError("the run was terminated" if rollback else WITHOUT_ROLLBACK))
         elif self.stage == "workflow":
             self._cancel_workflow()
         if stops_walk:

@@ -101,7 +101,8 @@ class Driver(Coroutine[Any, Any, None]):
         if wait is not _NOTHING:
             error, self._thrown = error or self._thrown, None
             if not asyncio.isfuture(wait):
-                if wait is not None:
+                # This turn was queued before the slice ran, so a `sleep(0)` has yet to let others go first.
+                if error is None:
                     return wait
             elif error is None or (isinstance(error, CancelledError) and wait.cancel(*error.args)):
                 wait._asyncio_future_blocking = True

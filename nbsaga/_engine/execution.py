@@ -43,7 +43,7 @@ class Execution(StepStarter):
         self._walk_wanted = self._walk_was_asked_for = True
         self.faults, self._gate, self._gate_turns = None, None, 0
         self.ungated = self.definition.max_concurrency is None
-        self.note("rollback_started")
+        self.begin_walk()
         for step in skip:
             step.settled = step.skipped = True
             self.note("undo_skipped", step.order, phase="undo")
@@ -87,7 +87,11 @@ class Execution(StepStarter):
             if cancelled or isinstance(error, KeyboardInterrupt | SystemExit):
                 self.interrupt(error)
         self._cancels_known = task.cancelling()
-        error = await self.conclude_workflow(error)
+        await self._conclude(error)
+
+    async def _conclude(self, error: BaseException | None) -> None:
+        if error is None and (self.live or self.branches or self.strays or self.failures):
+            error = await self._drain()
         if error is None and self.late_attempts:
             self.stage = "closing"
             await land_late_calls(self)
@@ -102,11 +106,9 @@ class Execution(StepStarter):
         else:
             await self._fail(error)
 
-    async def conclude_workflow(self, error: BaseException | None) -> BaseException | None:
+    async def _drain(self) -> BaseException | None:
         """Once the workflow has returned, wait for what it left running. Give the error that fails the run."""
-        if self.interruption is not None or error is not None:
-            return error
-        for step in self._live_steps() if self.live else ():
+        for step in self._live_steps():
             if not step.does_real_work and step.starter is self.task:
                 step.stop(cancel=True)
         while self.interruption is None and (self._is_busy() or self._errors_are_in_transit()):
@@ -126,17 +128,23 @@ class Execution(StepStarter):
     async def _fail(self, error: BaseException) -> None:
         self.stage, self.outcome, self.error, self.output = "settling", "rolling_back", error, None
         self.note("workflow_failed", self._step_that_raised(error), self.describer.error(error))
+        await self._roll_back()
+
+    async def _roll_back(self) -> None:
         if self.live or self.strays or self.interruption is not None:
             # Wait before walking: an undo that overtakes its own action leaves the effect behind.
             await self._settle_running_attempts()
         self.stage = "walking"
         steps = steps_to_walk(self)
         if steps and self._walk_wanted and not self.abandoned:
-            self.note("rollback_started")
+            self.begin_walk()
             await walk(self, steps)
+        await self._wrap_up()
+
+    def _forget_failures(self) -> None:
+        """The run has failed already, so asyncio need not report other steps' errors as never retrieved."""
         for step in self.failures:
             step.future.take_forgotten_error()
-        await self._wrap_up()
 
     def _step_that_raised(self, error: BaseException) -> int:
         raised_by = {id(step.error): step.order for step in self.failures}
@@ -166,6 +174,7 @@ class Execution(StepStarter):
         self.stage = "closing"
         if self._is_busy():
             await self._stop_what_is_left()
+        self._forget_failures()
         if self.late_attempts:
             await land_late_calls(self)
         if any(step.owed for step in self.steps):

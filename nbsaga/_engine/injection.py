@@ -84,7 +84,9 @@ class FaultyAttempt(Attempt):
 
     def _note_strike(self) -> None:
         self._plan.fired.add(self._fault)
-        self.call.note("fault_injected", self.number, (str(self._fault), self._fault.kind))
+        call, kind = self.call, self._fault.kind
+        text = ("undo:" if call.phase == "undo" else "") + call.name + ("" if kind == "error" else f":{kind}")
+        call.note("fault_injected", self.number, (text, kind))
 
     def _injected(self, what_happened: str) -> InjectedError:
         return InjectedError(f"{self.call.title} {what_happened}")

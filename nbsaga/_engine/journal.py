@@ -13,7 +13,7 @@ already bounded and redacted, so a journal holds no object of the user's.
     run_started        0
     step_started       n         StepInfo
     attempt_started    n
-    fault_injected     n         the fault as text, then its kind: ("credit:lost-reply", "lost-reply")
+    fault_injected     n         its text, by the step's name, and its kind: ("credit:lost-reply", "lost-reply")
     attempt_ok         n
     attempt_error      n         error text
     attempt_timeout    n         error text
@@ -60,7 +60,7 @@ REDACTED = "<redacted>"
 class Journal:
     """One run's events, and the few facts that hold for all of them."""
 
-    __slots__ = ("epoch", "events", "now", "run_id", "saga", "seed", "virtual")
+    __slots__ = ("__weakref__", "epoch", "events", "now", "run_id", "saga", "seed", "virtual")
 
     def __init__(self, run_id: str, saga: str, epoch: int, seed: int | None = None, virtual: bool = False):
         self.run_id = run_id

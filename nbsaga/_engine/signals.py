@@ -30,10 +30,11 @@ _CATCHERS = (start_eagerly.__code__, Driver.resume.__code__)
 class Watch:
     """While it is open, SIGINT interrupts the run."""
 
-    __slots__ = ("execution", "may_raise", "presses")
+    __slots__ = ("blocking", "execution", "may_raise", "presses")
 
-    def __init__(self, execution: Controls) -> None:
+    def __init__(self, execution: Controls, blocking: bool = False) -> None:
         global _previous
+        self.blocking = blocking
         self.execution = execution
         self.presses = 0
         # A KeyboardInterrupt that escapes a task kills a kernel.
@@ -54,7 +55,7 @@ class Watch:
         if self in _watches:
             del _watches[self]
             if not _watches and _signal.getsignal(_signal.SIGINT) is _on_sigint:
-                _signal.signal(_signal.SIGINT, _previous)
+                _signal.signal(_signal.SIGINT, _handler_underneath())
 
     def raise_again(self) -> None:
         """Pass on the KeyboardInterrupt or SystemExit, if any, that interrupted the run."""
@@ -73,6 +74,13 @@ def _is_stock(handler: Any) -> bool:
     return (
         handler is _signal.default_int_handler or getattr(handler, "__module__", "") == "ipykernel.ipkernel"
     )
+
+
+def _handler_underneath() -> Any:
+    """`asyncio.run` does not put back Python's handler if ours was in place when its main task ended."""
+    if type(_previous) is partial and _previous.keywords["main_task"].done():
+        return _signal.default_int_handler
+    return _previous
 
 
 def _in_kernel() -> bool:
@@ -97,14 +105,14 @@ def _on_sigint(number: int, frame: FrameType | None) -> None:
         watch.execution.hold_attempts()
         with suppress(RuntimeError):  # its loop has closed
             watch.execution.loop.call_soon_threadsafe(_press, watch.execution, error)
-    if _previous is not _signal.default_int_handler and not (
-        _in_kernel() and any(w.may_raise for w in watches)
-    ):
-        # The program's main task, or the cell's, is not among those that wait: it is to be cancelled too.
+    underneath = _handler_underneath()
+    cell_is_waiting = _in_kernel() and any(watch.may_raise for watch in watches)
+    if underneath is not _signal.default_int_handler and not cell_is_waiting:
+        # The program's main task, or the cell's, may not be among those that wait: it is to be cancelled too.
         for watch in watches:
-            watch.may_raise = False
+            watch.may_raise &= watch.blocking
         if is_first:
-            _previous(number, frame)
+            underneath(number, frame)
     if any(watch.presses > 2 for watch in watches) or not watches:
         raise error
     if is_user_code(frame) and any(map(_is_to_be_stopped, watches)):

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from nbsaga._engine.definition import Definition
     from nbsaga._engine.faults import FaultPlan
     from nbsaga._engine.injection import FaultyAttempt
+    from nbsaga._engine.store import Store
 
 Stage = Literal["workflow", "draining", "settling", "walking", "closing", "ended"]
 
@@ -42,7 +43,10 @@ class RunState:
     # The first interrupt. A KeyboardInterrupt or a SystemExit is raised again once the run has ended.
     interruption: BaseException | None = None
     abandoned = False
+    walks = 0
     undo_has_failed = False
+    store: Store | None = None
+    store_error: BaseException | None = None
     has_secrets = False
     loop_is_starved = False
     # The checker's runs neither log nor warn.
@@ -111,6 +115,11 @@ class RunState:
 
     def note(self, event: str, step: int = 0, detail: object = None, *, phase: Phase | None = None) -> None:
         self.record((self.clock.now(), event, step, phase, 0, detail))
+
+    def begin_walk(self) -> None:
+        self.walks += 1
+        self.undo_has_failed = False
+        self.note("rollback_started")
 
     def thread_pool(self) -> ThreadPoolExecutor:
         if self._pool is None:

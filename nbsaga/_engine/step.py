@@ -169,7 +169,7 @@ class Step:
     def _waiting(self, kind: StepKind, name: str, about: int | str, wait: Any, policy: Any) -> Action:
         step = Action(self._execution, name, wait, without_ctx, policy)
         step.kind, step.about, step.does_real_work = kind, about, False
-        step.future.on_cancel = partial(step.stop, cancel=True)
+        step.end_with_its_awaiter()
         return step
 
     def _attach(self, step: Action, handler: Any, config: Config | None, caller: FrameType) -> None:

@@ -12,7 +12,6 @@ from nbsaga._engine.text import NO_OUTPUT_NOTE
 
 if TYPE_CHECKING:
     from nbsaga._engine.action import Action
-    from nbsaga._engine.attempt import Attempt
 
 
 class Undo(Call):
@@ -22,6 +21,7 @@ class Undo(Call):
         assert step.handler is not None
         self.step = step
         self.execution = step.execution
+        self.walk = step.execution.walks
         self.order = step.order
         self.name = step.name
         self.occurrence = step.occurrence
@@ -59,10 +59,10 @@ class Undo(Call):
         self.execution.interrupt(error)
         self.execution.abandon()
 
-    def attempt_ended(self, attempt: Attempt, error: BaseException | None, now: int) -> None:
+    def attempt_ended(self, error: BaseException | None, now: int) -> None:
         if isinstance(error, Exception) and not self.step.returned and not getattr(error, "injected", False):
             replace_note(error, NO_OUTPUT_NOTE, NO_OUTPUT_NOTE)
-        Call.attempt_ended(self, attempt, error, now)
+        Call.attempt_ended(self, error, now)
 
     def give_up(self) -> None:
         # The next undo must not overlap a handler that timed out and still runs.

@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 from asyncio import Future, Task
 from collections.abc import Iterator
+from contextvars import Context
 from types import FrameType
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -44,6 +45,11 @@ def gather_calling(frame: FrameType) -> AnyFuture | None:
 
 def loop_has_work(loop: asyncio.AbstractEventLoop) -> bool:
     return bool(getattr(loop, "_ready", True))
+
+
+def timer_contexts(loop: asyncio.AbstractEventLoop) -> Iterator[Context]:
+    """The contexts in which the loop's pending timers were set."""
+    return (timer._context for timer in getattr(loop, "_scheduled", ()) if not timer.cancelled())
 
 
 def leaves_under(task: Task[Any], waiter: AnyFuture) -> tuple[Wait, list[AnyFuture]]:

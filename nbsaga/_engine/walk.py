@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 async def walk(execution: Execution, steps: list[Action]) -> None:
     """`steps` is what `steps_to_walk` gave. An undo starts only once the undos that it depends on have ended."""
-    execution.undo_has_failed = False
     for count, (newest, ready) in enumerate(_waves(steps, execution.definition.parallel), 1):
         if _must_stop(execution):
             break
@@ -53,6 +52,8 @@ def _waves(steps: list[Action], parallel: bool) -> Iterator[tuple[Action, list[A
 
 
 def _start_undo(execution: Execution, step: Action) -> None:
+    if step.undo is not None and step.undo.walk == execution.walks:
+        return  # a process that died had started it
     if (step.stray is not None or step.undo is not None) and step.strays:
         # An undo that overtakes its own action leaves the effect behind.
         execution.note("undo_blocked", step.order, phase="undo")
