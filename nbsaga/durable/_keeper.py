@@ -1,0 +1,212 @@
+"""Making a stored run this process's: a new one, one from the queue, or one that a dead process left."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from asyncio import AbstractEventLoop
+from collections.abc import Coroutine, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from weakref import WeakValueDictionary
+
+from nbsaga._blocking import blocking_loop
+from nbsaga._engine.errors import ConfigError
+from nbsaga._engine.faults import Faults
+from nbsaga._engine.replay import DurableExecution, restore_journal
+from nbsaga._history import history
+from nbsaga._run import Run
+from nbsaga._saga import Saga
+from nbsaga.durable._errors import DurableError
+from nbsaga.durable._format import Header, Record, check_storable
+from nbsaga.durable._store import Holdings, RunStore
+from nbsaga.durable._values import decode, encode
+
+if TYPE_CHECKING:
+    from nbsaga._engine.journal import Journal
+    from nbsaga.durable._tables import Tables
+
+AnySaga = Saga[..., Any]
+Params = Mapping[str, Any] | None
+
+# This process's latest copy of each run, by its token, whichever connection it came from.
+_copies: WeakValueDictionary[str, Run[Any]] = WeakValueDictionary()
+
+
+class Ready(NamedTuple):
+    """A run, with the workflow to launch unless this process had the run already."""
+
+    run: Run[Any]
+    workflow: Coroutine[Any, Any, Any] | None
+
+    @property
+    def execution(self) -> DurableExecution:
+        return self.store.execution
+
+    @property
+    def store(self) -> RunStore:
+        return cast(RunStore, self.run._whole("is not durable").store)
+
+
+class Keeper:
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+        self.holdings = Holdings(tables)
+
+    def begin(
+        self, saga: AnySaga, params: Params, run_id: str | None, faults: Faults, loop: AbstractEventLoop
+    ) -> Ready | Record:
+        """A new run, stored and claimed, or the record of the run that has this id."""
+        return self._create(saga, params, run_id, faults, loop, claim=True)
+
+    def submit(self, saga: AnySaga, params: Params, run_id: str | None) -> str:
+        loop = asyncio._get_running_loop() or blocking_loop()
+        made = self._create(saga, params, run_id, (), loop, claim=False)
+        return made.id if isinstance(made, Record) else made.run.id
+
+    def read(self, run_id: str) -> Record:
+        record = self.tables.read(run_id)
+        if record is None:
+            raise DurableError(f"run {run_id!r} has been deleted from {self.tables.link.address}.")
+        return record
+
+    def take_up(self, saga: AnySaga, record: Record, loop: AbstractEventLoop) -> Ready | None:
+        """None if another process has the run. One that has ended is rebuilt, and claimed only to roll it back."""
+        with self.holdings.lock:
+            self.check_open()
+            copy = _copies.get(record.header.token)
+            if copy is not None and self._is_current(known := Ready(copy, None), saga, record):
+                return known
+            if not record.ended and self.holdings.is_owned(record.id, record.owner):
+                return None
+            store, header = RunStore(self.holdings, record), record.header
+            make = partial(DurableExecution, store=store, entries=record.entries, token=header.token)
+            execution = saga._execution(loop, header.faults, False, record.id, header.seed, make)
+            try:
+                ready = _prepare(saga, execution, store, header.params)
+            except TypeError as mismatch:
+                raise ConfigError(
+                    f"run {record.id!r} was not taken up, and nothing ran: its params no longer fit {mismatch}"
+                ) from None
+            is_ours = False
+            try:
+                is_ours = record.ended or store.claim()
+            finally:
+                if not is_ours:
+                    _discard(ready)
+            return _register(ready) if is_ours else None
+
+    def check_open(self) -> None:
+        if self.holdings.closing:
+            raise DurableError(
+                f"{self.tables.link.address} is closed. Open it again with durable.connect(url)."
+            )
+
+    def _create(
+        self,
+        saga: AnySaga,
+        params: Params,
+        run_id: str | None,
+        faults: Faults,
+        loop: AbstractEventLoop,
+        claim: bool,
+    ) -> Ready | Record:
+        self.check_open()
+        store = RunStore(self.holdings, None)
+        execution = saga._execution(loop, faults, False, run_id, None, partial(DurableExecution, store=store))
+        if "\0" in saga.name + execution.journal.run_id:
+            raise ConfigError(
+                "a durable run's id and its saga's name cannot hold a NUL character. Remove it."
+            )
+        if isinstance(params, Mapping):
+            params = _stored_copy(saga, params)
+        elif params is None and run_id is not None and (known := self.tables.read(run_id)) is not None:
+            return _if_the_same(known, saga, None)
+        ready = _prepare(saga, execution, store, params)
+        header = Header(
+            saga.name,
+            dict(params or {}),
+            () if execution.faults is None else execution.faults.faults,
+            execution.journal.seed,
+            execution.token,
+            time.time_ns(),
+        )
+        is_ours = False
+        try:
+            with self.holdings.lock:
+                self.check_open()
+                if not self.tables.create(store.run_id, header, claim=claim):
+                    return _if_the_same(self.read(store.run_id), saga, params)
+                if is_ours := claim:
+                    store.hold()
+                    _register(ready)
+                return ready
+        finally:
+            if not is_ours:
+                _discard(ready)
+
+    def _is_current(self, copy: Ready, saga: AnySaga, record: Record) -> bool:
+        store = copy.store
+        if store.failure is not None:
+            return False
+        if self.holdings.stores.get(record.id) is store:
+            return True
+        is_unedited = copy.execution.definition is saga._definition
+        return store.holdings is self.holdings and store.pages == record.pages and is_unedited
+
+
+def journal_of(record: Record) -> Journal:
+    """A run that is still on the queue has begun, as far as its journal can say."""
+    entries = record.entries or [((record.header.created, "run_started", 0, None, 0, None), None)]
+    return restore_journal(record.id, record.header.saga, entries, record.header.seed)
+
+
+def _prepare(saga: AnySaga, execution: Any, store: RunStore, params: Params) -> Ready:
+    store.execution, store.run_id = execution, execution.journal.run_id
+    return Ready(*saga._prepare(execution, params))
+
+
+def _discard(ready: Ready) -> None:
+    if ready.workflow is not None:
+        ready.workflow.close()
+
+
+def _register(ready: Ready) -> Ready:
+    """An earlier copy that was stuck would otherwise stay in `nbsaga.history` for ever."""
+    earlier = _copies.get(ready.execution.token)
+    if earlier is not None:
+        history._drop(earlier._journal)
+    _copies[ready.execution.token] = ready.run
+    return ready
+
+
+def _stored_copy(saga: AnySaga, params: Mapping[str, Any]) -> dict[str, Any]:
+    """The first run gets its params as a recovery will, and the caller cannot change them behind the record."""
+    for name, value in params.items():
+        fix = "Reach a service through a global, or step.enter."
+        check_storable(value, f"the param {name!r} of saga {saga.name!r} cannot be stored: it holds", fix)
+    return {name: decode(encode(value)) for name, value in params.items()}
+
+
+def _if_the_same(record: Record, saga: AnySaga, params: Params) -> Record:
+    """To give another request's run would say that this one was carried out."""
+    header = record.header
+    if header.saga != saga.name:
+        raise ConfigError(
+            f"the id {record.id!r} belongs to a run of saga {header.saga!r}, not {saga.name!r}. Use another id."
+        )
+    if params is not None:
+        defaults = {name: each.default for name, each in saga.__signature__.parameters.items()}
+        stored, given = defaults | header.params, defaults | dict(params)
+        changed = [name for name in stored | given if not _equal(stored.get(name, ...), given.get(name, ...))]
+        if changed:
+            raise ConfigError(
+                f"the id {record.id!r} belongs to a run with another value of {', '.join(map(repr, changed))}, "
+                "so nothing ran. Use another id, or leave out the params to get that run."
+            )
+    return record
+
+
+def _equal(one: object, other: object) -> bool:
+    """NaN is itself here."""
+    return one is other or repr(one) == repr(other) or (one == other) is True

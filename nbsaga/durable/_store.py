@@ -1,0 +1,152 @@
+"""One run's place in the database: the engine's `Store`, and this process's hold on the run."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from nbsaga._engine.journal import Status
+from nbsaga._engine.store import Entry
+from nbsaga.durable._errors import DurableError
+from nbsaga.durable._format import Record, check_storable, write_page
+
+if TYPE_CHECKING:
+    from asyncio import Task
+
+    from nbsaga._engine.replay import DurableExecution
+    from nbsaga.durable._tables import Tables
+
+
+class Holdings:
+    """The runs that this process owns. It goes on showing that it lives until it owns none."""
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables = tables
+        self.lock = threading.RLock()
+        self.stores: dict[str, RunStore] = {}
+        self.closing = False
+
+    def is_owned(self, run_id: str, owner: str | None) -> bool:
+        """Whether a live process, this one included, still has the run whose record names `owner`."""
+        if owner is None or owner == self.tables.process:
+            return run_id in self.stores
+        return self.tables.is_alive(owner)
+
+    def drop(self, store: RunStore) -> None:
+        with self.lock:
+            if self.stores.get(store.run_id) is store:
+                del self.stores[store.run_id]
+                self.close_if_done()
+
+    def close_if_done(self) -> None:
+        with self.lock:
+            if self.closing and not self.stores:
+                self.tables.close()
+
+
+class RunStore:
+    execution: DurableExecution
+    run_id: str
+
+    def __init__(self, holdings: Holdings, record: Record | None) -> None:
+        self.holdings = holdings
+        self._tables = holdings.tables
+        self.pages = 0 if record is None else record.pages
+        self._owner = None if record is None else record.owner
+        self._status: Status = "running" if record is None else record.status
+        self._is_owner = False
+        # Set from a signal handler: the run is to stop here, whatever its code goes on to do.
+        self.sealed = False
+
+    @property
+    def failure(self) -> BaseException | None:
+        """Why the run has stopped in this process without having ended in the database."""
+        return self.execution.store_error or self.execution.refusal
+
+    def check(self, value: object) -> None:
+        check_storable(value, "it holds", "Convert it, or pass on an id by which to look it up.")
+
+    def write(self, entries: Sequence[Entry]) -> None:
+        if self.sealed:
+            raise DurableError(f"run {self.run_id!r} was stopped at once. To finish it: db.recover(saga)")
+        _, event, _, _, _, status = entries[-1][0]
+        process = self._tables.process
+        if self._status != "running":
+            self._reopen(entries)
+        elif event == "run_ended":
+            # While an action still runs in a thread here, no other process may undo it.
+            self._must(self._change_hands(entries, process if self._unlanded() else None, status))
+        else:
+            self._must(self._tables.append(self.run_id, self.pages, write_page(process, entries)))
+            self.pages += 1
+
+    def claim(self) -> bool:
+        """Call this with the lock of the holdings, on a run that no live process owns."""
+        if claimed := self._change_hands((), self._tables.process, "running"):
+            self.hold()
+        return claimed
+
+    def hold(self) -> None:
+        self.pages, self._is_owner = self.pages or 1, True
+        self.holdings.stores[self.run_id] = self
+        self.execution.on_end.append(self._let_go_once_landed)
+
+    def let_go(self) -> None:
+        with self.holdings.lock:
+            if self._is_owner:
+                # If this fails, the run is free once this process closes the database, or takes it up again.
+                with suppress(DurableError):
+                    self._change_hands((), None, self._status)
+            self._is_owner = False
+            self.holdings.drop(self)
+
+    def _reopen(self, entries: Sequence[Entry]) -> None:
+        """`run.rollback()` takes up a run that has ended, and its first page is the claim."""
+        with self.holdings.lock:
+            refusal = f"run {self.run_id!r} was not rolled back:"
+            if self.holdings.closing:
+                raise DurableError(
+                    f"{refusal} its database is closed. Connect again, and get the run from db.run(saga, id=...)."
+                )
+            if not self._is_owner and self.holdings.is_owned(self.run_id, self._owner):
+                raise DurableError(
+                    f"{refusal} its work still runs elsewhere. Wait, then call db.recover(saga)."
+                )
+            if not self._change_hands(entries, self._tables.process, "running"):
+                raise DurableError(
+                    f"{refusal} it has been taken up elsewhere since this copy was read. "
+                    "Get it as it is now from db.run(saga, id=...)."
+                )
+            self.hold()
+
+    def _change_hands(self, entries: Sequence[Entry], owner: str | None, status: Status) -> bool:
+        page = write_page(owner, entries)
+        if written := self._tables.append_and_mark(self.run_id, self.pages, page, owner, status):
+            self.pages += 1
+            self._owner, self._is_owner, self._status = owner, owner is not None, status
+        return written
+
+    def _must(self, written: bool) -> None:
+        if not written:
+            raise DurableError(
+                f"run {self.run_id!r} stopped here: this process seemed dead, and another has taken the run over. "
+                "See how it ends in db.history()."
+            )
+
+    def _unlanded(self) -> list[Future[Any] | Task[None]]:
+        strays = [stray for step in self.execution.steps for stray in step.strays]
+        threads = [thread.future for stray in strays for thread in stray._threads]
+        tasks = [stray._task for stray in strays if stray._task is not None]
+        work: list[Future[Any] | Task[None]] = [*threads, *tasks]
+        return [each for each in work if not each.done()]
+
+    def _let_go_once_landed(self, _: object = None) -> None:
+        with self.holdings.lock:
+            if unlanded := self._unlanded():
+                unlanded[0].add_done_callback(self._let_go_once_landed)
+            # Otherwise `run.rollback()` has taken the run up again meanwhile.
+            elif self._status != "running" or (self.execution.ended and self.failure is not None):
+                self.let_go()
