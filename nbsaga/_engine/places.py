@@ -60,9 +60,15 @@ def targets_of(step: Action) -> dict[str, str]:
     """
     if step.handler is None:
         return {}
-    shared = set(map(id, _held_by(step.handler).values()))
+    handlers = _held_by(step.handler)
+    # Under another name, an equal number is more often chance than the same variable.
+    shared = {id(value) for value in handlers.values() if not isinstance(value, int)}
     outside = getattr(getattr(step.execution.definition.workflow, "__code__", None), "co_freevars", ())
-    return {n: _digest(v) for n, v in _held_by(step.function).items() if id(v) in shared and n not in outside}
+    return {
+        name: _digest(value)
+        for name, value in _held_by(step.function).items()
+        if (handlers.get(name) is value or id(value) in shared) and name not in outside
+    }
 
 
 def held_digests(step: Action) -> dict[str, str]:
@@ -81,7 +87,11 @@ def _held_by(function: Any) -> dict[str, object]:
                 held[name] = cell.cell_contents
         for name in _assigned_by(code) if held else ():
             held.pop(name, None)
-    return {name: value for name, value in held.items() if isinstance(value, _TARGET_TYPES)}
+    return {
+        name: value
+        for name, value in held.items()
+        if isinstance(value, _TARGET_TYPES) and type(value) is not bool
+    }
 
 
 @lru_cache(maxsize=1024)

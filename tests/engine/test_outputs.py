@@ -1,0 +1,165 @@
+import dataclasses
+import threading
+
+import pandas
+import pytest
+from effects import boom, run
+
+
+def test_a_handler_and_the_journal_see_an_output_as_it_was_returned():
+    seen, lock = [], threading.Lock()
+
+    def undo(ctx):
+        seen.append((ctx.output["ids"][:], set(ctx.output["nested"][0]), ctx.output["lock"]))
+        ctx.output["ids"].clear()
+        if ctx.rollback_attempt == 1:
+            boom()
+
+    async def workflow(step):
+        output = await step.do(
+            "a",
+            lambda: {"ids": [1], "nested": ({2},), "lock": lock},
+            rollback=undo,
+            rollback_config={"retries": 1},
+        )
+        output["ids"].append(9)
+        output["nested"][0].add(9)
+
+    ran = run(workflow)
+    ran.outputs["a"]["ids"].append(8)
+    ran.rollback()
+    assert seen == [([1], {2}, lock)] * 2
+    assert ran.steps.output[0].startswith("{'ids': [1], 'nested': ({2},)")
+
+
+class Unprintable(Exception):
+    def __repr__(self):
+        raise RuntimeError
+
+    __str__ = __repr__
+
+
+def containing_itself():
+    value = [({},)]
+    value[0][0]["again"] = value
+    return value
+
+
+def deep():
+    value = []
+    for _ in range(10_000):
+        value = [value]
+    return value
+
+
+def doubling():
+    value = [1]
+    for _ in range(100):
+        value = [value, value]
+    return value
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        containing_itself,
+        deep,
+        doubling,
+        Unprintable,
+        lambda: 10**10_000,
+        lambda: "x" * 10**6,
+        lambda: {"k": "\ud800" * 10**6},
+        lambda: list(range(10**5)),
+        lambda: pandas.DataFrame({"a": range(1000)}),
+        lambda: (n for n in [1]),
+    ],
+)
+def test_recording_an_output_never_fails_a_step(make, tmp_path):
+    async def workflow(step):
+        return await step.do("a", lambda: make(), rollback=lambda ctx: None)
+
+    ran = run(workflow)
+    assert (ran.status, ran.rollback().status) == ("complete", "rolled_back")
+    assert 0 < len(ran.steps.output[0]) <= 500
+    ran.journal.to_parquet(tmp_path / "journal.parquet")
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen(Exception):
+    code: int
+
+
+class Falsy(Exception):
+    def __len__(self):
+        return 0
+
+
+class NotAnException(BaseException):
+    pass
+
+
+@pytest.mark.parametrize(
+    "error", [Unprintable(), Frozen(1), Falsy(), NotAnException(), OSError("\ud800" * 10**6)]
+)
+def test_any_error_is_kept_as_it_is_and_loses_no_undo(world, error):
+    def fail():
+        raise error
+
+    async def workflow(step):
+        await world.do(step, "a")
+        await step.do("b", fail, rollback=fail)
+
+    ran = run(workflow, on_rollback_error="continue")
+    assert (ran.error is error, ran.owed, world.present) == (True, [("b", 1)], set())
+    assert len(ran.steps.error[1].encode()) < 1000
+    try:
+        ran.result()
+    except BaseException as raised:
+        assert raised is error
+    else:
+        pytest.fail("result() did not raise")
+
+
+def test_outputs_by_name_are_those_of_its_last_use():
+    async def workflow(step):
+        for n in (1, 2):
+            await step.do("a", lambda: n)
+        await step.do("b", lambda: boom())
+
+    outputs = run(workflow).outputs
+    assert (outputs["a"], dict(outputs), "b" in outputs) == (2, {("a", 1): 1, ("a", 2): 2}, False)
+
+
+def test_a_secret_is_in_no_frame_or_view_even_when_it_travels_on():
+    got = []
+
+    def leak(text):
+        raise ValueError(f"rejected {text}")
+
+    async def workflow(step):
+        login = await step.do(
+            "login",
+            lambda: {"token": "hunter2"},
+            sensitive=True,
+            rollback=lambda ctx: leak(got.append(ctx.output)),
+        )
+        await step.do("echo", lambda: ["x" * 495 + login["token"], login])
+        try:
+            await step.do("vault", lambda: leak("swordfish"), sensitive=True)
+        except ValueError as error:
+            await step.do("report", lambda said=str(error): leak(said + login["token"]))
+
+    ran = run(workflow)
+    assert got == [{"token": "hunter2"}]
+    assert (ran.steps.output[0], ran.steps.error[2]) == ("<redacted>", "ValueError")
+    shown = "".join(frame.to_csv() for frame in (ran.steps, ran.attempts, ran.journal)) + ran._repr_html_()
+    assert "hun" not in shown and "swordfish" not in shown
+
+
+def test_the_output_of_a_run_with_a_sensitive_step_is_never_shown():
+    async def workflow(step):
+        return (await step.do("login", lambda: "hunter2", sensitive=True))[::-1]
+
+    ran = run(workflow)
+    assert ran.output == "2retnuh"
+    assert "retnuh" not in ran.journal.to_csv() + ran._repr_html_()

@@ -1,0 +1,289 @@
+"""Replay, on a store in memory: a record cut at any event goes on as its run would have."""
+
+import asyncio
+import copy
+import uuid
+from functools import partial
+
+import pytest
+from effects import World, boom, in_a_loop, turns, until
+from generated import Stage, workflows
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import nbsaga
+from nbsaga._engine.replay import DurableExecution
+from nbsaga._saga import launch
+
+
+class MemoryStore:
+    def __init__(self, entries=(), fails_at=None):
+        self.entries = list(entries)
+        self.fails_at = fails_at
+
+    def check(self, value):
+        if isinstance(value, complex):
+            raise TypeError("complex numbers are not stored")
+
+    def write(self, entries):
+        if any(event[1:3] == self.fails_at for event, _ in entries):
+            raise OSError("disk full")
+        self.entries += [
+            (event, p if isinstance(p, BaseException) else copy.deepcopy(p)) for event, p in entries
+        ]
+
+    def cut_after(self, name, order=None):
+        position = next(n for n, (e, _) in enumerate(self.entries) if e[1] == name and order in (None, e[2]))
+        return MemoryStore(self.entries[: position + 1])
+
+
+def start(workflow, store, params=None, virtual=False, **options):
+    saga = nbsaga.saga(workflow, **options)
+    make = partial(DurableExecution, store=store, entries=tuple(store.entries), token="token")
+    run, coroutine = saga._prepare(
+        saga._execution(asyncio.get_running_loop(), (), virtual, "id", None, make), params
+    )
+    launch(run, coroutine, at_once=False)
+    return run
+
+
+class Stored(Stage):
+    """Knows how many entries were stored at each effect, so a cut record tells which effects had happened."""
+
+    def note(self, *entry):
+        self.stored_at = [*getattr(self, "stored_at", []), len(self.store.entries)]
+        super().note(*entry)
+
+
+async def crash_and_recover(tree, cuts, terminate, options):
+    asyncio.get_running_loop().set_exception_handler(lambda *_: None)
+    store, history, finished = MemoryStore(), [], set()
+    for life, cut in enumerate([*cuts, None]):
+        stage = Stored()
+        stage.store = store
+        run = start(stage.workflow, store, {"tree": tree}, virtual=True, **options)
+        if terminate and not life:
+            stage.on_log = lambda _: len(stage.log) == terminate and run.terminate()
+        known = len(store.entries)
+        async with asyncio.timeout(20):
+            await run
+        assert run._execution.refusal is None
+        assert not finished & {entry[1:] for entry in stage.log}, "a finished action or undo ran again"
+        assert all(output in (None, path) for path, output in stage.outputs_given_to_undos)
+        assert not isinstance(run.error, AssertionError), "a step got another's output"
+        if any(event[1] == "workflow_failed" for event, _ in store.entries[:known]):
+            assert stage.paths("start", "do") == [], "it went forward again"
+        paths = {step.order: path_of(step) for step in run._execution.steps if step.kind == "do"}
+        if cut is None:
+            history += stage.log
+            break
+        length = known + round(cut * (len(store.entries) - known))
+        # An effect follows the commit of its attempt's start, so these are the ones that the crash let happen.
+        history += [entry for n, entry in enumerate(stage.log) if stage.stored_at[n] <= length]
+        store = MemoryStore(store.entries[:length])
+        ends = [event for event, _ in store.entries if event[1] == "attempt_ok" and event[2] in paths]
+        finished = {(event[3], paths[event[2]]) for event in ends}
+
+    acted = {path for _, phase, path in history if phase == "do"} & stage.with_undo
+    undone = {path for what, phase, path in history if (what, phase) == ("done", "undo")}
+    owed = {paths[step.order] for step in run._execution.steps if step.label in run.owed}
+    if run.status == "complete":
+        assert not undone
+    else:
+        assert acted <= undone | owed, "an undo is lost"
+    assert run._journal.status == run.status
+    assert [event[1:] for event, _ in store.entries] == [event[1:] for event in run._journal.events]
+
+
+def path_of(step):
+    call = dict(zip(step.function.__code__.co_freevars, step.function.__closure__, strict=True))["call"]
+    function = call.cell_contents
+    return dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))["path"].cell_contents
+
+
+@settings(max_examples=400)
+@given(
+    tree=workflows(threads=False),
+    cuts=st.lists(st.integers(0, 100).map(lambda n: n / 100), min_size=1, max_size=2),
+    terminate=st.none() | st.none() | st.integers(1, 20),
+    options=st.fixed_dictionaries(
+        {
+            "rollback_mode": st.sampled_from(["sequential", "parallel"]),
+            "on_rollback_error": st.sampled_from(["stop", "continue"]),
+            "max_concurrency": st.sampled_from([None, None, 2]),
+        }
+    ),
+)
+def test_a_parallel_workflow_cut_at_any_event_loses_and_repeats_nothing(tree, cuts, terminate, options):
+    asyncio.run(crash_and_recover(tree, cuts, terminate, options))
+
+
+def two_steps(world, second="b", **options):
+    async def workflow(step):
+        await world.do(step, "a")
+        await world.do(step, second, **options)
+
+    return workflow
+
+
+@pytest.mark.parametrize(
+    ("retries", "log"), [(0, ["undo b", "undo a"]), ({"limit": 1, "delay": 0}, ["do b"])]
+)
+@in_a_loop
+async def test_an_attempt_cut_short_has_failed(world, retries, log):
+    await start(two_steps(World()), store := MemoryStore())
+    run = await start(two_steps(world, config={"retries": retries}), store.cut_after("attempt_started", 2))
+    assert world.log == log
+    assert "UnknownOutcomeError" in run.attempts.error[1]
+    assert retries or world.contexts["a"].output == "A"
+
+
+@in_a_loop
+async def test_a_stuck_run_comes_back_ready_for_rollback_and_remembers_skips(world):
+    first = await start(two_steps(World(), fails=True, undo_fails=True), store := MemoryStore())
+    stored = len(store.entries)
+    run = await start(two_steps(world), store)
+    assert (run.status, run.owed, world.log, len(store.entries)) == ("stuck", first.owed, [], stored)
+    await run.rollback_async(skip="b")
+    assert world.log == ["undo a"]
+    again = await start(two_steps(world), store.cut_after("undo_skipped"))
+    assert (again.status, world.log) == ("rolled_back", ["undo a", "undo a"])
+
+
+async def renamed(step, world):
+    await two_steps(world, "other")(step)
+
+
+async def shorter(step, world):
+    await world.do(step, "a")
+
+
+async def inserted(step, world):
+    await world.do(step, "new")
+    await two_steps(world)(step)
+
+
+async def without_undo(step, world):
+    await step.do("a", lambda: world.log.append("do a"))
+
+
+async def broken(step, world):
+    await world.do(step, "a")
+    boom()
+
+
+@pytest.mark.parametrize("edited", [renamed, shorter, inserted, without_undo, broken])
+@in_a_loop
+async def test_changed_steps_are_refused_and_nothing_runs(world, edited):
+    await start(two_steps(World()), store := MemoryStore())
+    store = store.cut_after("attempt_started", 2)
+    stored = len(store.entries)
+    run = await start(edited, store, {"world": world})
+    assert "differ from its record" in str(run._execution.refusal)
+    assert (world.log, len(store.entries), run in nbsaga.history and not nbsaga.history._keeps_ended) == (
+        [],
+        stored,
+        False,
+    )
+
+
+@in_a_loop
+async def test_a_step_that_would_now_aim_at_something_else_is_refused(world):
+    async def workflow(step):
+        name = uuid.uuid4().hex
+        await step.do("create", lambda: world.present.add(name), rollback=lambda: world.present.discard(name))
+        boom()
+
+    await start(workflow, store := MemoryStore())
+    run = await start(workflow, store.cut_after("step_complete"))
+    assert "another value of 'name'" in str(run._execution.refusal)
+
+
+@in_a_loop
+async def test_branches_keep_their_outputs_when_real_waits_change_their_order():
+    undone = []
+
+    async def workflow(step, delays):
+        async def branch(region):
+            await asyncio.sleep(delays[region])
+            await step.do("create", lambda: region, rollback=lambda ctx: undone.append((region, ctx.output)))
+
+        await asyncio.gather(branch("east"), branch("west"))
+        boom()
+
+    await start(workflow, store := MemoryStore(), {"delays": {"east": 0, "west": 0.02}})
+    undone.clear()
+    await start(workflow, store.cut_after("workflow_failed"), {"delays": {"east": 0.02, "west": 0}})
+    assert undone == [("west", "west"), ("east", "east")]
+
+
+@in_a_loop
+async def test_a_workflows_own_timeout_takes_the_same_path(world):
+    async def workflow(step):
+        try:
+            await asyncio.wait_for(world.do(step, "slow", takes=0.2), 0.02)
+        except TimeoutError:
+            await step.sleep("nap", 0.3)
+            await world.do(step, "fallback")
+
+    await start(workflow, store := MemoryStore())
+    world.log.clear()
+    run = await start(workflow, store.cut_after("step_complete", 2))
+    assert (run.status, world.log) == ("complete", ["do fallback"])
+
+
+@in_a_loop
+async def test_sleeps_retry_delays_and_events_keep_their_deadlines_and_payloads():
+    async def workflow(step):
+        retrying = step.do(
+            "r", lambda ctx: ctx.attempt > 1 or boom(), config={"retries": {"limit": 1, "delay": 3600}}
+        )
+        await asyncio.gather(step.sleep("nap", 3600), retrying)
+        return [await step.wait_for_event("w", type="go") for _ in range(2)]
+
+    run = start(workflow, store := MemoryStore())
+    await turns()
+    run.send_event("go", "early")
+    an_hour_ago = MemoryStore(
+        ((event[0] - 3600 * 10**9, *event[1:]), payload) for event, payload in store.entries
+    )
+    run.terminate()
+    await run
+    run = start(workflow, an_hour_ago)
+    run.send_event("go", "during the replay")
+    async with asyncio.timeout(20):
+        assert (await run).result() == ["early", "during the replay"]
+
+
+@pytest.mark.parametrize("fails_at", [("attempt_started", 2), ("step_complete", 1)])
+@in_a_loop
+async def test_nothing_further_starts_once_the_journal_cannot_be_stored(world, fails_at):
+    run = await start(two_steps(world), MemoryStore(fails_at=fails_at))
+    assert (run.status, world.log) == ("stuck", ["do a"])
+    with pytest.raises(OSError, match="disk full"):
+        run.result()
+    with pytest.raises(RuntimeError, match="db.recover"):
+        await run.rollback_async()
+
+
+@in_a_loop
+async def test_a_detached_run_undoes_nothing_and_can_be_recovered(world):
+    workflow = two_steps(world, takes=0.2, config={"retries": {"limit": 1, "delay": 0}})
+    run = start(workflow, store := MemoryStore())
+    await until(lambda: "do b" in world.log)
+    run._execution.detach()
+    await run
+    assert (await start(workflow, store)).status == "complete"
+    assert world.log == ["do a", "do b", "do b", "did b"]
+
+
+@in_a_loop
+async def test_an_output_that_cannot_be_stored_fails_its_step_and_reaches_its_handler():
+    undone = []
+
+    async def workflow(step):
+        await step.do("a", lambda: 1j, rollback=lambda ctx: undone.append(ctx.output), config={"retries": 3})
+
+    run = await start(workflow, MemoryStore())
+    assert (undone, len(run.attempts)) == ([1j], 2)
+    assert "output of step 'a' cannot be stored" in str(run.error)

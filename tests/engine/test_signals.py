@@ -1,0 +1,87 @@
+"""A real SIGINT, in a process of its own."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import asyncio, sys, time, nbsaga
+
+def say(text):
+    print(text, flush=True)
+
+def block(text):
+    say(text)
+    time.sleep(100)
+
+async def wait(text):
+    say(text)
+    await asyncio.sleep(100)
+
+def fail():
+    say("busy")
+    raise ValueError
+
+def undo_a(ctx):
+    if sys.argv[3] == "twice" and ctx.rollback_attempt == 1:
+        block("undoing")
+    say("undo a")
+
+@nbsaga.saga
+async def work(step):
+    await step.do("a", lambda: 1, rollback=undo_a)
+    action = {"await": lambda: wait("busy"), "block": lambda: block("busy"), "retry": fail}[sys.argv[2]]
+    await step.do("b", action, config={"retries": {"limit": 1, "delay": 100}}, rollback=lambda: say("undo b"))
+
+try:
+    if sys.argv[1] == "run":
+        work.run()
+    elif sys.argv[1] == "asyncio.run":
+        asyncio.run(work())
+    else:
+        asyncio.new_event_loop().run_until_complete(work())
+except KeyboardInterrupt:
+    say("interrupted")
+for run in nbsaga.history:
+    say(run.status)
+    say(run.rollback().status)
+"""
+
+
+@pytest.mark.parametrize("presses", ["once", "twice"])
+@pytest.mark.parametrize("busy_with", ["await", "block", "retry"])
+@pytest.mark.parametrize("entry", ["run", "asyncio.run", "run_until_complete"])
+def test_ctrl_c_rolls_back_and_a_second_stops_the_walk(entry, busy_with, presses):
+    command = [sys.executable, "-c", SCRIPT, entry, busy_with, presses]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        lines = []
+        for line in process.stdout:
+            lines.append(line.strip())
+            if lines[-1] in ("busy", "undoing"):
+                process.send_signal(signal.SIGINT)
+    ending = {
+        "once": ["undo a", "interrupted"],
+        "twice": ["undoing", "interrupted", "stuck", "undo a", "rolled_back"],
+    }
+    assert (lines, process.returncode) == (["busy", "undo b", *ending[presses]], 0)
+
+
+def test_a_programs_own_handler_is_left_alone():
+    import nbsaga
+
+    seen = []
+
+    @nbsaga.saga
+    async def workflow(step):
+        await step.do("a", lambda: signal.raise_signal(signal.SIGINT))
+
+    stock = signal.signal(signal.SIGINT, lambda *_: seen.append("ours"))
+    try:
+        assert (workflow.run().status, seen) == ("complete", ["ours"])
+    finally:
+        signal.signal(signal.SIGINT, stock)
+    with pytest.raises(KeyboardInterrupt):
+        workflow.run()
+    assert signal.getsignal(signal.SIGINT) is stock
