@@ -10,7 +10,7 @@ import nbsaga
 
 def widgets_of(widget):
     """The widgets that can be seen, and those on the other tabs."""
-    if "nbsaga-hidden" not in widget._dom_classes:
+    if "nbp-hidden" not in widget._dom_classes:
         yield widget
         for child in getattr(widget, "children", ()):
             yield from widgets_of(child)
@@ -37,7 +37,7 @@ def switch(panel, label):
 
 
 def toggles(panel):
-    boxes = [box for box in widgets_of(panel) if "nbsaga-switch" in box._dom_classes]
+    boxes = [box for box in widgets_of(panel) if "nbp-switch" in box._dom_classes]
     return [box.children[0].description for box in boxes if isinstance(box, widgets.Box)]
 
 

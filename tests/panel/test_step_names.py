@@ -106,3 +106,35 @@ def test_a_workflow_without_source_is_read_from_its_tree_if_it_has_one():
     assert (read_steps(saga).names, read_steps(saga).complete) == ([], False)
     namespace["flow"].__nbsaga_tree__ = ast.parse(source).body[0]
     assert (read_steps(saga).names, read_steps(saga).complete) == (["charge"], True)
+
+
+async def pay(amount, *, s):
+    await s.do("pay", print, rollback=print, sensitive=amount > 1)
+    await pay(amount - 1, s=s)
+
+
+async def book(step):
+    await step.do("book", print)
+
+
+def test_the_functions_that_are_given_step_are_read_too():
+    async def trip(step):
+        await book(step)
+        await step.do("mail", print)
+
+    async def paid_trip(step):
+        await pay(2, s=step)
+        await book(step)
+
+    found = read_steps(nbsaga.saga(trip))
+    assert (found.names, found.complete, found.may_have_secrets) == (["book", "mail"], False, False)
+    found = read_steps(nbsaga.saga(paid_trip))
+    assert (found.names, found.has_secrets) == (["pay", "book"], True)
+
+
+def test_a_local_name_is_not_taken_for_the_global_function():
+    async def trip(step, book):
+        await book(step)
+
+    found = read_steps(nbsaga.saga(trip))
+    assert (found.names, found.may_have_secrets) == ([], True)

@@ -14,13 +14,13 @@ from nbsaga._notebook.panel.parts import Parts, show
 class EventBar:
     def __init__(self, parts: Parts, send: Callable[[str, Any], None], time_out: Callable[[], None]) -> None:
         self._send = send
-        self._type = parts.make(widgets.Dropdown, "nbsaga-param", description="Waiting for")
+        self._type = parts.make(widgets.Dropdown, "nbp-param", description="Waiting for")
         self._payload = parts.make(
-            widgets.Text, "nbsaga-payload", placeholder="Payload: JSON, a Python literal or text"
+            widgets.Text, "nbp-payload", placeholder="Payload: JSON, a Python literal or text"
         )
         self._time_out = parts.button("Time out", time_out, "Let virtual time jump to the wait's timeout")
         button = parts.button("Send event", self._send_payload, button_style="primary")
-        self.box = parts.bar(self._type, self._payload, button, self._time_out).add_class("nbsaga-event")
+        self.box = parts.bar(self._type, self._payload, button, self._time_out).add_class("nbp-event")
         self.draw([], False)
 
     def draw(self, types: Sequence[str], virtual_time: bool) -> None:

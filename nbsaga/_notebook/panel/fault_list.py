@@ -35,8 +35,8 @@ def magic_options(faults: Sequence[Fault], virtual_time: bool) -> str | None:
     """The options of `%%saga`, if every fault has a text form."""
     if any(str(fault) == repr(fault) or not fault.step.isprintable() for fault in faults):
         return None
-    # After a space, a leading dash would be read as the next option.
-    options = [f"--fail{'=' if text[0] == '-' else ' '}{shlex.quote(text)}" for text in map(str, faults)]
+    # After a space, a dash would begin the next option, and a # a comment.
+    options = [f"--fail{'=' if text[0] in '-#' else ' '}{shlex.quote(text)}" for text in map(str, faults)]
     return " ".join(options + ["--virtual-time"] * virtual_time)
 
 

@@ -13,7 +13,7 @@ from nbsaga._engine.faults import KINDS, Fault, Kind
 from nbsaga._engine.journal import Phase, StepKind
 from nbsaga._notebook.panel.parts import Parts, show
 from nbsaga._notebook.step_names import WrittenStep
-from nbsaga._views.markup import count, printable
+from nbsaga._views.markup import count, escape, printable
 
 _PAGE = 25
 _FEW = 8
@@ -32,9 +32,9 @@ class _Switch:
     def __init__(self, parts: Parts, phase: Phase, edited: Callable[[_Switch, str, object], None]) -> None:
         self.phase = phase
         self.toggle = parts.make(widgets.Checkbox, indent=False)
-        self.kind = parts.make(widgets.Dropdown, "nbsaga-kind", tooltip=_KIND_HELP)
-        self.times = parts.make(widgets.Dropdown, "nbsaga-times", tooltip="The attempts that the fault hits")
-        self.box = parts.make(widgets.HBox, "nbsaga-switch", children=[self.toggle, self.kind, self.times])
+        self.kind = parts.make(widgets.Dropdown, "nbp-kind", tooltip=_KIND_HELP)
+        self.times = parts.make(widgets.Dropdown, "nbp-times", tooltip="The attempts that the fault hits")
+        self.box = parts.make(widgets.HBox, "nbp-switch", children=[self.toggle, self.kind, self.times])
         for field in ("toggle", "kind", "times"):
             getattr(self, field).observe(
                 partial(lambda field, change: edited(self, field, change["new"]), field), "value"
@@ -43,7 +43,7 @@ class _Switch:
     def show(self, step: WrittenStep, fault: Fault, is_on: bool) -> None:
         self.fault = fault
         name = printable(step.name)
-        self.toggle.description = self.toggle.tooltip = name if self.phase == "do" else f"undo {name}"
+        _set_label(self.toggle, name if self.phase == "do" else f"undo {name}")
         self.toggle.value = is_on
         self.kind.options = tuple(_kinds(step, self.phase))
         self.kind.value = fault.kind
@@ -69,17 +69,17 @@ class FaultTable:
         self._first = 0
         self._lock = threading.RLock()
         self._is_drawing = False
-        self._no_undo = parts.label("no undo", "nbsaga-switch", "nbsaga-quiet")
-        self._filter = parts.make(widgets.Text, "nbsaga-filter", placeholder="Filter steps")
+        self._no_undo = parts.label("no undo", "nbp-switch", "nbp-quiet")
+        self._filter = parts.make(widgets.Text, "nbp-filter", placeholder="Filter steps")
         self._filter.observe(lambda _: self._turn_to(0), "value")
-        self._place = parts.label("", "nbsaga-quiet")
+        self._place = parts.label("", "nbp-quiet")
         self._back = parts.button("Previous", lambda: self._turn_to(self._first - _PAGE))
         self._forward = parts.button("Next", lambda: self._turn_to(self._first + _PAGE))
         self._pager = parts.bar(self._filter, self._place, self._back, self._forward)
-        self._body = parts.make(widgets.VBox, "nbsaga-fault-rows")
-        headings = [parts.label(text, "nbsaga-switch") for text in ("Fail the step", "Fail its undo")]
-        self._heading = parts.make(widgets.HBox, "nbsaga-fault-row", "nbsaga-heading", children=headings)
-        self._nothing = parts.label("The steps will be listed once the saga has run.", "nbsaga-quiet")
+        self._body = parts.make(widgets.VBox, "nbp-fault-rows")
+        headings = [parts.label(text, "nbp-switch") for text in ("Fail the step", "Fail its undo")]
+        self._heading = parts.make(widgets.HBox, "nbp-fault-row", "nbp-heading", children=headings)
+        self._nothing = parts.label("The steps will be listed once the saga has run.", "nbp-quiet")
         self.box = parts.make(widgets.VBox)
         self.add_steps(steps)
 
@@ -166,7 +166,7 @@ class FaultTable:
         self, index: int, step: WrittenStep, switched_on: dict[tuple[str, Phase], Fault]
     ) -> widgets.HBox:
         if index == len(self._rows):
-            row = self._parts.make(widgets.HBox, "nbsaga-fault-row")
+            row = self._parts.make(widgets.HBox, "nbp-fault-row")
             self._rows.append(
                 (row, _Switch(self._parts, "do", self._edit), _Switch(self._parts, "undo", self._edit))
             )
@@ -178,6 +178,17 @@ class FaultTable:
             switch.show(step, fault, key in switched_on)
         row.children = [action.box, undo.box if step.has_undo else self._no_undo]
         return row
+
+
+def _set_label(toggle: widgets.Checkbox, text: str) -> None:
+    """A plain label would typeset what stands between "$5" and "$10", so such a one is written as HTML."""
+    has_maths = "$" in text or "\\" in text
+    as_html = escape(text).replace("$", "&#36;").replace("\\", "&#92;")
+    if toggle.tooltip == text:
+        return
+    with toggle.hold_sync():
+        toggle.tooltip, toggle.description_allow_html = text, has_maths
+        toggle.description = f'<span class="mathjax_ignore">{as_html}</span>' if has_maths else text
 
 
 def _kinds(step: WrittenStep, phase: Phase) -> Sequence[Kind]:

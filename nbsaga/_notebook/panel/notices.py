@@ -11,7 +11,7 @@ from nbsaga._engine.text import Describer
 from nbsaga._notebook.panel.fault_list import magic_options, python_options
 from nbsaga._notebook.panel.trial import Trial
 from nbsaga._run import Run
-from nbsaga._views.markup import AMBER, BLUE, MUTED, RED, code, count, div, escape, span, tint
+from nbsaga._views.markup import AMBER, BLUE, MUTED, RED, code, count, div, escape, span, tint, view
 
 _PACKAGE = str(Path(__file__).parents[2])
 _LISTED = 8
@@ -92,4 +92,4 @@ def progress_note(done: int, total: int) -> str:
     bar = div(f"height:4px;width:{done / max(total, 1):.1%};background-color:{BLUE}")
     text = f"Checking: {done:,} of {count(total, 'scenario')} tried." if total else "Checking…"
     content = text + div(f"margin-top:6px;background-color:{tint(BLUE, 0.2)}", bar)
-    return markup.view(_notice(BLUE, content, "progress"), "notices")
+    return view(_notice(BLUE, content, "progress"), "notices")

@@ -61,7 +61,7 @@ class Panel(widgets.VBox):  # type: ignore[misc]
     ) -> None:
         params = {} if params is None else params
         self._subject = subject = _checked_subject(saga, setup, observe)
-        check_params(saga, params)
+        check_params(saga, params, has_setup=setup is not None)
         super().__init__(_dom_classes=["nbsaga-panel", "mathjax_ignore"], faults=parse_faults(faults))
         source = read_steps(saga)
         self._parts = parts = Parts()
@@ -80,7 +80,7 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         controls = self._table, self._params, self._toolbar, events
         self._screen = Screen(parts, subject, source, runner, controls, self._command)
         self.children = self._screen.children
-        self.observe(self._faults_changed, "faults")
+        self.observe(self._take_faults, "faults")
         self._toolbar.virtual_time.observe(lambda _: self._settings_changed(), "value")
         self._settings_changed()
 
@@ -149,7 +149,7 @@ class Panel(widgets.VBox):  # type: ignore[misc]
     def _settings(self) -> Settings:
         return Settings(self._params.values, tuple(self.faults), self._toolbar.virtual_time.value)
 
-    def _faults_changed(self, _: object) -> None:
+    def _take_faults(self, _: object) -> None:
         if self._screen is not None:
             self._table.set_faults(self.faults)
             self._settings_changed()
@@ -188,8 +188,8 @@ class Panel(widgets.VBox):  # type: ignore[misc]
             self._run(settings)
 
     def _roll_back(self) -> None:
-        if self._screen is not None:
-            self._runner.roll_back(self._screen.shown_trial)
+        if self._screen is not None and (trial := self._screen.shown_trial) is not None:
+            self._runner.roll_back(trial)
             self._leave_report()
 
     def _check(self) -> None:

@@ -47,13 +47,7 @@ class ParamInputs:
         self.box = parts.bar()
         for name, parameter in _named_parameters(saga).items():
             value = params.get(name, parameter.default)
-            if isinstance(parameter.annotation, type | str) and parameter.annotation in _SIMPLE:
-                self._add(name, value, _SIMPLE[parameter.annotation])
-            else:
-                self._add(name, value, type(value))
-
-    def has_input(self, name: str) -> bool:
-        return name in self._inputs
+            self._add(name, value, _kind_of(parameter, value))
 
     def show_world(self, world: Mapping[str, Any]) -> None:
         """What `setup` gives takes the place of a default."""
@@ -63,7 +57,8 @@ class ParamInputs:
             if name not in self._shown:
                 self._inputs[name].placeholder = "from setup"
             elif self._may_show(value) and type(value) is type(self._shown[name]):
-                self._inputs[name].value = self._shown[name] = value
+                self._shown[name] = value
+                self._inputs[name].value = value
             elif value is not self._shown[name]:
                 self._add(name, None, type(value))
                 self.show_world({name: value})
@@ -77,14 +72,13 @@ class ParamInputs:
         ):
             self._shown[name] = kind(value)
             options = {"indent": False} if kind is bool else {"continuous_update": False}
-            field = self._parts.make(_INPUTS[kind], "nbsaga-param", description=name, value=value, **options)
+            field = self._parts.make(_INPUTS[kind], "nbp-param", description=name, value=value, **options)
         elif kind in _INPUTS:
-            hint = "required" if value is Parameter.empty else "None" if value is None else "not shown"
             field = self._parts.make(
                 widgets.Password if self._source.may_have_secrets else widgets.Text,
-                "nbsaga-param",
+                "nbp-param",
                 description=name,
-                placeholder=hint,
+                placeholder=self._hint(value),
                 continuous_update=False,
             )
         else:
@@ -96,13 +90,24 @@ class ParamInputs:
         self.box.children = list(self._inputs.values())
 
     def _may_show(self, value: object) -> bool:
-        is_in_source = type(value) in _INPUTS and value in self._source.literals
+        source = self._source
         if isinstance(value, bool):
             return True
-        if isinstance(value, int | float):
+        if isinstance(value, int | float) and not source.has_secrets:
             is_exact = abs(value) < _EXACT_IN_A_BROWSER and math.isfinite(value)
-            return is_exact and (is_in_source or not self._source.may_have_secrets)
-        return is_in_source and str(value).isprintable() and not self._source.may_have_secrets
+            return is_exact and (value in source.literals or not source.may_have_secrets)
+        return (
+            type(value) is str
+            and value in source.literals
+            and value.isprintable()
+            and not source.may_have_secrets
+        )
+
+    def _hint(self, value: object) -> str:
+        if value is Parameter.empty:
+            return "required"
+        is_small = isinstance(value, int | float) and value in self._source.literals and abs(value) < 1000
+        return str(value) if value is None or is_small else "not shown"
 
     def _edit(self, name: str, kind: type, value: Any) -> None:
         if name in self._shown:
@@ -129,6 +134,11 @@ class ParamInputs:
         self._edited()
 
 
+def _kind_of(parameter: Parameter, value: object) -> type:
+    written = parameter.annotation
+    return _SIMPLE.get(written, type(value)) if isinstance(written, type | str) else type(value)
+
+
 def _parse(text: str, kind: type) -> object:
     return {"true": True, "false": False}[text.strip().lower()] if kind is bool else kind(text)
 
@@ -138,7 +148,7 @@ def _named_parameters(saga: Saga[..., Any]) -> dict[str, Parameter]:
     return {name: each for name, each in saga.__signature__.parameters.items() if each.kind in named}
 
 
-def check_params(saga: Saga[..., Any], params: object) -> None:
+def check_params(saga: Saga[..., Any], params: object, *, has_setup: bool) -> None:
     """Refuse params that no run could take."""
     if not isinstance(params, Mapping):
         raise TypeError(
@@ -150,3 +160,13 @@ def check_params(saga: Saga[..., Any], params: object) -> None:
         if name not in names and not takes_any:
             takes = f"Its params are {', '.join(names)}." if names else "It takes no params."
             raise TypeError(f"saga {saga.name!r} has no param {name!r}.{did_you_mean(name, names)} {takes}")
+    for name, parameter in () if has_setup else names.items():
+        if (
+            name not in params
+            and parameter.default is parameter.empty
+            and _kind_of(parameter, None) not in _INPUTS
+        ):
+            raise TypeError(
+                f"saga {saga.name!r} needs {name!r}. Write: Panel(saga, {{{name!r}: ...}}), or give a setup. "
+                "A param that is annotated as int, float, str or bool can be typed into the panel."
+            )

@@ -5,7 +5,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-_HIDDEN = "nbsaga-hidden"
+_HIDDEN = "nbp-hidden"
 
 
 class Parts:
@@ -38,7 +38,7 @@ class Parts:
         return self.make(widgets.Label, *classes, value=text)
 
     def bar(self, *children: widgets.Widget) -> Any:
-        return self.make(widgets.HBox, "nbsaga-bar", children=children)
+        return self.make(widgets.HBox, "nbp-bar", children=children)
 
     def close(self) -> None:
         for widget in (*reversed(self._made), *self._styles.values(), self._layout):

@@ -37,7 +37,7 @@ class Results:
         self._chosen = chosen
         titles = ["Timeline", *_FRAMES, "Runs"] + ["Report"] * has_check
         self._pages = {title: parts.make(widgets.HTML) for title in titles}
-        self._choice = parts.make(widgets.Dropdown, "nbsaga-param", "nbsaga-choice", description="Show run")
+        self._choice = parts.make(widgets.Dropdown, "nbp-param", "nbp-choice", description="Show run")
         self._choice.observe(self._choose, "value")
         self._is_drawing = False
         self._drawn: dict[str, object] = {}

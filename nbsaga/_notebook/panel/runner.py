@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, Literal
@@ -61,9 +61,12 @@ class Runner:
             asyncio.get_running_loop().call_later(_PATIENCE, self._cut_short, self.live)
         self._take_next_job()
 
-    def roll_back(self, trial: Trial | None) -> None:
-        if self._is_free() and trial in self.kept and trial is not None and trial.can_roll_back:
-            self._start("run", self._roll_back(trial))
+    def roll_back(self, *trials: Trial) -> None:
+        if self._is_free() and any(map(self.can_roll_back, trials)):
+            self._start("run", self._roll_back(trials))
+
+    def can_roll_back(self, trial: Trial | None) -> bool:
+        return trial is not None and trial in self.kept and trial.can_roll_back
 
     def check(self, params: Mapping[str, Any]) -> None:
         if self._is_free():
@@ -172,10 +175,13 @@ class Runner:
         self._take_hold(trial)
         await self._follow(trial)
 
-    async def _roll_back(self, trial: Trial) -> None:
-        trial.run._start_rollback()
-        self._take_hold(trial)
-        await self._follow(trial)
+    async def _roll_back(self, trials: Iterable[Trial]) -> None:
+        for trial in filter(self.can_roll_back, trials):
+            trial.run._start_rollback()
+            self._take_hold(trial)
+            await self._follow(trial)
+            if trial.execution.abandoned:
+                break
 
     def _take_hold(self, trial: Trial) -> None:
         self.history._follow(trial.run)

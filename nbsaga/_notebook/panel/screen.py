@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from importlib.resources import files
@@ -23,7 +24,7 @@ from nbsaga._notebook.panel.saved_copy import SavedCopy
 from nbsaga._notebook.panel.state_view import state_html
 from nbsaga._notebook.panel.toolbar import Toolbar
 from nbsaga._notebook.panel.trial import Subject, Trial
-from nbsaga._notebook.panel.waits import open_waits
+from nbsaga._notebook.panel.waits import open_waits, wants_the_user
 from nbsaga._notebook.step_names import StepNames, WrittenStep
 from nbsaga._run import Run
 from nbsaga._views import markup
@@ -65,11 +66,16 @@ class Screen:
             opened=self.draw,
             chosen=lambda run: command(lambda: self._choose(run)),
         )
-        self._faults_note = parts.make(widgets.HTML, "nbsaga-faults-note")
+        self._faults_note = parts.make(widgets.HTML, "nbp-faults-note")
         self._notices = parts.make(widgets.HTML)
         self._stuck = parts.make(widgets.HTML)
         button = parts.button("Show stuck run", lambda: command(self._choose_stuck_run))
-        self._stuck_bar = parts.bar(self._stuck, button).add_class("nbsaga-stuck-bar")
+        finish = parts.button(
+            "Finish all",
+            lambda: command(lambda: runner.roll_back(*reversed(self._other_stuck_trials()))),
+            "Go on with the rollback of each of these runs, newest first",
+        )
+        self._stuck_bar = parts.bar(self._stuck, button, finish).add_class("nbp-stuck-bar")
         self.children = [
             parts.make(widgets.HTML, value=self._heading()),
             self._table.box,
@@ -98,7 +104,9 @@ class Screen:
 
     def draw(self) -> None:
         with self._lock:
-            if self._is_closed:
+            live = self._runner.live
+            # Drawing a run that is about to begin would only flicker, and its time would count as the run's.
+            if self._is_closed or (live is not None and _is_about_to_begin(live.run)):
                 return
             try:
                 self._learn_from_latest_run()
@@ -114,7 +122,7 @@ class Screen:
 
     def _heading(self) -> str:
         about = "Each run gets a fresh world." if self._subject.setup else "Run calls the real actions."
-        title = markup.span("", markup.escape(self._subject.saga.name), class_="nbsaga-title")
+        title = markup.span("", markup.escape(self._subject.saga.name), class_="nbp-title")
         content = markup.div("margin-bottom:6px", title + markup.span(markup.MUTED, about))
         return f"<style>{_STYLES}{self.saved_copy.hiding_rule}</style>{content}"
 
@@ -153,7 +161,7 @@ class Screen:
         runner, trial, faults = self._runner, self.shown_trial, self._table.faults
         self._toolbar.draw(
             runner,
-            can_roll_back=trial is not None and trial in runner.kept and trial.can_roll_back,
+            can_roll_back=runner.can_roll_back(trial),
             is_stuck=trial is not None and trial.run.status == "stuck",
             has_faults=bool(faults),
         )
@@ -184,9 +192,6 @@ class Screen:
         run, trial = self.shown, self.shown_trial
         is_latest = trial is self._runner.latest
         self.results.set_page("Report", self._report_html())
-        # Most runs end within a frame or two, and an empty timeline before each would only flicker.
-        if run is not None and run.status == "running" and len(run._journal.events) == 1:
-            return
         self.results.draw_open_page(run, is_latest=is_latest)
         if run is None:
             text = "Nothing has run yet. Click Run, or Step to go one attempt at a time."
@@ -194,7 +199,9 @@ class Screen:
             return
         journal = run._journal
         state = "" if trial is None or not journal.ended else self._state_html(trial)
-        version = (journal, len(journal.events), is_latest, state) if journal.ended else None
+        # A new drawing closes the rows that the user has opened, so a run that stands still is left alone.
+        is_still = journal.ended or (trial is not None and wants_the_user(trial.execution))
+        version = (journal, len(journal.events), is_latest, state) if is_still else None
         if version is None or version != self._timeline_version:
             self._timeline_version = version
             html = "" if is_latest else notices.earlier_run_note()
@@ -235,3 +242,9 @@ class Screen:
         if runner.report is not self._report[0]:
             self._report = runner.report, runner.report._repr_html_()
         return self._report[1]
+
+
+def _is_about_to_begin(run: Run[Any]) -> bool:
+    return (
+        len(run._journal.events) == 1 and asyncio._get_running_loop() is not None and run.status == "running"
+    )

@@ -27,10 +27,10 @@ class Toolbar:
             if label in actions
         }
         self._buttons["Run"].button_style = "primary"
-        self._buttons["Pause"].add_class("nbsaga-pause")
+        self._buttons["Pause"].add_class("nbp-pause")
         self.virtual_time = parts.make(
             widgets.Checkbox,
-            "nbsaga-right",
+            "nbp-right",
             description="Virtual time",
             value=virtual_time,
             indent=False,

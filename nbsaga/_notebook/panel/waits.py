@@ -4,6 +4,9 @@ from nbsaga._engine.action import Action
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.injection import FaultyAttempt
 
+# An idle run jumps within a few turns of the loop. One that does real work does not jump at all.
+_TURNS_TO_JUMP = 100
+
 
 def open_waits(execution: Execution) -> list[Action]:
     """The steps that wait for an event. Any thread may ask."""
@@ -16,9 +19,17 @@ def hold_waits(execution: Execution) -> None:
 
 
 def time_out_a_wait(execution: Execution) -> None:
-    """Let virtual time jump once, which the clock does on the loop's next turn."""
+    """Let virtual time jump until one of the waits has ended."""
+    waits = open_waits(execution)
+
+    def hold_again(turns_left: int) -> None:
+        if turns_left and not any(wait.done for wait in waits):
+            execution.loop.call_soon(hold_again, turns_left - 1)
+        else:
+            hold_waits(execution)
+
     execution.clock.hold_event_waits(False)
-    execution.loop.call_soon(hold_waits, execution)
+    hold_again(_TURNS_TO_JUMP)
 
 
 def time_out_struck_waits(execution: Execution) -> None:
@@ -31,7 +42,7 @@ def wants_the_user(execution: Execution) -> bool:
     """Whether the run is paused between attempts, or only waits for events."""
     waits = open_waits(execution)
     if execution.status == "paused":
-        return not any(call.attempt is not None and call.does_real_work for call in execution.live)
+        return not any(call.attempt is not None and call.does_real_work for call in list(execution.live))
     if execution.clock.virtual and _has_struck_wait(execution):
         return False
     return bool(waits) and len(waits) == len(execution.live)
