@@ -53,7 +53,7 @@ def find_changes(before: Any, after: Any) -> list[Change]:
         before,
         after,
         view="tree",
-        custom_operators=[special],  # type: ignore[list-item]
+        custom_operators=[special],
         threshold_to_diff_deeper=0,
         ignore_private_variables=False,
     )
@@ -115,7 +115,7 @@ class _SpecialCases:
 
 def _fields(value: Any) -> Collection[str]:
     """deepdiff also looks at an object's properties and its `__dict__`, which repeat what its fields say."""
-    return attributes(value) or getattr(value, "_fields", ())
+    return [*(attributes(value) or ()), *getattr(value, "_fields", ())]
 
 
 def _is_shifted(old: Any, new: Any) -> bool:

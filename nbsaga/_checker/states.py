@@ -54,7 +54,7 @@ def _copy(value: Any) -> Any:
         # Like its dict, a view of keys or items has no order that matters.
         return _copy(sorted(value, key=repr))
     if isinstance(value, MappingView | Iterator):
-        return _copy(list(value))  # type: ignore[call-overload]
+        return _copy(list(value))  # type: ignore[arg-type]
     if hasattr(kind, "to_pandas"):
         return _copy(value.to_pandas())
     try:
@@ -86,12 +86,16 @@ def attributes(value: Any) -> dict[str, Any] | None:
         return {field.name: getattr(value, field.name) for field in fields(value) if field.compare}
     if isinstance(value, BaseException):
         return {"args": value.args, **vars(value)}
-    if isinstance(value, SimpleNamespace) or type(value).__eq__ is object.__eq__:
+    if isinstance(value, SimpleNamespace) or not _defines_equality(type(value)):
         state = value.__getstate__()
         if isinstance(state, tuple) and len(state) == 2 and isinstance(state[1], dict):
             return {**(state[0] or {}), **state[1]}
         return state if isinstance(state, dict) else {} if state is None else {"state": state}
     return None
+
+
+def _defines_equality(kind: type) -> bool:
+    return any("__eq__" in vars(base) for base in kind.__mro__[:-1])
 
 
 def same(one: Any, other: Any, _open: frozenset[tuple[int, int]] = frozenset()) -> bool:

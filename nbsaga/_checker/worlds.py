@@ -59,7 +59,7 @@ class _World:
         elif isinstance(opened, AbstractContextManager):
             opened.__exit__(None, None, None)
         elif await self._advance() is not _ENDED:
-            await resolved(opened.close() if isinstance(opened, GeneratorType) else opened.aclose())
+            await resolved((getattr(opened, "aclose", None) or opened.close)())
             raise RuntimeError("setup yields more than once. Write one yield, with the cleanup after it.")
 
     async def _open(self, made: Any) -> Any:

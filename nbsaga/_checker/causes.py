@@ -1,0 +1,190 @@
+"""Every way in which a saga is known to go wrong, and its usual fix."""
+
+from typing import Literal, NamedTuple
+
+
+class Cause(NamedTuple):
+    """Causes of one `family` in the same code are one finding, which is told as the first of them listed here.
+
+    In the texts, `{step}` is the step's name, and backticks mark code.
+    """
+
+    family: str
+    code: Literal["undo", "action", "workflow", "invariant"]
+    title: str
+    fix: str
+
+
+_BY_KEY = (
+    "Give the action `ctx.key`, and have the undo reverse whatever was done under that key, if anything."
+)
+_SKIP_A_REPEAT = "Pass `ctx.key` as an idempotency key, so that the service skips a request that it has done."
+
+CAUSES = {
+    "stub": Cause(
+        "raises",
+        "undo",
+        "The undo of {step} is not implemented",
+        "Write the undo. If the step cannot be undone, give it no `rollback` and make it the last step.",
+    ),
+    "raises": Cause(
+        "raises",
+        "undo",
+        "The undo of {step} raises an error",
+        "Mend the error. If it is one that passes, give the undo retries with `rollback_config`.",
+    ),
+    "raises-without-output": Cause(
+        "raises",
+        "undo",
+        "The undo of {step} raises an error when its own step has failed",
+        "An undo also runs when its action failed. Then `ctx.output` is None, and there may be nothing to undo. "
+        + _BY_KEY,
+    ),
+    "raises-again": Cause(
+        "repeats",
+        "undo",
+        "The undo of {step} raises an error when it runs a second time",
+        'An undo is repeated when it is unknown whether it worked. Treat "already undone" and "not found" as success.',
+    ),
+    "still-running": Cause(
+        "still-running",
+        "action",
+        "{step} is still running when it should be undone",
+        "A thread cannot be stopped. Give the call inside it a timeout of its own, or give the saga more `grace`.",
+    ),
+    "no-undo": Cause(
+        "undo",
+        "action",
+        "{step} has no undo",
+        "Give the step a `rollback`. If it cannot be undone, make it the last step, and tell `check` that you "
+        "know by passing this finding's faults as `accept`.",
+    ),
+    "incomplete": Cause(
+        "undo",
+        "undo",
+        "The undo of {step} does not restore what the step changed",
+        "Make the undo reverse everything that the action does, and nothing else.",
+    ),
+    "never-happened": Cause(
+        "undo",
+        "undo",
+        "The undo of {step} reverses something that never happened",
+        "An undo also runs when its action failed, and `ctx.output` is then None. "
+        + _BY_KEY
+        + " To put back an old value, read it in an earlier step.",
+    ),
+    "no-output": Cause(
+        "undo",
+        "undo",
+        "The undo of {step} misses work whose reply was lost",
+        "A step that failed may still have taken effect, so a missing `ctx.output` proves nothing. "
+        + _BY_KEY
+        + " To put back an old value, read it in an earlier step.",
+    ),
+    "halfway": Cause(
+        "undo",
+        "undo",
+        "The undo of {step} misses work that was half done",
+        "Undo each of the step's effects by itself, whether or not the others happened. Or give each its own step.",
+    ),
+    "late": Cause(
+        "late",
+        "undo",
+        "{step} can take effect after its own undo",
+        "A request that timed out may still be on its way. Have the undo leave a marker under `ctx.key`, even "
+        "when it finds nothing to undo, and have the service refuse a marked key.",
+    ),
+    "undo-repeats": Cause(
+        "repeats",
+        "undo",
+        "The undo of {step} is not safe to repeat",
+        "An undo is repeated when it is unknown whether it worked. " + _SKIP_A_REPEAT,
+    ),
+    "undo-halfway": Cause(
+        "repeats",
+        "undo",
+        "The undo of {step} cannot pick up where it broke off",
+        "An undo that fails halfway starts again from the top. Make each part safe to repeat, and let none "
+        "depend on what an earlier part removes.",
+    ),
+    "undo-order": Cause(
+        "undo-order",
+        "undo",
+        "The undo of {step} is wrong when it runs later than planned",
+        'Undos that depend on each other need the defaults, `on_rollback_error="stop"` and '
+        '`rollback_mode="sequential"`. Or have each undo touch only what its own step changed.',
+    ),
+    "retry": Cause("retry", "action", "A retry of {step} does its work twice", _SKIP_A_REPEAT),
+    "retry-leftover": Cause("retry", "action", "A retry of {step} does its work twice", _SKIP_A_REPEAT),
+    "late-retry": Cause(
+        "retry",
+        "action",
+        "An attempt of {step} that timed out can land after its retry",
+        _SKIP_A_REPEAT,
+    ),
+    "caught": Cause(
+        "caught",
+        "action",
+        "The workflow goes on as if a failed {step} had done nothing",
+        "A step that failed may still have taken effect, and a run that completes undoes nothing. After "
+        "catching the error, cancel the attempt in a step of its own, or let the error end the workflow.",
+    ),
+    "race": Cause(
+        "race",
+        "action",
+        "The result depends on how fast {step} is",
+        "Await steps that touch the same data one after the other.",
+    ),
+    "clobbers": Cause(
+        "clobbers",
+        "undo",
+        "On a second run, the undo of {step} destroys the first run's work",
+        "Undo only what this run made. Mark it with `ctx.key` and remove it only if it bears that mark, or "
+        'return early when `ctx.step_error` says "already exists".',
+    ),
+    "outside-steps": Cause(
+        "outside-steps",
+        "workflow",
+        "The workflow changes the state outside any step",
+        "Only steps are undone. Move the change into a `step.do` with a `rollback`.",
+    ),
+    "unknown": Cause(
+        "unknown",
+        "workflow",
+        "The rollback leaves something behind",
+        "Find the step that changes what is shown here, and make its undo reverse that, whether or not the "
+        "action took effect.",
+    ),
+    "invariant": Cause(
+        "invariant",
+        "invariant",
+        "The invariant does not hold",
+        "Follow the timeline to the step that breaks it. With `observe`, `check` also shows what was left "
+        "behind, and by which step.",
+    ),
+    "do-hangs": Cause(
+        "hangs",
+        "action",
+        "{step} never ends",
+        "Give the step a `timeout`, and `thread=True` if it blocks. If it is only slow, raise `hang_after`.",
+    ),
+    "undo-hangs": Cause(
+        "hangs",
+        "undo",
+        "The undo of {step} never ends",
+        "It may be waiting for something that a failed action never made. Let it return when there is nothing to "
+        "undo, and give it a `timeout` in `rollback_config`. If it is only slow, raise `hang_after`.",
+    ),
+    "workflow-hangs": Cause(
+        "hangs",
+        "workflow",
+        "The workflow hangs between steps",
+        "It may be waiting for something that a failed step was to provide. Let the step's error end the wait.",
+    ),
+    "endless": Cause(
+        "endless",
+        "workflow",
+        "The workflow never stops starting steps",
+        "Give the loop a limit, or use the step's own `retries`.",
+    ),
+}

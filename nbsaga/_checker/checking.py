@@ -1,0 +1,95 @@
+"""`check`, blocking and to await."""
+
+import asyncio
+import warnings
+from asyncio import AbstractEventLoop
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from nbsaga._blocking import blocking_loop
+from nbsaga._checker.options import Invariant, Options
+from nbsaga._checker.progress import OnProgress, Progress
+from nbsaga._checker.report import Report
+from nbsaga._checker.runner import Runner
+from nbsaga._checker.search import Search
+from nbsaga._checker.worlds import Observe, Setup
+from nbsaga._engine.durations import Duration
+from nbsaga._engine.faults import Faults, explain_unmatched
+from nbsaga._saga import Saga
+
+
+def check(
+    saga: Saga[..., Any],
+    *,
+    setup: Setup,
+    observe: Observe | None = None,
+    invariant: Invariant | None = None,
+    events: Mapping[str, Any] | None = None,
+    max_faults: int = 2,
+    kinds: str | Iterable[str] | None = None,
+    accept: Faults = (),
+    max_time: Duration | None = "2 minutes",
+    hang_after: Duration | None = "30 seconds",
+) -> Report:
+    """Run the saga under every set of up to `max_faults` failures, and report which undo is wrong.
+
+        nbsaga.check(transfer, setup=lambda: {"bank": Bank()}, observe=lambda world: world["bank"].balances)
+
+    The actions and undos really run, many times, on virtual time: point `setup` at fakes or scratch copies.
+
+    setup       builds a fresh world before each run, and gives the run's params (or None); as a generator,
+                it cleans up after its `yield`
+    observe     given what `setup` gave, returns the state that a rollback must restore
+    invariant   given that and the run, fails by returning False or by `assert`. All three may be async
+    events      payloads by event type, sent to every run
+    kinds       the kinds of fault to try; by default all, and "late" only where there is a timeout
+    accept      faults whose findings are known and accepted
+    max_time    then, as on an interrupt, the check returns what it has
+    hang_after  a run that makes no progress for so long, in real time, is a finding
+    """
+    options = Options(
+        saga, setup, observe, invariant, events, max_faults, kinds, accept, max_time, hang_after
+    )
+    search = _search(options, blocking_loop(), None)
+    search.runner.block(search.run)
+    return _report(search)
+
+
+async def check_async(
+    saga: Saga[..., Any],
+    *,
+    setup: Setup,
+    observe: Observe | None = None,
+    invariant: Invariant | None = None,
+    events: Mapping[str, Any] | None = None,
+    max_faults: int = 2,
+    kinds: str | Iterable[str] | None = None,
+    accept: Faults = (),
+    max_time: Duration | None = "2 minutes",
+    hang_after: Duration | None = "30 seconds",
+    progress: OnProgress | None = None,
+) -> Report:
+    """As `check`, to await. `progress(done, total)` is called now and then, in place of showing a bar.
+
+    If the caller is cancelled, the run in progress is rolled back and its world is cleaned up first.
+    """
+    options = Options(
+        saga, setup, observe, invariant, events, max_faults, kinds, accept, max_time, hang_after
+    )
+    search = _search(options, asyncio.get_running_loop(), progress)
+    await search.runner.supervise(search.run)
+    return _report(search)
+
+
+def _search(options: Options, loop: AbstractEventLoop, progress: OnProgress | None) -> Search:
+    runner = Runner(options.saga, loop, options.events, options.max_time, options.hang_after)
+    return Search(options, runner, Progress(f"Checking {options.saga.name}", progress))
+
+
+def _report(search: Search) -> Report:
+    report = Report(search)
+    names = dict.fromkeys(name for name, _ in search.catalogue.kinds_by_target)
+    for fault in search.options.accept if report.exhaustive and names else ():
+        if not any(map(fault.matches, names)):
+            warnings.warn(f"in accept, {explain_unmatched(fault, names)}", stacklevel=3)
+    return report

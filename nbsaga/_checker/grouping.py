@@ -1,0 +1,80 @@
+"""Many failing scenarios, few causes."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from nbsaga._checker.causes import CAUSES
+from nbsaga._checker.finding import Finding, make_finding, place_to_mend
+from nbsaga._checker.judge import Verdict
+from nbsaga._checker.options import Options
+from nbsaga._checker.targets import aims_at
+from nbsaga._checker.trial import Lab, Trial
+from nbsaga._engine.faults import Fault
+
+_RANKS = {cause: rank for rank, cause in enumerate(CAUSES)}
+
+
+@dataclass
+class Group:
+    """The scenarios of one cause, of which only the one that shows it best is kept."""
+
+    trial: Trial
+    verdict: Verdict
+    steps: dict[str, None] = field(default_factory=dict)
+    # An accepted fault has shown it on the very step that is to blame.
+    is_owned_up_to: bool = False
+
+
+class Groups:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._groups: dict[Hashable, Group] = {}
+
+    def add(self, trial: Trial, verdict: Verdict) -> Group:
+        group = self._groups.setdefault(self._key(trial, verdict), Group(trial, verdict))
+        if _clarity(trial, verdict) < _clarity(group.trial, group.verdict):
+            group.trial, group.verdict = trial, verdict
+        if (step := verdict.step) is not None:
+            if CAUSES[verdict.cause].code in ("undo", "action") and verdict.cause != "race":
+                group.steps[step.name] = None
+            group.is_owned_up_to |= any(aims_at(f, step) and self._accepts(f) for f in trial.faults)
+        return group
+
+    def is_accepted(self, group: Group) -> bool:
+        """A fault that only sets off the rollback does not excuse every wrong undo in it."""
+        faults = group.trial.faults
+        return group.is_owned_up_to or (bool(faults) and all(map(self._accepts, faults)))
+
+    def findings(self, lab: Lab, *, accepted: bool) -> list[Finding]:
+        groups = [group for group in self._groups.values() if self.is_accepted(group) == accepted]
+        groups.sort(key=lambda group: _clarity(group.trial, group.verdict)[:2])
+        findings = []
+        for number, group in enumerate(groups):
+            step = group.verdict.step
+            others = [name for name in group.steps if step is None or name != step.name]
+            findings.append(make_finding(self._options, lab, group.trial, group.verdict, number, others))
+        return findings
+
+    def _key(self, trial: Trial, verdict: Verdict) -> Hashable:
+        family = CAUSES[verdict.cause].family
+        if family == "race":
+            return family
+        place = place_to_mend(self._options, trial, verdict)
+        if family == "invariant":
+            # Without a state to follow, all that tells causes apart is the way in which the run ended.
+            return place, trial.status == "complete", any(fault.phase == "undo" for fault in trial.faults)
+        return family, place or (verdict.step and verdict.step.name)
+
+    def _accepts(self, fault: Fault) -> bool:
+        return any(
+            accepted.matches(fault.step)
+            and (accepted.phase, accepted.kind) == (fault.phase, fault.kind)
+            and accepted.times in (None, fault.times)
+            and accepted.occurrence in (None, fault.occurrence)
+            and accepted.point in (None, fault.point)
+            for accepted in self._options.accept
+        )
+
+
+def _clarity(trial: Trial, verdict: Verdict) -> tuple[int, ...]:
+    return trial.first is not None, len(trial.faults), trial.resumed, _RANKS[verdict.cause]

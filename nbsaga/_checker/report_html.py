@@ -1,0 +1,110 @@
+"""A report as a picture: a verdict, a card for each finding, and what was tried."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from nbsaga._checker.causes import CAUSES
+from nbsaga._checker.report_text import MOST_IN_FULL, also_in
+from nbsaga._views import markup
+from nbsaga._views.markup import GREY, MONO, MUTED, RED, RULE, clip, div, escape, span
+from nbsaga._views.timeline import timeline_html
+
+if TYPE_CHECKING:
+    from nbsaga._checker.finding import Finding
+    from nbsaga._checker.report import Report
+    from nbsaga._checker.scope import Scope
+
+_MOST_LISTED = 100
+_CODE_LABELS = {
+    "undo": "The undo",
+    "action": "The action",
+    "workflow": "The workflow",
+    "invariant": "The invariant",
+}
+
+
+def report_view(report: Report) -> str:
+    status, verdict, sentence = report._headline
+    scope = report._scope
+    head = (
+        f"{markup.badge(status, verdict)}&ensp;{escape(sentence)} {span(MUTED, escape(scope.effort) + '.')}"
+    )
+    if scope.cut_short:
+        head += div("", _prose(scope.cut_short))
+    content = markup.banner(status, head)
+    for number, finding in enumerate(report.findings[:_MOST_LISTED], 1):
+        content += _card(finding, f"{number}. ", RED, in_full=number <= MOST_IN_FULL, is_first=number == 1)
+    if (more := len(report.findings) - _MOST_LISTED) > 0:
+        content += div("margin-top:8px", _prose(f"… and {more:,} more in `report.findings`."))
+    for finding in report.accepted[:_MOST_LISTED]:
+        content += _card(finding, "Accepted: ", GREY, in_full=False)
+    return markup.view(content + _scope(scope, is_open=not report.findings), "report")
+
+
+def finding_view(finding: Finding) -> str:
+    return markup.view(_card(finding, "", RED, in_full=True, is_first=True), "report")
+
+
+def _card(finding: Finding, prefix: str, colour: str, *, in_full: bool, is_first: bool = False) -> str:
+    kind = span(f"{MONO};font-weight:400;margin-left:10px;{MUTED}", finding.kind)
+    content = div("font-size:14px;font-weight:600;line-height:22px", escape(prefix + finding.title) + kind)
+    content += div("margin:2px 0;line-height:20px", escape(finding.sentence), class_="nbsaga-sentence")
+    if in_full:
+        timeline = timeline_html(finding.run._journal, handle="run")
+        sections = {
+            "What is wrong": finding.diff.html() if finding.diff else "",
+            _CODE_LABELS[CAUSES[finding._cause].code]: _where(finding),
+            "Usual fix": _prose(finding.fix),
+            "Reproduce": _block(finding.reproduce),
+        }
+        content += "".join(_section(name, text) for name, text in sections.items() if text)
+        content += _details(span(MUTED, "Timeline of this run"), timeline, is_open=is_first)
+    style = f"border:{RULE};border-left:4px solid {colour};border-radius:4px;padding:8px 12px;margin-top:10px"
+    return div(f"{style};word-wrap:break-word", content, class_="nbsaga-finding")
+
+
+def _where(finding: Finding) -> str:
+    place, others = finding._place, also_in(finding)
+    if place is None:
+        return ""
+    shared = span(MUTED, escape(f" · the same problem in {others}")) if others else ""
+    return escape(str(place)) + shared + (_block(clip(place.text, 1000)) if place.text else "")
+
+
+def _scope(scope: Scope, is_open: bool) -> str:
+    rows = [
+        (f"{escape(meaning)} {span(f'{MONO};{MUTED}', kind)}", escape(steps), escape(undos))
+        for meaning, kind, steps, undos in scope.faults
+    ]
+    table = markup.table(("a call that", "tried in the steps", "and in the undos of"), rows) if rows else ""
+    content = _section("Tried", _lines(scope.tried) + table) if scope.tried else ""
+    content += _section("Not tried", _lines(scope.not_tried))
+    return _details(span(MUTED, "What was tried, and what was not"), content, is_open=is_open)
+
+
+def _lines(lines: list[str]) -> str:
+    return "".join(div("", f"{span(MUTED, '•')} {_prose(line)}") for line in lines)
+
+
+def _section(name: str, content: str) -> str:
+    label = div(f"width:104px;flex-shrink:0;{MUTED}", escape(name))
+    return div(
+        "display:flex;margin-top:8px;line-height:20px", label + div("flex-grow:1;min-width:0", content)
+    )
+
+
+def _details(summary: str, content: str, *, is_open: bool) -> str:
+    opening = f'<details{" open" * is_open} style="margin-top:8px">'
+    return f'{opening}<summary style="cursor:pointer">{summary}</summary>{content}</details>'
+
+
+def _block(text: str) -> str:
+    style = "background-color:rgba(128,128,128,0.12);border-radius:4px;padding:2px 8px;white-space:pre-wrap"
+    return div(f"{MONO};{style}", escape(text))
+
+
+def _prose(text: str) -> str:
+    return "".join(
+        markup.code(part) if place % 2 else escape(part) for place, part in enumerate(text.split("`"))
+    )

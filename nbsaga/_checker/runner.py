@@ -1,0 +1,190 @@
+"""Running a saga many times in a row, so that an interrupt or the deadline stops cleanly between worlds."""
+
+import asyncio
+from asyncio import AbstractEventLoop, CancelledError
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import nullcontext
+from math import inf
+from time import monotonic
+from typing import Any, Literal, TypeVar
+
+from nbsaga._blocking import end_tasks, run_blocking
+from nbsaga._checker.watchdog import Hang, Watchdog
+from nbsaga._engine.errors import TerminatedError
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.faults import Fault, FaultPlan
+from nbsaga._engine.outputs import copy_plain
+from nbsaga._engine.signals import Watch
+from nbsaga._engine.waiting import end_of
+from nbsaga._run import Run
+from nbsaga._saga import Saga, launch
+
+T = TypeVar("T")
+Stop = Literal["max_time", "interrupt"]
+
+# Instant runs never wait, so without a break the loop's other work would stand still.
+_LONGEST_TURN = 0.02
+
+
+class Stopped(Exception):
+    """No further run may start, and the last one proves nothing."""
+
+
+class Runner:
+    """Make it in the frame that the user called: how an interrupt is passed on depends on that stack."""
+
+    def __init__(
+        self,
+        saga: Saga[..., Any],
+        loop: AbstractEventLoop,
+        events: Mapping[str, Any],
+        max_time: float = inf,
+        hang_after: float = inf,
+    ) -> None:
+        self.saga = saga
+        self.stopped: Stop | None = None
+        self.watchdog = Watchdog(loop, hang_after, self._mind_the_deadline)
+        self._is_timed = min(max_time, hang_after) < inf
+        self._loop = loop
+        self._events = events
+        self._deadline = monotonic() + max_time
+        self._next_break = 0.0
+        self._stops = 0
+        self._exit: BaseException | None = None
+        self._watch = Watch(saga._execution(loop))
+
+    def block(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        loop = self._loop
+        earlier_tasks = None if loop.is_running() else asyncio.all_tasks(loop)
+        run_blocking(loop, self.supervise(work), lambda _: self._stop("interrupt"))
+        if earlier_tasks is not None:
+            end_tasks(loop, asyncio.all_tasks(loop) - earlier_tasks)
+
+    async def supervise(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """The work has a task of its own, so that a cancellation cannot strike a world's cleanup."""
+        cancel = None
+        try:
+            with self.watchdog if self._is_timed else nullcontext():
+                task = self._loop.create_task(self._until_stopped(work))
+                while not task.done():
+                    try:
+                        await asyncio.wait([task])
+                    except CancelledError as error:
+                        # anyio repeats one cancellation, with one message, on every turn of the loop.
+                        if cancel is None or not (error.args and error.args == cancel.args):
+                            self._stop("interrupt")
+                            if self._stops > 2:
+                                task.cancel()
+                        cancel = error
+        finally:
+            self._watch.close()
+        task.result()
+        if self._exit is not None:
+            raise self._exit
+        if cancel is not None:
+            if not self._watch.presses:
+                raise cancel
+            if caller := asyncio.current_task():
+                caller.uncancel()
+
+    async def _until_stopped(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        try:
+            await work()
+        except Stopped:
+            pass
+        except KeyboardInterrupt:
+            self.stopped = "interrupt"
+        except SystemExit as error:
+            self._exit = error
+
+    async def between_worlds(self) -> None:
+        now = monotonic()
+        if now > self._next_break:
+            await asyncio.sleep(0)
+            self._next_break = monotonic() + _LONGEST_TURN
+        if now > self._deadline:
+            self.stopped = self.stopped or "max_time"
+        self._raise_if_stopped()
+
+    async def run(
+        self,
+        world: Any,
+        faults: tuple[Fault, ...],
+        *,
+        token: str | None = None,
+        seed: int | None = None,
+        before_start: Callable[[Run[Any]], None] | None = None,
+    ) -> Run[Any]:
+        """One run to its end. Runs with one `token` have the same id and keys."""
+        self._raise_if_stopped()
+        execution = self.saga._execution(self._loop, (), True, token and token[:12], seed)
+        execution.quiet = True
+        execution.faults = FaultPlan(faults, seed)
+        if token is not None:
+            execution.token = token
+        run, workflow = self.saga._prepare(execution, world)
+        if before_start is not None:
+            before_start(run)
+        self.watchdog.hang = None
+        self._watch.execution = self.watchdog.execution = execution
+        launch(run, workflow, at_once=not self._events)
+        for event_type, payload in self._events.items():
+            execution.send_event(event_type, copy_plain(payload))
+        await self._see_through(run, execution)
+        return run
+
+    async def resume(self, run: Run[Any], execution: Execution) -> None:
+        """Go on with a stuck walk, as an operator would."""
+        self.watchdog.execution = execution
+        run._start_rollback(force=True)
+        await self._see_through(run, execution)
+
+    @property
+    def hang(self) -> Hang | None:
+        """How the last run hung, if it did."""
+        return self.watchdog.hang
+
+    async def _see_through(self, run: Run[Any], execution: Execution) -> None:
+        if not execution.ended:
+            await self._wait_for(execution)
+        self.watchdog.execution = None
+        if len(execution.steps) > self.watchdog.most_steps:
+            self.watchdog.hang = Hang(True, execution.steps[self.watchdog.most_steps])
+        if isinstance(execution.interruption, SystemExit):
+            self._exit = execution.interruption
+        if self._exit or self._watch.presses or isinstance(execution.interruption, KeyboardInterrupt):
+            self.stopped = "interrupt"
+        if self.stopped:
+            # Neither an injected fault nor a first interrupt may leave undos owed in the user's world.
+            if run.status == "stuck" and max(self._stops, self._watch.presses) < 2 and not self.hang:
+                self.watchdog.execution = execution
+                run._start_rollback(force=True)
+                await self._wait_for(execution)
+            raise Stopped
+
+    async def _wait_for(self, execution: Execution) -> None:
+        ended = end_of(execution)
+        self.watchdog.give_up = lambda: None if ended.done() else ended.set_result(None)
+        await ended
+
+    def _raise_if_stopped(self) -> None:
+        if self._watch.presses:
+            self.stopped = "interrupt"
+        if self.stopped:
+            raise Stopped
+
+    def _mind_the_deadline(self) -> None:
+        if monotonic() > self._deadline and not self.stopped:
+            self.stopped = "max_time"
+            self._loop.call_soon_threadsafe(self._end_the_run)
+
+    def _stop(self, why: Stop) -> None:
+        self.stopped = why
+        self._stops += 1
+        self._end_the_run()
+
+    def _end_the_run(self) -> None:
+        if (execution := self.watchdog.execution) is not None:
+            execution.interrupt(TerminatedError("the check was stopped"))
+            if self._stops > 1:
+                execution.abandon()

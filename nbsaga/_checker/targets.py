@@ -1,0 +1,181 @@
+"""The faults that can be added to a run's, learnt from that run."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from nbsaga._checker.options import Options
+from nbsaga._engine.action import Action
+from nbsaga._engine.config import Policy
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.faults import Fault, FaultPlan, Kind
+from nbsaga._engine.journal import Phase
+
+FaultSet = tuple[Fault, ...]
+
+ATTEMPT_ENDS = frozenset({"attempt_ok", "attempt_error", "attempt_timeout", "attempt_cancelled"})
+
+
+class ExactFault(Fault):
+    """A fault on a step that has `*` in its name, which strikes no other step."""
+
+    def matches(self, name: str) -> bool:
+        return name == self.step
+
+
+@dataclass
+class Target:
+    """An action or a handler that a run called, and that a further fault can strike."""
+
+    step: Action
+    phase: Phase
+    # The places in the journal at which its attempts began, and at which the last one ended.
+    starts: list[int] = field(default_factory=list)
+    end: int = 0
+    # The run's faults on it, which take its first attempts.
+    faults: list[Fault] = field(default_factory=list)
+    points: tuple[str, ...] = ()
+    # Its next attempt began before the run's last fault, and ran on after it.
+    overlaps: bool = False
+
+    @property
+    def policy(self) -> Policy:
+        return self.step.policy if self.phase == "do" else self.step.handler_policy
+
+
+def aims_at(fault: Fault, step: Action) -> bool:
+    return fault.step == step.name and fault.occurrence in (None, step.occurrence)
+
+
+def find_targets(execution: Execution, plan: FaultPlan) -> list[Target]:
+    """What ran after the run's faults had struck. A fault on anything earlier is tried as the first of its set."""
+    targets: dict[tuple[int, Any], Target] = {}
+    for place, (_, event, order, phase, _, _) in enumerate(execution.journal.events):
+        if event == "attempt_started" and phase is not None:
+            if (order, phase) not in targets:
+                points = tuple(plan.points.get((order, phase), ()))
+                targets[order, phase] = Target(execution.steps[order - 1], phase, points=points)
+            targets[order, phase].starts.append(place)
+        elif event in ATTEMPT_ENDS:
+            targets[order, phase].end = place
+        elif event == "run_ended":  # a walk that is taken up again has no faults
+            break
+    last_strike = -1
+    for fault in plan.faults:
+        struck = [
+            each for each in targets.values() if each.phase == fault.phase and aims_at(fault, each.step)
+        ]
+        if struck:
+            first = struck[0]
+            last_strike = max(last_strike, first.starts[min(_taken(first), len(first.starts) - 1)])
+        for target in struck:
+            target.faults.append(fault)
+    found = []
+    for target in targets.values():
+        if target.step.kind != "sleep" and target.end > last_strike and _taken(target) < len(target.starts):
+            target.overlaps = target.starts[_taken(target)] < last_strike
+            found.append(target)
+    return found
+
+
+def _taken(target: Target) -> int:
+    return (target.faults[-1].times or len(target.starts)) if target.faults else 0
+
+
+class Catalogue:
+    """Makes each fault once, and remembers for the report what there was to strike."""
+
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._faults: dict[tuple[Any, ...], Fault] = {}
+        # By (name, phase): the kinds that apply to it, and whether each was worth a run.
+        self.kinds_by_target: dict[tuple[str, Phase], dict[Kind, bool]] = {}
+        self.waits: set[str] = set()
+
+    def faults_on(self, target: Target, is_sequential: bool) -> list[Fault]:
+        """`is_sequential` says that no two actions of the run overlap, however slow they are."""
+        policy, next_attempt = target.policy, _taken(target) + 1
+        # An attempt that fails by itself has no reply to lose, so a fault must last until the one that succeeds.
+        lengths = {next_attempt, len(target.starts)}
+        counts = [*sorted(times for times in lengths if times <= policy.retries.limit), None]
+        earlier = {(fault.kind, fault.point) for fault in target.faults}
+        noted = self.kinds_by_target.setdefault((target.step.name, target.phase), {})
+        faults = []
+        for kind in self._kinds(target):
+            noted.setdefault(kind, False)
+            for point in target.points if kind == "partial" else [None]:
+                for times in counts[:-1] or counts if kind == "slow" else counts:
+                    if times is None and earlier == {(kind, point)}:
+                        continue  # the same as that fault on all attempts
+                    if not self._adds_nothing(target, kind, times, is_sequential):
+                        noted[kind] = True
+                        faults.append(self._fault(target, kind, times, point))
+        return faults
+
+    def _kinds(self, target: Target) -> list[Kind]:
+        kinds = self._options.kinds
+        if target.step.kind == "wait" and target.phase == "do":
+            # All that can befall a wait is that its event comes later, or not at all.
+            self.waits.add(target.step.name)
+            failure: Kind = "timeout" if "timeout" in kinds else "error"
+            return [kind for kind in kinds if kind in (failure, "slow")]
+        skips_late = self._options.late_needs_timeout and target.policy.timeout is None
+        return [
+            k
+            for k in kinds
+            if not (k == "late" and skips_late) and not (k == "partial" and not target.points)
+        ]
+
+    def _adds_nothing(self, target: Target, kind: Kind, times: int | None, is_sequential: bool) -> bool:
+        """Whether no code could tell the fault from none, or from an "error" that is tried."""
+        policy = target.policy
+        is_alone = is_sequential if target.phase == "do" else not self._options.saga._definition.parallel
+        if kind not in ("slow", "timeout") or not is_alone or policy.timeout is not None:
+            return False
+        if kind == "slow":
+            return True
+        # Only the workflow, a handler and a delay function ever see an attempt's error.
+        is_seen = (target.phase == "do" and times is None) or callable(policy.retries.written["delay"])
+        return not is_seen and "error" in self._options.kinds
+
+    def _fault(self, target: Target, kind: Kind, times: int | None, point: str | None) -> Fault:
+        name, occurrence = target.step.label
+        key = name, occurrence, target.phase, kind, times, point
+        if key not in self._faults:
+            make = ExactFault if "*" in name else Fault
+            self._faults[key] = make(
+                name, kind, phase=target.phase, times=times, occurrence=occurrence, point=point
+            )
+        return self._faults[key]
+
+
+def on_every_use(fault: Fault, execution: Execution) -> Fault | None:
+    """The fault on all uses of its name, if the run went on to use the name again: a service that stays down."""
+    if fault.occurrence == 1 and fault.times is None and fault.phase == "do" and fault.kind != "slow":
+        again = (step for step in execution.steps if step.occurrence == 2 and step.name == fault.step)
+        if any(step.kind == "do" for step in again):
+            return replace(fault, occurrence=None)
+    return None
+
+
+def has_overlaps(execution: Execution) -> bool:
+    """Whether anything happened in the workflow while one of its steps was running."""
+    running = 0
+    for event in execution.journal.events:
+        if event[1] in ("step_started", "workflow_failed") and running:
+            return True
+        running += (event[1] == "step_started") - (
+            event[1] in ("step_complete", "step_failed", "step_cancelled")
+        )
+    return len({step.starter for step in execution.steps}) > 1
+
+
+def simplified(faults: FaultSet, execution: Execution) -> FaultSet:
+    """The same faults for this run, without what they need not say."""
+    repeated = {step.name for step in execution.steps if step.occurrence > 1}
+    names = {step.name for step in execution.steps}
+    simple = []
+    for fault in faults:
+        plain = Fault(**{**vars(fault), "occurrence": fault.occurrence if fault.step in repeated else None})
+        is_exact = "*" not in fault.step or sum(map(plain.matches, names)) <= 1
+        simple.append(plain if is_exact else ExactFault(**vars(plain)))
+    return tuple(simple)

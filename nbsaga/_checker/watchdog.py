@@ -1,0 +1,123 @@
+"""Noticing a run that hangs, from a thread, since the run may be blocking the loop."""
+
+import asyncio
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import monotonic
+from types import FrameType
+from typing import Any, Self
+
+import nbsaga
+from nbsaga._engine.call import Call
+from nbsaga._engine.errors import TerminatedError
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.scope import SCOPE
+from nbsaga._engine.user_code import is_user_code
+
+_TICK = 0.05
+# The alarm signal is often taken, by pytest-timeout for one. This one is ignored where nobody handles it.
+_SIGNAL = getattr(signal, "SIGURG", None)
+_NOT_TO_BE_BROKEN = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (nbsaga, asyncio))
+
+
+class Hung(BaseException):
+    """Raised in code that blocks or spins. `except Exception` does not swallow it."""
+
+
+@dataclass
+class Hang:
+    """`call` is the action or handler that was running, or the latest of endless steps."""
+
+    is_endless: bool
+    call: Call | None
+
+
+class Watchdog:
+    """While it is open, it ends the `execution` that it is given if that hangs, and sets `hang`."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, patience: float, on_tick: Callable[[], None]) -> None:
+        self.execution: Execution | None = None
+        self.hang: Hang | None = None
+        self.most_steps = sys.maxsize
+        self.give_up: Callable[[], None] = lambda: None
+        self._loop = loop
+        self._patience = patience
+        self._on_tick = on_tick
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._watch, name="nbsaga-watchdog", daemon=True)
+        self._watched = threading.current_thread()
+        self._signal = _SIGNAL if self._watched is threading.main_thread() else None
+        # How far the run had got when it was told to stop, until the loop has passed that on.
+        self._unheard: tuple[Execution, int] | None = None
+
+    def __enter__(self) -> Self:
+        if self._signal is not None:
+            self._previous = signal.signal(self._signal, self._on_signal)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._thread.join()
+        if self._signal is not None:
+            signal.signal(self._signal, self._previous or signal.SIG_DFL)
+
+    def _progress(self) -> tuple[Execution, int] | None:
+        execution = self.execution
+        if execution is None:
+            return None
+        return execution, -1 if len(execution.steps) > self.most_steps else len(execution.journal.events)
+
+    def _watch(self) -> None:
+        seen, since, strikes = None, monotonic(), 0
+        while not self._closed.wait(min(_TICK, self._patience / 4)):
+            self._on_tick()
+            progress = self._progress()
+            if progress != seen:
+                strikes = strikes if progress and seen and progress[0] is seen[0] else 0
+                seen, since = progress, monotonic()
+            if progress is None:
+                continue
+            if progress == self._unheard:
+                self._break_in()
+            if monotonic() - since >= self._patience or (progress[1] < 0 and not strikes):
+                strikes, since = strikes + 1, monotonic()
+                self._strike(progress, strikes)
+
+    def _strike(self, progress: tuple[Execution, int], strikes: int) -> None:
+        execution, is_endless = progress[0], progress[1] < 0
+        calls: list[Call] = [*execution.steps[-1:]] if is_endless else list(execution.live)
+        running = [call for call in calls if call.does_real_work and call.attempt is not None]
+        self.hang = self.hang or Hang(is_endless, next(reversed(running or calls), None))
+        self._unheard = None if is_endless and strikes == 1 else progress
+        can_roll_back = strikes == 1 and execution.stage in ("workflow", "draining", "settling")
+        self._loop.call_soon_threadsafe(self._stop, execution, can_roll_back, strikes > 2)
+
+    def _stop(self, execution: Execution, can_roll_back: bool, is_hopeless: bool) -> None:
+        self._unheard = None
+        execution.interrupt(TerminatedError("the run hung, so the check ended it"))
+        if not can_roll_back:
+            execution.abandon()
+        if is_hopeless and execution is self.execution:
+            self.give_up()
+
+    def _break_in(self) -> None:
+        ident = self._watched.ident or 0
+        if self._signal is not None:
+            signal.pthread_kill(ident, self._signal)
+        elif is_user_code(sys._current_frames().get(ident)):
+            # Unlike a signal, this ends only code that spins: a blocking call has to return first.
+            import ctypes
+
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(Hung))
+
+    def _on_signal(self, _: Any, frame: FrameType | None) -> None:
+        if frame is None or self._unheard is None or self._unheard != self._progress():
+            return
+        in_a_branch = SCOPE.get() is not None and not frame.f_code.co_filename.startswith(_NOT_TO_BE_BROKEN)
+        if in_a_branch or is_user_code(frame):
+            raise Hung("it made no progress, so the check ended it")
