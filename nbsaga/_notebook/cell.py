@@ -1,6 +1,7 @@
 """Compiling the body of a cell into a workflow function."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import linecache
@@ -58,7 +59,9 @@ class Cell:
             definition.body = [*statements, last]
             definition.end_lineno = last.end_lineno
         made: dict[str, Any] = {}
-        exec(self._shell.compile(module, self._filename, "exec"), self._shell.user_global_ns, made)
+        futures = self._shell.compile.flags & __future__.annotations.compiler_flag
+        code = compile(module, self._filename, "exec", futures, dont_inherit=True)
+        exec(code, self._shell.user_global_ns, made)
         function = made[name]
         # Under any other name, IPython looks for a `def` in the source, and shows the wrong line.
         function.__code__ = function.__code__.replace(co_name="<module>")

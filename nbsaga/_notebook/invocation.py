@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import sys
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
@@ -17,6 +18,7 @@ from nbsaga._engine.waiting import end_of
 from nbsaga._history import history
 from nbsaga._notebook.cell import Cell
 from nbsaga._notebook.ending import raise_real_failure, see_through
+from nbsaga._notebook.interrupts import interruptible
 from nbsaga._notebook.namespace import check_rebinding, evaluate_defaults, expand_url, find_function
 from nbsaga._notebook.options import parse_line
 from nbsaga._notebook.output import CellTimeline, is_kernel, show_output
@@ -120,12 +122,14 @@ class Invocation:
 
     async def _run_once(self) -> None:
         options = self._options
+        self._free_failed_runs()
         async with AsyncExitStack() as world:
             params = None
             if self._setup is not None:
                 from nbsaga._checker.worlds import fresh_world
 
-                params = await world.enter_async_context(fresh_world(self._setup))
+                with interruptible():
+                    params = await world.enter_async_context(fresh_world(self._setup))
             run = self._start(params or {})
             execution = run._whole("cannot be followed")
             self._bind(run)
@@ -135,10 +139,18 @@ class Invocation:
                 self._leave_running(execution, world.pop_all())
                 return
             await see_through(execution)
+            with interruptible():
+                await world.aclose()
         if not options.no_raise:
             raise_real_failure(run)
         if run.output is not None and self._cell.shows_output and not execution.has_secrets:
             show_output(self._shell, run.output)
+
+    def _free_failed_runs(self) -> None:
+        """A traceback ties a run's variables, however large, into cycles that Python may leave for long."""
+        latest = history._latest.get(self._saga.name)
+        if latest is not None and latest.error is not None:
+            gc.collect()
 
     def _start(self, given: Mapping[str, Any]) -> Run[Any]:
         options, name = self._options, self._saga.name

@@ -15,6 +15,7 @@ from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 from nbsaga._blocking import blocking_loop, run_blocking
 from nbsaga._engine.step import Step
 from nbsaga._history import history
+from nbsaga._notebook.interrupts import interruptible
 from nbsaga._notebook.invocation import Invocation
 from nbsaga._notebook.options import OPTIONS_HELP
 from nbsaga._notebook.tracebacks import tidy_tracebacks
@@ -73,7 +74,8 @@ class SagaMagics(Magics):
     saga.__doc__ = f"{inspect.getdoc(saga)}\n\n{textwrap.indent(OPTIONS_HELP, '    ')}"
 
     async def run(self, line: str, cell: str) -> None:
-        invocation = Invocation(self.shell, line, cell)
+        with interruptible():
+            invocation = Invocation(self.shell, line, cell)
         if invocation.begin():
             await invocation.finish()
 

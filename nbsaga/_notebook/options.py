@@ -92,8 +92,9 @@ class Options(argparse.Namespace):
 def parse_line(line: str) -> Options:
     """Raises a `UsageError` for any mistake that shows without the notebook's namespace."""
     header, rest = _split_header(line.strip())
+    words = _words(rest)
     try:
-        options, unknown = _PARSER.parse_known_args(_words(rest), Options())
+        options, unknown = _PARSER.parse_known_args(words, Options())
     except UsageError as mistake:
         # argparse quotes what it was given, which may be a password.
         option = next(word for word in re.findall(r"-[\w-]+", str(mistake)) if word in _OPTIONS)

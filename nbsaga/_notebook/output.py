@@ -29,6 +29,7 @@ class CellTimeline:
         self._handle = handle
         # Held, so that a %%capture in a later cell does not take the updates of a run in the background.
         self._publisher = shell.display_pub
+        assert shell.display_formatter is not None
         self._takes_html = "text/html" in shell.display_formatter.active_types
         self._redraws = is_kernel(shell) and not isinstance(self._publisher, CapturingDisplayPublisher)
         self._id = os.urandom(16).hex()
@@ -49,6 +50,7 @@ class CellTimeline:
 
 def show_output(shell: InteractiveShell, output: object) -> None:
     """Display a rich or long output as a last expression would be, but without keeping it in `Out`."""
+    assert shell.display_formatter is not None
     bundle, metadata = shell.display_formatter.format(output)
     text = bundle.get("text/plain", "")
     if bundle.keys() - {"text/plain"} or "\n" in text or len(text) > _LONGEST_IN_VERDICT:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 # What nbsaga goes through on its way to the user's code.
-_PLUMBING = frozenset({"ast", "asyncio", "codeop", "concurrent", "contextlib", "IPython", "nest_asyncio2"})
+_PLUMBING = frozenset({"ast", "asyncio", "concurrent", "contextlib", "IPython", "nest_asyncio2"})
 
 
 def tidy_tracebacks(shell: InteractiveShell) -> None:

@@ -1,0 +1,76 @@
+"""The live timeline, the run's output, and what a cell leaves in memory."""
+
+import pytest
+from magic_cells import TWO_STEPS
+
+pytestmark = pytest.mark.kernel
+
+
+def shows(cell, text):
+    return lambda: any(text in bundle["text/plain"] for bundle in cell.displays)
+
+
+def test_timeline_is_one_output_that_counts_down_to_a_retry(kernel):
+    cell = kernel.ok(
+        "%%saga --fail a:error:1\nawait step.do('a', lambda: 1, config={'retries': {'limit': 1, 'delay': 1.5}})"
+    )
+    countdown = {
+        frame["text/plain"].partition("\n")[0] for frame in cell.frames if "retry in" in frame["text/html"]
+    }
+    assert len(countdown) >= 2
+    assert len(cell.outputs) == 1 and cell.displays[0]["text/plain"].startswith("✓ complete")
+
+
+def test_timeline_shows_while_a_plain_callable_blocks_the_loop(kernel, tmp_path):
+    flag = tmp_path / "go"
+    kernel.ok(f"def block():\n    while not pathlib.Path({str(flag)!r}).exists():\n        time.sleep(0.01)")
+    cell = kernel.send("%%saga\nawait step.do('upload', block)")
+    kernel.until(shows(cell, "upload: running"))
+    flag.touch()
+    assert kernel.wait(cell).displays[0]["text/plain"].startswith("✓ complete")
+
+
+def test_background_run_updates_its_own_cell_also_during_a_capture(kernel):
+    cell = kernel.ok("%%saga --background -o run\nawait step.wait_for_event('approval', type='yes')")
+    kernel.until(shows(cell, "waiting for yes"))
+    other = kernel.ok(
+        "run.send_event('yes')\nwith __import__('IPython').utils.capture.capture_output():\n    await run"
+    )
+    kernel.until(shows(cell, "✓ complete"))
+    assert len(cell.outputs) == 1 and other.outputs == []
+
+
+def test_capture_holds_only_the_last_frame(kernel):
+    cell = kernel.ok("%%capture captured\n%%saga\nawait step.sleep('wait', 0.5)")
+    assert cell.outputs == []
+    assert kernel.value("[output.data['text/plain'][:10] for output in captured.outputs]") == ["✓ complete"]
+
+
+def test_frames_are_throttled(kernel):
+    cell = kernel.ok("%%saga\nfor n in range(300):\n    await step.do('write', lambda: time.sleep(0.001))")
+    took = kernel.value("nbsaga.history.runs.duration[0].total_seconds()")
+    assert 1 < len(cell.frames) <= 2 + took / 0.1
+
+
+def test_short_output_is_in_the_timeline_and_a_rich_one_below_it(kernel):
+    assert len(kernel.ok(f"%%saga{TWO_STEPS}{{'total': 7}}").displays) == 1
+    code = f"%%saga{TWO_STEPS}import pandas\npandas.DataFrame({{'total': [7]}})"
+    cell = kernel.ok(code)
+    assert "<th>total</th>" in cell.displays[1]["text/html"] and not cell.of_type("execute_result")
+    assert len(kernel.ok(code + ";").displays) == 1
+
+
+@pytest.mark.parametrize("ending", ["frame", "boom()", "await step.do('fail', lambda: boom(frame))"])
+@pytest.mark.parametrize("top", ["%%saga", "%%saga load -o run", "%%time\n%%saga load -o run"])
+def test_cell_run_twenty_times_holds_at_most_two_outputs(kernel, top, ending):
+    kernel.ok(
+        "import pandas\nmade = []\n"
+        "def make():\n"
+        "    log.append(sum(frame() is not None for frame in made) + 1)\n"
+        "    frame = pandas.DataFrame({'a': [1]})\n    made.append(weakref.ref(frame))\n    return frame\n"
+        "gc.disable()"
+    )
+    for _ in range(20):
+        kernel.run(f"{top}\nframe = await step.do('make', make, rollback=lambda: len(frame))\n{ending}")
+    kernel.ok("gc.enable()")
+    assert kernel.value("len(log), max(log), len(nbsaga.history)") == (20, 2, 20)
