@@ -6,15 +6,18 @@ import __future__
 import ast
 import linecache
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
 
+from nbsaga._notebook.options import Header
+
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+_UNNAMED = "cell"
 _OWN_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _filenames: set[str] = set()
 
@@ -46,9 +49,10 @@ class Cell:
         self.shows_output = not shell.displayhook.semicolon_at_end_of_expression(source)
         self._refuse_what_a_function_cannot_do()
 
-    def workflow(self, name: str, required: Sequence[str], defaults: Mapping[str, Any]) -> Any:
+    def workflow(self, header: Header, defaults: Mapping[str, Any]) -> Any:
         """The body as `async def name(step, *required, **defaults)`, which returns its last expression."""
-        module = ast.parse(f"async def workflow({', '.join(['step', *required, *defaults])}): pass")
+        name = header.name or _UNNAMED
+        module = ast.parse(f"async def workflow({', '.join(['step', *header.required, *defaults])}): pass")
         definition = module.body[0]
         assert isinstance(definition, ast.AsyncFunctionDef)
         definition.name = name
@@ -66,6 +70,8 @@ class Cell:
         # Under any other name, IPython looks for a `def` in the source, and shows the wrong line.
         function.__code__ = function.__code__.replace(co_name="<module>")
         function.__defaults__ = tuple(defaults.values())
+        # The panel shows a param's value only if it is written in the source.
+        definition.args.defaults = [argument.value for argument in header.keywords]
         function.__nbsaga_tree__ = definition
         function.__nbsaga_marks__ = self.marks
         return function

@@ -17,10 +17,13 @@ async def see_through(execution: Execution) -> None:
     """Wait as the run's caller: an interrupt rolls it back, and is then raised again."""
 
     def is_news(record: logging.LogRecord) -> bool:
-        is_stuck = record.name == "nbsaga" and execution.outcome == "stuck"
-        return not (is_stuck and record.getMessage() == how_it_ended(execution))
+        if record.name != "nbsaga":
+            return True
+        if execution.store_error is not None and execution.store_error in (record.args or ()):
+            return False
+        return execution.outcome != "stuck" or record.getMessage() != how_it_ended(execution)
 
-    # The timeline says that the run is stuck. Handlers that the user has set up still get the record.
+    # The cell itself says that the run is stuck, or could not be stored. Handlers of the user's still get the record.
     stderr = logging.lastResort or logging.NullHandler()
     stderr.addFilter(is_news)
     watch = Watch(execution)

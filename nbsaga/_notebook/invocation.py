@@ -25,11 +25,11 @@ from nbsaga._notebook.output import CellTimeline, is_kernel, show_output
 from nbsaga._notebook.step_names import read_steps
 from nbsaga._run import Run
 from nbsaga._saga import Saga, saga
+from nbsaga._views.markup import count
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-_UNNAMED = "cell"
 # The loop holds its tasks only weakly.
 _clean_ups: set[asyncio.Task[None]] = set()
 
@@ -47,7 +47,7 @@ class Invocation:
         self._observe = find_function("--observe", options.observe, namespace)
         self._url = None if options.db is None or options.no_run else expand_url(options.db, namespace)
         self._defaults = evaluate_defaults(header, namespace)
-        workflow = self._cell.workflow(header.name or _UNNAMED, header.required, self._defaults)
+        workflow = self._cell.workflow(header, self._defaults)
         check_rebinding(header.name, Saga, workflow, namespace)
         check_rebinding(options.o, Run, workflow, namespace)
         self._saga: Saga[..., Any] = saga(
@@ -114,11 +114,21 @@ class Invocation:
         from nbsaga._checker import check_async
 
         assert self._setup is not None
-        report = await check_async(self._saga, setup=self._setup, observe=self._observe)
+        try:
+            report = await check_async(self._saga, setup=self._setup, observe=self._observe)
+        except TypeError as error:
+            if str(error).startswith(f"saga {self._saga.name!r}:"):
+                raise UsageError(
+                    f"{error} Name what --setup gives in the header: %%saga NAME(PARAM)"
+                ) from None
+            raise
         self._bind(report)
         display(report)
-        if not self._options.no_raise:
-            report.raise_if_failed()
+        if not (report.ok or self._options.no_raise):
+            verdict = (
+                f"found {count(len(report.findings), 'problem')}" if report.findings else "is incomplete"
+            )
+            raise AssertionError(f"the check of saga {self._saga.name!r} {verdict}. Its report is above.")
 
     async def _run_once(self) -> None:
         options = self._options
@@ -133,7 +143,7 @@ class Invocation:
             run = self._start(params or {})
             execution = run._whole("cannot be followed")
             self._bind(run)
-            timeline = CellTimeline(self._shell, run, options.o)
+            timeline = CellTimeline(self._shell, run)
             if options.background:
                 timeline.show()
                 self._leave_running(execution, world.pop_all())
@@ -141,6 +151,8 @@ class Invocation:
             await see_through(execution)
             with interruptible():
                 await world.aclose()
+        if execution.store_error is not None:
+            raise execution.store_error
         if not options.no_raise:
             raise_real_failure(run)
         if run.output is not None and self._cell.shows_output and not execution.has_secrets:

@@ -22,11 +22,13 @@ def is_kernel(shell: InteractiveShell) -> bool:
 
 
 class CellTimeline:
-    """A run's timeline as one output of the running cell. `handle` is the variable that holds the run."""
+    """A run's timeline as one output of the running cell.
 
-    def __init__(self, shell: InteractiveShell, run: Run[Any], handle: str | None) -> None:
+    It names a stuck run by its id, not by the variable of `-o`, which a later cell may bind to another run.
+    """
+
+    def __init__(self, shell: InteractiveShell, run: Run[Any]) -> None:
         self._journal = run._journal
-        self._handle = handle
         # Held, so that a %%capture in a later cell does not take the updates of a run in the background.
         self._publisher = shell.display_pub
         assert shell.display_formatter is not None
@@ -37,9 +39,9 @@ class CellTimeline:
         Follower(run, self._redraw, thread=self._redraws)
 
     def show(self) -> None:
-        bundle = {"text/plain": timeline_text(self._journal, handle=self._handle)}
+        bundle = {"text/plain": timeline_text(self._journal)}
         if self._takes_html:
-            bundle["text/html"] = timeline_html(self._journal, handle=self._handle)
+            bundle["text/html"] = timeline_html(self._journal)
         is_update, self._is_shown = self._is_shown, True
         self._publisher.publish(bundle, metadata={}, transient={"display_id": self._id}, update=is_update)
 

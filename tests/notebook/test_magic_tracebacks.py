@@ -37,7 +37,7 @@ def test_original_error_shows_when_the_handler_raises_from_none(kernel):
 @pytest.mark.parametrize("line", ["", "--no-raise", "--fail credit --fail undo:debit"])
 def test_stuck_run_is_reported_once(kernel, line):
     cell = kernel.run(f"%%saga -o run {line}{BROKEN_UNDO}")
-    assert cell.text.count(".rollback()") == 1 and "run.rollback()" in cell.text
+    assert cell.text.count(".rollback()") == 1 and kernel.value("run.id") in cell.text
     assert cell.stderr == ""
 
 
