@@ -31,6 +31,8 @@ class Axis:
         least = min(0.05, 1 / max(1, len(spans)))
         for start, end in sorted(spans, key=lambda span: span[1] - span[0]):
             widths[end - 1] += max(0, least - sum(widths[start:end]))
+        if cuts := {place: gap for place, gap in enumerate(gaps) if cut[place]}:
+            _widen_cuts(widths, cuts)
         total = sum(widths) or 1
         self._places = dict(
             zip(ordered, (100 * x / total for x in accumulate(widths, initial=0.0)), strict=True)
@@ -54,13 +56,16 @@ def _widths(gaps: list[int], busy: list[bool]) -> tuple[list[float], list[bool]]
     # Differences of microseconds are noise, so such work does not stretch to fill the axis.
     kept = max(sum(drawn), _MILLISECOND)
     sliver = min(0.004, 0.2 / max(1, len(gaps)))
-    # A longer cut is still a little wider.
-    cut_unit = min(0.3, 1.5 / max(1, sum(cut))) / math.log(max([_MILLISECOND, *gaps]) // 1000)
-    widths = [
-        cut_unit * math.log(gap // 1000) if is_cut else max(size / kept, sliver)
-        for gap, size, is_cut in zip(gaps, drawn, cut, strict=True)
-    ]
-    return widths, cut
+    return [max(size / kept, sliver) for size in drawn], cut
+
+
+def _widen_cuts(widths: list[float], cuts: dict[int, int]) -> None:
+    """Give the cut gaps, by place, a share of the axis. A longer one is still a little wider."""
+    weights = {place: math.log(gap // 1000) for place, gap in cuts.items()}
+    widest = sum(widths) * min(0.3, 1.2 / len(cuts))
+    unit = widest / max(weights.values())
+    for place, weight in weights.items():
+        widths[place] = max(widths[place], unit * weight)
 
 
 def _scale(work: list[int]) -> tuple[int, int]:

@@ -73,7 +73,7 @@ class Chart:
         moments = [rows[0].steps[0].start, *(moment for bar in bars for moment in bar[:2])]
         moments += [wording.present] if trace.live else []
         moments += [self._walk] if self._walk else []
-        self._last = max(moments)
+        self._first, self._last = min(moments), max(moments)
         self._axis = Axis(moments, [(bar.start, bar.end) for bar in bars if not bar.waits], wording.time_of)
         self.is_cut = bool(self._axis.cuts)
 
@@ -92,10 +92,14 @@ class Chart:
         between = self._wording.between
         cuts = self._axis.cuts if len(self._axis.cuts) <= _MOST_CUTS else []
         room = 100 - self._axis.place(self._walk) if self._walk else 0
+        begun, first, end = map(self._wording.time_of, (0, self._first, None))
+        starts_late = first - begun > max(10**6, (end - begun) // 50)
         parts = [
-            self._walk_shade("rollback" if room > 40 else ""),
+            self._walk_shade("rollback" if room > 20 + 1.8 * len(between(0, None)) else ""),
             *(span(f"{self._span(*cut)};{_CUT}", "//", title=f"{between(*cut)}, shortened") for cut in cuts),
-            span(f"position:absolute;left:0;{MUTED}", "0"),
+            span(
+                f"position:absolute;left:0;{MUTED}", escape(between(0, self._first)) if starts_late else "0"
+            ),
             span(f"position:absolute;right:3px;{MUTED}", escape(between(0, None))),
         ]
         return "".join(parts)

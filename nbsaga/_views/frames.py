@@ -1,15 +1,14 @@
 """Journals as DataFrames, with the same columns and dtypes whatever the runs did."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nbsaga._engine.faults import Fault, Kind
-from nbsaga._engine.journal import Journal, Phase
+from nbsaga._engine.journal import Journal
 from nbsaga._views.columns import MISSING, durations, integers, objects, text, times, words
 from nbsaga._views.markup import clip, duration_text
 from nbsaga._views.trace import Trace, collector_paused
@@ -164,9 +163,7 @@ def _attempt_cells(trace: Trace, cells: list[Any]) -> None:
 
 def _run_cells(trace: Trace, cells: list[Any]) -> None:
     journal = trace.journal
-    faults = dict.fromkeys(
-        _fault_text(trace.steps[order - 1].name, kind, phase) for order, phase, kind in sorted(trace.faults)
-    )
+    faults = dict.fromkeys(fault for _, fault in sorted(trace.faults, key=lambda fired: fired[0]))
     cells += (
         trace.status,
         trace.events[0][0] if trace.events else MISSING,
@@ -177,14 +174,8 @@ def _run_cells(trace: Trace, cells: list[Any]) -> None:
         trace.failed_step and trace.failed_step.name,
         trace.error,
         clip(", ".join(faults), _FAULTS_LENGTH),
-        journal.seed if journal.seed is not None and abs(journal.seed) < -MISSING else MISSING,
+        _or_missing(journal.seed),
     )
-
-
-@lru_cache(1024)
-def _fault_text(step: str, kind: Kind, phase: Phase) -> str:
-    # By the step that it struck, since the fault as asked for may be "*", or a matter of chance.
-    return str(Fault(step, kind, phase=phase))
 
 
 def _or_missing(value: int | None) -> int:

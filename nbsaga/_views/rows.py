@@ -82,7 +82,7 @@ def _notable(trace: Trace) -> set[Step]:
         [step for step in walked if step.undo_status == "failed" or step.blocked],
         [step for step in walked if step.undo_status == "running"],
         [step for step in steps if len(step.attempts) > 1 or len(step.undos) > 1],
-        [steps[order - 1] for order in dict.fromkeys(order for order, _, _ in trace.faults)],
+        [steps[order - 1] for order in dict.fromkeys(order for order, _ in trace.faults)],
     ]
     # Taken in turns, so that every concern is shown before any has a second example.
     in_turns = chain.from_iterable(zip_longest(*map(_examples, concerns)))

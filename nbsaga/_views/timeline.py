@@ -45,7 +45,11 @@ _OWED_MARK = (
 
 @collector_paused()
 def timeline_html(journal: Journal, *, handle: str | None = None) -> str:
-    """The timeline as HTML of bounded size. `handle` is the expression by which the user reaches the run."""
+    """The timeline as HTML of bounded size.
+
+    `handle` is the expression by which the user reaches the run: by default through `nbsaga.history`, and ""
+    for a run that is not in it.
+    """
     wording = Wording(Trace(journal))
     rows = choose_rows(wording.trace)
     verdict = _verdict(wording, handle)

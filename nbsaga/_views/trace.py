@@ -97,7 +97,7 @@ class Trace:
         self.live = self.status not in ENDED
         self.steps: list[Step] = []
         self.attempts: list[Attempt] = []
-        self.faults: list[tuple[int, Phase | None, str]] = []  # (start order, phase, kind)
+        self.faults: list[tuple[int, str]] = []  # (start order, the fault as text)
         self.walks: list[tuple[int, int | None]] = []
         self.ended_at: int | None = None
         self._fold()
@@ -181,7 +181,7 @@ class Trace:
             attempt.retry_wait = detail
         elif event == "fault_injected":
             attempt.fault, attempt.fault_kind = detail
-            self.faults.append((step.order, phase, detail[1]))
+            self.faults.append((step.order, detail[0]))
         elif event == "late_result" and phase != "undo" and step.status != "complete":
             step.output, step.returned_late = detail, True
         elif event == "late_call":
@@ -230,13 +230,15 @@ def _end_undo(step: Step, event: str, time: int, error: str | None) -> None:
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """A fold makes many objects and no cycle. Scanning them would take twice as long as making them."""
-    was_enabled = gc.isenabled()
+    # Only who turned it off turns it on, and always does: folds on two threads may overlap.
+    if not gc.isenabled():
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
 
 
 @collector_paused()

@@ -1,5 +1,6 @@
 """What a timeline says, as plain words that its HTML and its text form share."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -57,12 +58,10 @@ class Wording:
             return [self._progress() if trace.live else self._success()]
         phrases = [self._cause(), self._walk_so_far() if trace.live else self._walk_result()]
         if trace.status == "stuck":
-            run = handle or f'nbsaga.history["{trace.journal.run_id}"]'
-            if handle is None and any(
-                char in '"\\' or not char.isprintable() for char in trace.journal.run_id
-            ):
-                run = f"nbsaga.history[{trace.journal.run_id!r}]"
-            phrases.append([("text", "Finish with "), ("code", f"{run}.rollback()")])
+            if handle is None:
+                handle = f"nbsaga.history[{json.dumps(trace.journal.run_id, ensure_ascii=False)}]"
+            words = "Finish with " if handle else "Finish with this run’s "
+            phrases.append([("text", words), ("code", f"{handle}.rollback()")])
         return phrases
 
     def facts(self) -> list[str]:

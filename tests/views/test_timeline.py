@@ -69,6 +69,7 @@ def test_stuck_run_names_what_is_owed_and_the_command():
     run = run_workflow(order, faults=["ship", "undo:charge"])
     for text in both(run, handle="run"):
         assert "Still owed: charge, reserve. Finish with run.rollback()" in text
+    assert "Finish with this run’s .rollback()" in text_of(run, handle="")
 
 
 @pytest.mark.parametrize("run_id", [None, 'it\'s "odd" \\ <b>'])
@@ -253,3 +254,12 @@ def test_pictures_load_neither_pandas_nor_ipython():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "nbsaga._views.trace" in loaded.split()
     assert not {"pandas", "numpy", "IPython"} & set(loaded.split())
+
+
+def test_time_before_the_first_step_takes_no_room():
+    async def workflow(step):
+        await nbsaga.sleep(60)
+        await step.do("only", nothing)
+
+    ((only,),) = bars(run_workflow(workflow))
+    assert only[1] > 80
