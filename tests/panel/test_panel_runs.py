@@ -266,3 +266,19 @@ def test_earlier_runs_do_not_pin_their_outputs():
     gc.collect()
     assert [ref() is not None for ref in made] == [False, False, True]
     assert len(panel.history.steps) == 3
+
+
+def test_one_click_too_many_on_step_does_not_start_another_real_run(panel, bank):
+    click(panel, *["Step"] * 5)
+    assert (bank.calls, control(panel, "Step").disabled) == (["post alice", "post bob"], True)
+    click(panel, "Pause", "Step")
+    assert bank.calls[2:] == ["post alice"]
+
+
+def test_a_new_panel_names_the_run_that_an_earlier_one_left_paused(panel, bank):
+    click(panel, "Step")
+    later = Panel(transfer, {"bank": bank})
+    assert f"is paused. To undo it: nbsaga.history['{panel.run.id}'].terminate()" in text_of(later)
+    click(panel, "Terminate")
+    click(later, "Run")
+    assert "before this panel" not in text_of(later)

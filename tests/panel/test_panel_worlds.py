@@ -130,14 +130,14 @@ def test_a_run_waits_for_a_rollback_that_a_cell_began():
 
 def test_observe_marks_what_was_left_behind(worlds):
     panel = Panel(transfer, setup=worlds.setup, observe=balances, faults=STUCK)
-    assert "≠ alice 500 400 bob 0 0" in text_of(panel)
+    assert "alice 500 → 400 bob 0 0" in text_of(panel)
     assert panel.states == ({"alice": 500, "bob": 0}, {"alice": 400, "bob": 0})
 
 
 def test_without_a_setup_observe_is_given_the_params():
     panel = Panel(transfer, {"bank": Bank()}, observe=balances)
     click(panel, "Run", "Run")
-    assert "≠ alice 400 300 ≠ bob 100 200" in text_of(panel)
+    assert "alice 400 → 300 bob 100 → 200" in text_of(panel)
 
 
 def test_a_change_in_a_large_state_or_a_table_is_shown(worlds):

@@ -48,6 +48,20 @@ def stuck_notice(trials: Sequence[Trial]) -> str:
     return _notice(AMBER, f"<b>▲ {opening}</b> {escape(f'{last.run.id} still owes {owed}.')}", "stuck")
 
 
+def is_unfinished(run: Run[Any]) -> bool:
+    return not run._journal.ended or run.status == "stuck"
+
+
+def orphans_notice(runs: Sequence[Run[Any]]) -> str:
+    """For the saga's unfinished runs from before this panel."""
+    run = runs[-1]
+    command = code(f"nbsaga.history[{run.id!r}].{'rollback' if run.status == 'stuck' else 'terminate'}()")
+    content = (
+        f"<b>▲ A run from before this panel is {run.status.replace('_', ' ')}.</b> To undo it: {command}"
+    )
+    return _notice(AMBER, content + (f" ({len(runs) - 1:,} more)" if len(runs) > 1 else ""), "orphans")
+
+
 def paused_notice() -> str:
     return _notice(BLUE, "<b>‖</b> The next run or rollback starts paused.", "starts-paused")
 

@@ -18,6 +18,7 @@ from nbsaga._notebook.panel.home_loop import HomeLoop
 from nbsaga._notebook.panel.param_inputs import ParamInputs, check_params
 from nbsaga._notebook.panel.parts import Parts
 from nbsaga._notebook.panel.runner import Runner
+from nbsaga._notebook.panel.saved_copy import after_a_later_cell
 from nbsaga._notebook.panel.screen import Screen
 from nbsaga._notebook.panel.toolbar import Toolbar
 from nbsaga._notebook.panel.trial import Settings, Subject
@@ -130,13 +131,20 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         display(self._repr_mimebundle_(), raw=True)
         if self._screen is not None:
             self._screen.saved_copy.display()
+            if self._runner.job is not None:
+                after_a_later_cell(lambda: self._runner.job is None, self._send_again)
+
+    def _send_again(self) -> None:
+        if self._screen is not None:
+            self._parts.send_again()
+            self._screen.saved_copy.send()
 
     def _actions(self) -> dict[str, Callable[[], None]]:
         runner = self._runner
         actions: dict[str, Callable[[], None]] = {
             "Run": lambda: self._command(partial(self._run, self._settings())),
             "Pause": partial(self._command, runner.toggle_pause),
-            "Step": lambda: self._command(partial(runner.step, partial(self._begin, self._settings()))),
+            "Step": lambda: self._command(partial(self._step, self._settings())),
             "Terminate": partial(self._command, runner.terminate),
             "Roll back": partial(self._command, self._roll_back),
             "Stop rollback": partial(self._command, runner.stop_rollback),
@@ -156,6 +164,7 @@ class Panel(widgets.VBox):  # type: ignore[misc]
 
     def _settings_changed(self) -> None:
         if self._subject.setup is None:
+            self._runner.was_stepped = False
             self._draw()
         else:
             self._command(partial(self._run_afresh, self._settings()))
@@ -180,12 +189,10 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         self._runner.run_afresh(settings)
         self._leave_report()
 
-    def _begin(self, settings: Settings) -> None:
-        shown = None if self._screen is None else self._screen.shown
-        if shown is not None and shown.status == "stuck":
-            self._roll_back()
-        else:
-            self._run(settings)
+    def _step(self, settings: Settings) -> None:
+        if self._screen is not None:
+            self._runner.step(settings, self._screen.shown_trial)
+            self._leave_report()
 
     def _roll_back(self) -> None:
         if self._screen is not None and (trial := self._screen.shown_trial) is not None:

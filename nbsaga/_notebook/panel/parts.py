@@ -40,6 +40,12 @@ class Parts:
     def bar(self, *children: widgets.Widget) -> Any:
         return self.make(widgets.HBox, "nbp-bar", children=children)
 
+    def send_again(self) -> None:
+        """Send the state of the widgets that the user cannot have changed in the meantime."""
+        for widget in self._made:
+            if isinstance(widget, widgets.HTML | widgets.Button):
+                widget.send_state()
+
     def close(self) -> None:
         for widget in (*reversed(self._made), *self._styles.values(), self._layout):
             widget.close()

@@ -8,7 +8,6 @@ from typing import Any
 import ipywidgets as widgets
 
 from nbsaga._history import History
-from nbsaga._notebook.panel.frame_view import frame_html
 from nbsaga._notebook.panel.parts import Parts
 from nbsaga._run import Run
 from nbsaga._views import markup
@@ -67,6 +66,8 @@ class Results:
             self._offer_runs(run)
             self.set_page(title, self._history._repr_html_())
         elif self._drawn.get(title) != (version := (run._journal, len(run._journal.events), is_latest)):
+            from nbsaga._notebook.panel.frame_view import frame_html  # it loads pandas
+
             self._drawn[title] = version
             owner = "panel.run" if is_latest else f"panel.history[{run.id!r}]"
             self.set_page(title, frame_html(getattr(run, title.lower()), f"{owner}.{title.lower()}"))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import nbsaga
 from nbsaga._checker.worlds import fresh_world
 from nbsaga._engine.eager import start_eagerly
+from nbsaga._engine.signals import Watch
 from nbsaga._engine.waiting import end_of
 from nbsaga._history import History
 from nbsaga._notebook.live import Follower
@@ -36,6 +37,8 @@ class Runner:
     progress = (0, 0)
     # Hold the next run or rollback before its first attempt.
     starts_paused = False
+    # One click too many on Step, at the end of a run, must not call the first real action of another.
+    was_stepped = False
 
     def __init__(self, subject: Subject, changed: Callable[[], None]) -> None:
         self.history = History()
@@ -47,11 +50,12 @@ class Runner:
         self._next_run: Settings | None = None
         self._is_closed = False
         self._may_cancel = False
-        self._passes = 0
+        self._lets_one_through = False
         self._events_sent: dict[str, Any] = {}
 
     def run(self, settings: Settings) -> None:
         if self._is_free():
+            self.was_stepped = False
             self._start("run", self._run(settings))
 
     def run_afresh(self, settings: Settings) -> None:
@@ -74,23 +78,29 @@ class Runner:
 
     def toggle_pause(self) -> None:
         if self.live is None:
-            self.starts_paused, self._passes = not self.starts_paused, 0
+            self.starts_paused, self._lets_one_through = not self.starts_paused, False
         elif self.live.run.status == "paused":
             self._resume(self.live)
         else:
             self.live.run.pause()
 
-    def step(self, begin: Callable[[], None]) -> None:
-        """Let one attempt through. If nothing is live, `begin` starts the run or the rollback to step through."""
+    def can_step(self, trial: Trial | None) -> bool:
+        if self.job is not None:
+            return self.live is not None
+        is_safe = self._subject.setup is not None or self.starts_paused or not self.was_stepped
+        return is_safe or (trial is not None and trial.run.status == "stuck")
+
+    def step(self, settings: Settings, trial: Trial | None) -> None:
+        """Let one attempt through: of the live run, else of the trial if it is stuck, else of a new run."""
         if self.live is not None:
             self.live.run.advance()
-        elif self._is_free():
-            was_paused, self.starts_paused, self._passes = self.starts_paused, True, 1
-            try:
-                begin()
-            finally:
-                if self.job is None:
-                    self.starts_paused, self._passes = was_paused, 0
+        elif self._is_free() and self.can_step(trial):
+            self.starts_paused = self._lets_one_through = True
+            if trial is not None and trial.run.status == "stuck":
+                self.roll_back(trial)
+            else:
+                self.run(settings)
+        self.was_stepped = True
 
     def terminate(self) -> None:
         self._next_run = None
@@ -125,13 +135,26 @@ class Runner:
         self._take_next_job()
 
     async def at_rest(self) -> None:
-        """Return once there is no job, or its run can go no further without the user."""
+        """Return once there is no job, or its run can go no further without the user.
+
+        Meanwhile an interrupt rolls the run back, as it does in `await run`.
+        """
         rests = 0
-        # One attempt hands over to the next within a few turns of the loop.
-        while self._task is not None and rests < 3:
-            await asyncio.wait([self._task], timeout=0.003)
-            is_held = self.live is not None and not self._next_run and wants_the_user(self.live.execution)
-            rests = rests + 1 if is_held else 0
+        watches: dict[Trial, Watch] = {}
+        try:
+            # One attempt hands over to the next within a few turns of the loop.
+            while self._task is not None and rests < 3:
+                if self.live is not None and self.live not in watches:
+                    watches[self.live] = Watch(self.live.execution)
+                await asyncio.wait([self._task], timeout=0.003)
+                is_held = self.live is not None and not self._next_run and wants_the_user(self.live.execution)
+                rests = rests + 1 if is_held else 0
+        finally:
+            for watch in watches.values():
+                watch.close()
+        for watch in watches.values():
+            if watch.presses:
+                watch.raise_again()
 
     def _is_free(self) -> bool:
         self._take_next_job()
@@ -158,6 +181,8 @@ class Runner:
 
     def _job_ended(self, _: None, error: BaseException | None) -> None:
         self.job = self.live = self._task = None
+        if self._lets_one_through:  # the run that Step asked for never began
+            self.starts_paused = self._lets_one_through = False
         if error is not None and not isinstance(error, asyncio.CancelledError):
             self.error = error
         self._changed()
@@ -186,9 +211,11 @@ class Runner:
     def _take_hold(self, trial: Trial) -> None:
         self.history._follow(trial.run)
         hold_waits(trial.execution)
-        if self.starts_paused:
-            trial.run.advance() if self._passes else trial.run.pause()
-        self.starts_paused, self._passes = False, 0
+        if self._lets_one_through:
+            trial.run.advance()
+        elif self.starts_paused:
+            trial.run.pause()
+        self.starts_paused = self._lets_one_through = False
         if self._next_run is not None:
             asyncio.get_running_loop().call_later(_PATIENCE, self._cut_short, trial)
 
@@ -236,6 +263,9 @@ class Runner:
         async def setup_with_params() -> AsyncIterator[dict[str, Any]]:
             async with fresh_world(setup) as world:
                 yield {**(world or {}), **params}
+
+        # For the line that reproduces a finding.
+        setup_with_params.__dict__["__nbsaga_setup__"] = setup, tuple(params)
 
         def show_progress(done: int, total: int) -> None:
             self.progress = done, total

@@ -4,8 +4,10 @@ While the panel lives it hides the copy. The copy cannot serve as the only timel
 widgets find their kernel again, but an output is never updated again.
 """
 
+from collections.abc import Callable
 from uuid import uuid4
 
+from IPython.core.getipython import get_ipython
 from IPython.display import display, update_display
 
 
@@ -24,5 +26,21 @@ class SavedCopy:
         bundle = {"text/html": f'<div class="{self._id}">{html}</div>', "text/plain": text}
         if bundle != self._bundle:
             self._bundle = bundle
-            if self._is_displayed:
-                update_display(bundle, raw=True, display_id=self._id)
+            self.send()
+
+    def send(self) -> None:
+        if self._is_displayed:
+            update_display(self._bundle, raw=True, display_id=self._id)
+
+
+def after_a_later_cell(is_ready: Callable[[], bool], action: Callable[[], None]) -> None:
+    """nbconvert takes in only what a kernel sends during a cell, and a panel's first run ends after its own."""
+    shell = get_ipython()
+
+    def cell_ended(_: object) -> None:
+        if shell is not None and is_ready():
+            shell.events.unregister("post_run_cell", cell_ended)
+            action()
+
+    if shell is not None:
+        shell.events.register("post_run_cell", cell_ended)

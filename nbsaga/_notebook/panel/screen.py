@@ -13,6 +13,7 @@ import ipywidgets as widgets
 from nbsaga._checker.diff import IsSecret
 from nbsaga._checker.secrets import secrets_in
 from nbsaga._engine.text import Describer
+from nbsaga._history import history
 from nbsaga._notebook.panel import notices
 from nbsaga._notebook.panel.event_bar import EventBar
 from nbsaga._notebook.panel.fault_table import FaultTable
@@ -58,6 +59,10 @@ class Screen:
         self._state: tuple[object, str] = (None, "")
         self._report: tuple[object, str] = (None, "")
         self._timeline_version: object = ()
+        # Running a panel's cell again takes away the buttons of its paused and stuck runs.
+        self._orphans = [
+            run for run in history if run._journal.saga == subject.saga.name and notices.is_unfinished(run)
+        ]
         self.saved_copy = SavedCopy()
         self.results = Results(
             parts,
@@ -159,12 +164,7 @@ class Screen:
 
     def _draw_controls(self) -> None:
         runner, trial, faults = self._runner, self.shown_trial, self._table.faults
-        self._toolbar.draw(
-            runner,
-            can_roll_back=runner.can_roll_back(trial),
-            is_stuck=trial is not None and trial.run.status == "stuck",
-            has_faults=bool(faults),
-        )
+        self._toolbar.draw(runner, trial, has_faults=bool(faults))
         live = runner.live
         waits = [] if live is None else open_waits(live.execution)
         self._events.draw(
@@ -181,6 +181,9 @@ class Screen:
         if runner.error is not None:
             describer = Describer() if runner.latest is None else runner.latest.execution.describer
             content += notices.error_notice(runner.error, describer)
+        self._orphans = list(filter(notices.is_unfinished, self._orphans))
+        if self._orphans:
+            content += notices.orphans_notice(self._orphans)
         if runner.starts_paused:
             content += notices.paused_notice()
         self._notices.value = content and markup.view(content, "notices")
@@ -195,7 +198,8 @@ class Screen:
         self.results.draw_open_page(run, is_latest=is_latest)
         if run is None:
             text = "Nothing has run yet. Click Run, or Step to go one attempt at a time."
-            self._set_timeline(placeholder(text), "Nothing has run yet.")
+            text = "Starting…" if self._runner.job == "run" else text
+            self._set_timeline(placeholder(text), text)
             return
         journal = run._journal
         state = "" if trial is None or not journal.ended else self._state_html(trial)

@@ -32,7 +32,7 @@ def state_html(before: Any, after: Any, status: str, is_secret: IsSecret | None)
     paths.update([path for path, _, _ in parts if path not in paths][: _ROWS - len(paths)])
     differing = {path for path, _, _ in changed}
     rows = [_row(*part, colour if part[0] in differing else None) for part in parts if part[0] in paths]
-    content += markup.table(("", "state", "before", "after"), rows[:_ROWS])
+    content += markup.table(("state", "before", "", "after"), rows[:_ROWS])
     if len(parts) > _ROWS:
         content += div(
             MUTED, f"and {len(parts) - _ROWS:,} more, {max(len(changed) - _ROWS, 0):,} of them changed"
@@ -68,11 +68,11 @@ def _row(path: str, before: Any, after: Any, colour: str | None) -> list[str]:
     old, new = (escape(clip(_text(value), _WIDTH)) or "<i>absent</i>" for value in (before, after))
     name = escape(clip(path or "all", _WIDTH))
     if colour is None:
-        return ["", name, span(MONO, old), span(MONO, new)]
+        return [name, span(MONO, old), "", span(MONO, new)]
     mark = f"{MONO};background-color:{tint(colour, 0.2)};font-weight:600;border-radius:3px;padding:1px 4px"
     return [
-        span(f"color:{colour};font-weight:600", "≠", title="changed"),
         f"<b>{name}</b>",
         span(MONO, old),
+        span(f"color:{colour};font-weight:600", "→", title="changed"),
         span(f"{mark};margin-left:-4px", new, class_="nbsaga-changed"),
     ]

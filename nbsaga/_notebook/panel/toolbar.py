@@ -6,6 +6,7 @@ import ipywidgets as widgets
 
 from nbsaga._notebook.panel.parts import Parts, show
 from nbsaga._notebook.panel.runner import Runner
+from nbsaga._notebook.panel.trial import Trial
 
 _BUTTONS = {
     "Run": ("play", "Run the saga with these faults. Its actions really run"),
@@ -39,16 +40,16 @@ class Toolbar:
         *first, last = self._buttons.values()
         self.box = parts.bar(*first, self.virtual_time, last)
 
-    def draw(self, runner: Runner, *, can_roll_back: bool, is_stuck: bool, has_faults: bool) -> None:
+    def draw(self, runner: Runner, shown: Trial | None, *, has_faults: bool) -> None:
         live, is_idle = runner.live, runner.job is None
         is_paused = runner.starts_paused if live is None else live.run.status == "paused"
         is_walking = live is not None and live.execution.stage == "walking"
         usable = {
             "Run": is_idle,
             "Pause": runner.job != "check",
-            "Step": is_idle or live is not None,
+            "Step": runner.can_step(shown),
             "Terminate": not is_idle and not is_walking,
-            "Roll back": is_idle and can_roll_back,
+            "Roll back": is_idle and runner.can_roll_back(shown),
             "Check": is_idle,
             "Stop rollback": is_walking,
             "Reset faults": has_faults,
@@ -57,5 +58,6 @@ class Toolbar:
             button.disabled = not usable[label]
         pause = self._buttons["Pause"]
         pause.description, pause.icon = ("Resume", "play") if is_paused else ("Pause", "pause")
+        is_stuck = shown is not None and shown.run.status == "stuck"
         self._buttons["Roll back"].button_style = "warning" if is_stuck else ""
         show(self._buttons["Stop rollback"], is_walking)

@@ -1,0 +1,55 @@
+"""A panel in a real kernel."""
+
+import nbclient
+import nbformat
+import pytest
+from kernels import ROOT, Kernel
+
+pytestmark = pytest.mark.kernel
+
+IMPORTS = (
+    f"import sys; sys.path[:0] = {[str(ROOT), str(ROOT / 'tests' / 'panel')]}\nfrom panel_driver import *"
+)
+
+
+def test_a_notebook_that_nbconvert_ran_shows_the_first_run():
+    sources = [IMPORTS, "nbsaga.Panel(transfer, setup=Worlds().setup, faults='credit')", "pass", "pass"]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    nbclient.NotebookClient(notebook).execute()
+    assert "rolled back" in notebook.cells[1].outputs[-1].data["text/plain"]
+    assert "nothing is owed" in str(notebook.metadata.widgets)
+
+
+def test_interrupting_a_cell_leaves_the_panels_run_alone():
+    with Kernel() as kernel:
+        kernel.ok(IMPORTS)
+        kernel.ok("panel = nbsaga.Panel(transfer, {'bank': (bank := Bank())}); click(panel, 'Step')")
+        kernel.ok("await panel.settled();")
+        cell = kernel.send("import time; print('asleep', flush=True); time.sleep(60)")
+        kernel.until(lambda: cell.stdout)
+        kernel.interrupt()
+        assert kernel.wait(cell).error["ename"] == "KeyboardInterrupt"
+        kernel.ok("click(panel, 'Resume'); await panel.settled();")
+        assert kernel.value("panel.run.status, bank.calls") == ("complete", ["post alice", "post bob"])
+
+
+def test_an_interrupt_inside_a_blocking_action_rolls_back_and_spares_the_kernel():
+    source = """
+import time
+log = []
+
+@nbsaga.saga
+async def slow(step):
+    await step.do("nap", lambda: print("asleep", flush=True) or time.sleep(60), rollback=lambda: log.append("undo"))
+
+panel = nbsaga.Panel(slow)
+click(panel, "Run")
+"""
+    with Kernel() as kernel:
+        kernel.ok(IMPORTS)
+        cell = kernel.send(source + "await panel.settled();")
+        kernel.until(lambda: cell.stdout)
+        kernel.interrupt()
+        kernel.wait(cell)
+        kernel.ok("pass")
+        assert kernel.value("panel.run.status, log") == ("rolled_back", ["undo"])
