@@ -30,7 +30,7 @@ class Link:
         self._why_unusable: str | None = None
         self.server: Server = (SQLite if address.is_sqlite else Postgres)(address.url, os.urandom(8).hex())
         try:
-            with _dbos_silenced():
+            with dbos_silenced():
                 self._connection = self.server.open()
             return
         except BaseException as failure:
@@ -94,7 +94,7 @@ class Link:
 
 
 @contextmanager
-def _dbos_silenced() -> Iterator[None]:
+def dbos_silenced() -> Iterator[None]:
     """Only on this thread, since the program may have a DBOS application of its own."""
     logger, thread = logging.getLogger("dbos"), threading.get_ident()
 

@@ -75,6 +75,7 @@ class Database:
     db.run(saga, params), db.start(...)     as `saga.run` and `saga.start`, with the journal stored
     db.recover(saga)                        finishes the runs that a dead process left
     db.submit(saga, params), db.work(saga)  a queue, and a worker that serves it
+    db.send_event(id, type, payload)        reaches a run in any process
     db.history()                            every stored run
     """
 
@@ -156,6 +157,10 @@ class Database:
         self._keeper.check_open()
         stop = Stop(blocking_loop())
         stop.block(Worker(self._keeper, by_name, stop, concurrency).serve(until_idle), on_sigterm=True)
+
+    def send_event(self, id: str, type: str, payload: Any = None) -> None:
+        """As `run.send_event`, for a run that is on the queue, in another process, or waiting to be recovered."""
+        self._keeper.send_event(id, type, payload)
 
     def history(self) -> History:
         """Every stored run as it is now, oldest first, for frames and timelines. It needs no saga's code."""

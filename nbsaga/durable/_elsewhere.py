@@ -40,17 +40,22 @@ class RunElsewhere(Run[T]):
 
     def __init__(self, keeper: Keeper, saga: AnySaga, record: Record, loop: AbstractEventLoop) -> None:
         super().__init__(journal_of(record))
+        self._keeper = keeper
         self._shown = record
         self._whole_run: Run[T] | None = None
-        self._following = loop.create_task(self._follow(keeper, saga))
+        self._following = loop.create_task(self._follow(saga))
         # Whoever awaits the run gets the error; asyncio need not report it too.
         self._following.add_done_callback(lambda task: task.cancelled() or task.exception())
 
     def __del__(self) -> None:
         """The execution is the whole run's to release."""
 
-    async def _follow(self, keeper: Keeper, saga: AnySaga) -> None:
-        ready = await wait_for_turn(keeper, saga, self._shown, self._show)
+    def send_event(self, type: str, payload: Any = None) -> None:
+        """Give an event to the `step.wait_for_event` of this type, through the database."""
+        self._keeper.send_event(self.id, type, payload)
+
+    async def _follow(self, saga: AnySaga) -> None:
+        ready = await wait_for_turn(self._keeper, saga, self._shown, self._show)
         assert ready is not None
         self._whole_run = run = ready.run
         self._journal, self._execution, self._faults = run._journal, run._execution, run._faults

@@ -1,6 +1,7 @@
 """The stored format: a header, then pages of entries. docs/stored-format.md describes it."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -44,6 +45,8 @@ class Record:
     pages: int
     # The process that wrote the last page, unless it let go of the run there.
     owner: str | None
+    # How many of the events in its inbox are in its journal.
+    events_taken: int
 
     @property
     def ended(self) -> bool:
@@ -78,9 +81,9 @@ def write_header(header: Header) -> dict[str, Any]:
     }
 
 
-def write_page(owner: str | None, entries: Sequence[Entry] = ()) -> str:
+def write_page(owner: str | None, events_taken: int, entries: Sequence[Entry] = ()) -> str:
     rows = [[*event[:5], _write_item(event[5]), _write_item(payload)] for event, payload in entries]
-    return _to_json({"format": VERSION, "owner": owner, "entries": rows})
+    return _to_json({"format": VERSION, "owner": owner, "inbox": events_taken, "entries": rows})
 
 
 def read_record(run_id: str, inputs: str | None, pages: Sequence[str]) -> Record:
@@ -94,14 +97,27 @@ def read_record(run_id: str, inputs: str | None, pages: Sequence[str]) -> Record
             stored["token"],
             stored["created"],
         )
-        owner = None
+        owner, events_taken = None, 0
         entries: list[Entry] = []
         for text in pages:
             page = _versioned(run_id, json.loads(text))
-            owner = page["owner"]
+            owner, events_taken = page["owner"], page["inbox"]
             for time, event, step, phase, attempt, detail, payload in page["entries"]:
                 entries.append(((time, event, step, phase, attempt, _read_item(detail)), _read_item(payload)))
-        return Record(run_id, header, entries, len(pages), owner)
+        return Record(run_id, header, entries, len(pages), owner, events_taken)
+
+
+def write_event(event_type: str, payload: object) -> str:
+    """The id tells two senders' equal events apart."""
+    return _to_json(
+        {"format": VERSION, "id": os.urandom(8).hex(), "type": event_type, "payload": encode(payload)}
+    )
+
+
+def read_event(run_id: str, text: str) -> tuple[str, object]:
+    with _reading(run_id):
+        event = _versioned(run_id, json.loads(text))
+        return event["type"], decode(event["payload"])
 
 
 def _write_fault(fault: Fault) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from weakref import WeakValueDictionary
 
 from nbsaga._blocking import blocking_loop
+from nbsaga._engine.definition import check_name
 from nbsaga._engine.errors import ConfigError
 from nbsaga._engine.faults import Faults
 from nbsaga._engine.replay import DurableExecution, restore_journal
@@ -63,6 +64,20 @@ class Keeper:
         loop = asyncio._get_running_loop() or blocking_loop()
         made = self._create(saga, params, run_id, (), loop, claim=False)
         return made.id if isinstance(made, Record) else made.run.id
+
+    def send_event(self, run_id: str, event_type: str, payload: object) -> None:
+        check_name(run_id, "a run's id")
+        check_name(event_type, "an event's type")
+        check_storable(
+            payload, f"the payload of event {event_type!r} cannot be stored: it holds", "Convert it."
+        )
+        self.check_open()
+        record = self.tables.read(run_id)
+        if record is None:
+            raise KeyError(f"no run has the id {run_id!r}. See the ids in db.history().")
+        if record.ended:
+            raise RuntimeError(f"run {run_id!r} has ended, so the event {event_type!r} would be lost.")
+        self.tables.send_event(run_id, event_type, payload)
 
     def read(self, run_id: str) -> Record:
         record = self.tables.read(run_id)

@@ -72,7 +72,7 @@ class Recovery(_Server):
             try:
                 if (ready := self._take_up(run_id, stuck=True)) is not None:
                     taken.append(ready)
-            except (DurableError, ConfigError) as failure:
+            except Exception as failure:
                 failures.append(failure)
         while self._stop.stores and not self._stop.requests:
             await self._stop.nap(_ORPHAN_POLL)
@@ -141,7 +141,7 @@ class Worker(_Server):
         ready = None
         try:
             ready = None if self._is_stopping else self._take_up(run_id, stuck=False)
-        except (DurableError, ConfigError) as failure:
+        except Exception as failure:
             self._put_aside(run_id, failure)
         if ready is not None:
             self._busy.append(ready.execution)
@@ -153,6 +153,10 @@ class Worker(_Server):
         failure = ready.store.failure
         if failure is None:
             self._set_aside.pop(ready.run.id, None)
+            if ready.run.status == "stuck":
+                log.warning(
+                    "from any process, db.recover(saga)[%r].rollback() finishes that run", ready.run.id
+                )
         else:
             self._put_aside(ready.run.id, failure)
 

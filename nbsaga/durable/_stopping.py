@@ -48,7 +48,7 @@ class Stop:
             result = run_blocking(self.loop, work_then_hand_over(), self._on_interrupt)
         finally:
             for number, handler in previous.items():
-                signal.signal(number, handler)
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
         if self._interrupt is not None:
             raise self._interrupt
         return result

@@ -12,6 +12,7 @@ from nbsaga._engine.journal import Status
 from nbsaga._engine.store import Entry
 from nbsaga.durable._errors import DurableError
 from nbsaga.durable._format import Record, check_storable, write_page
+from nbsaga.durable._inbox import Inboxes
 
 if TYPE_CHECKING:
     from asyncio import Task
@@ -27,6 +28,7 @@ class Holdings:
         self.tables = tables
         self.lock = threading.RLock()
         self.stores: dict[str, RunStore] = {}
+        self.inboxes = Inboxes(tables)
         self.closing = False
 
     def is_owned(self, run_id: str, owner: str | None) -> bool:
@@ -58,6 +60,8 @@ class RunStore:
         self._owner = None if record is None else record.owner
         self._status: Status = "running" if record is None else record.status
         self._is_owner = False
+        self.events_taken = self._events_stored = 0 if record is None else record.events_taken
+        self._has_waited = record is not None and _starts_a_wait(record.entries)
         # Set from a signal handler: the run is to stop here, whatever its code goes on to do.
         self.sealed = False
 
@@ -70,23 +74,41 @@ class RunStore:
         check_storable(value, "it holds", "Convert it, or pass on an id by which to look it up.")
 
     def write(self, entries: Sequence[Entry]) -> None:
+        if self.failure is not None:
+            raise self.failure
+        if self._status != "running":
+            self._reopen(entries)
+            return
+        try:
+            self._append(entries)
+        except DurableError:
+            # The engine's line on a stuck run would advise `rollback()`, where only a recovery can help.
+            self.execution.quiet = True
+            raise
+        self._events_stored = self.events_taken
+
+    def _append(self, entries: Sequence[Entry]) -> None:
         if self.sealed:
             raise DurableError(f"run {self.run_id!r} was stopped at once. To finish it: db.recover(saga)")
         _, event, _, _, _, status = entries[-1][0]
         process = self._tables.process
-        if self._status != "running":
-            self._reopen(entries)
-        elif event == "run_ended":
+        if event == "run_ended":
             # While an action still runs in a thread here, no other process may undo it.
             self._must(self._change_hands(entries, process if self._unlanded() else None, status))
         else:
-            self._must(self._tables.append(self.run_id, self.pages, write_page(process, entries)))
+            self._must(
+                self._tables.append(self.run_id, self.pages, write_page(process, self.events_taken, entries))
+            )
             self.pages += 1
+            if _starts_a_wait(entries):
+                self.holdings.inboxes.watch(self)
 
     def claim(self) -> bool:
         """Call this with the lock of the holdings, on a run that no live process owns."""
         if claimed := self._change_hands((), self._tables.process, "running"):
             self.hold()
+            if self._has_waited:
+                self.holdings.inboxes.watch(self)
         return claimed
 
     def hold(self) -> None:
@@ -123,7 +145,7 @@ class RunStore:
             self.hold()
 
     def _change_hands(self, entries: Sequence[Entry], owner: str | None, status: Status) -> bool:
-        page = write_page(owner, entries)
+        page = write_page(owner, self.events_taken if entries else self._events_stored, entries)
         if written := self._tables.append_and_mark(self.run_id, self.pages, page, owner, status):
             self.pages += 1
             self._owner, self._is_owner, self._status = owner, owner is not None, status
@@ -150,3 +172,7 @@ class RunStore:
             # Otherwise `run.rollback()` has taken the run up again meanwhile.
             elif self._status != "running" or (self.execution.ended and self.failure is not None):
                 self.let_go()
+
+
+def _starts_a_wait(entries: Sequence[Entry]) -> bool:
+    return any(event[1] == "step_started" and event[5][2] == "wait" for event, _ in entries)

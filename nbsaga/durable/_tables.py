@@ -16,8 +16,17 @@ from sqlalchemy import Connection, Executable, String, bindparam, text
 
 from nbsaga._engine.journal import Status
 from nbsaga.durable._address import Address
-from nbsaga.durable._connection import Link
-from nbsaga.durable._format import STUCK, Header, Record, read_record, write_header, write_page
+from nbsaga.durable._connection import Link, dbos_silenced
+from nbsaga.durable._format import (
+    STUCK,
+    Header,
+    Record,
+    read_event,
+    read_record,
+    write_event,
+    write_header,
+    write_page,
+)
 
 _PREFIX = "nbsaga:"
 _DBOS_STATUS = {"complete": "SUCCESS", "rolled_back": "ERROR", "failed": "ERROR"}
@@ -27,13 +36,14 @@ class Tables:
     def __init__(self, address: Address) -> None:
         self.link = link = Link(address)
         self.process = link.server.process
-        self._client = DBOSClient(
-            system_database_engine=link.server.engine,
-            dbos_system_schema=link.server.schema.rstrip(".") or None,
-            serializer=DBOSPortableJSONSerializer(),
-            application_name="nbsaga",
-            lazy=True,
-        )
+        with dbos_silenced():
+            self._client = DBOSClient(
+                system_database_engine=link.server.engine,
+                dbos_system_schema=link.server.schema.rstrip(".") or None,
+                serializer=DBOSPortableJSONSerializer(),
+                application_name="nbsaga",
+                lazy=True,
+            )
         self._sql = _Statements(link.server.schema, link.server.skip_locked)
 
     def create(self, run_id: str, header: Header, *, claim: bool) -> bool:
@@ -51,7 +61,7 @@ class Tables:
                 with self.link.transaction():
                     self._client.enqueue_in_transaction(connection, options, write_header(header))
                     if claim:
-                        self._insert(connection, run_id, 0, write_page(self.process))
+                        self._insert(connection, run_id, 0, write_page(self.process, 0))
                         self._mark(connection, run_id, self.process, "running")
             except error.DBOSWorkflowIDInUseError:
                 return False
@@ -78,7 +88,7 @@ class Tables:
         found = self._rows(self._sql.header, id=_PREFIX + run_id)
         if not found:
             return None
-        pages = self._rows(self._sql.pages, id=_PREFIX + run_id)
+        pages = self._rows(self._sql.pages, id=_PREFIX + run_id, key="journal", offset=0)
         return read_record(run_id, found[0].inputs, [page.value for page in pages])
 
     def read_all(self) -> list[Record]:
@@ -90,7 +100,22 @@ class Tables:
         return sorted(records, key=lambda record: record.header.created)
 
     def count_pages(self, run_id: str) -> int:
-        return int(self._rows(self._sql.count_pages, id=_PREFIX + run_id)[0].pages)
+        return self._count(run_id, "journal")
+
+    def send_event(self, run_id: str, event_type: str, payload: object) -> None:
+        event = write_event(event_type, payload)
+        offset = self._count(run_id, "inbox")
+        while not self.link.use(partial(self._insert, run_id=run_id, offset=offset, page=event, key="inbox")):
+            offset += 1
+
+    def read_inbox(self, run_id: str, offset: int) -> list[tuple[str, object]]:
+        rows = self._rows(self._sql.pages, id=_PREFIX + run_id, key="inbox", offset=offset)
+        return [read_event(run_id, row.value) for row in rows]
+
+    def inbox_sizes(self) -> dict[str, int]:
+        """Of this process's runs."""
+        rows = self._rows(self._sql.inbox_sizes, process=self.process)
+        return {_run_id(workflow): size for workflow, size in rows}
 
     def reserve(self, sagas: Collection[str], most: int) -> list[str]:
         """Take the oldest runs off the queue, so that workers do not all try to claim the same ones."""
@@ -118,8 +143,13 @@ class Tables:
     def _rows(self, statement: Executable, **parameters: object) -> list[Any]:
         return self.link.use(lambda connection: list(connection.execute(statement, parameters)))
 
-    def _insert(self, connection: Connection, run_id: str, offset: int, page: str) -> bool:
-        parameters = {"id": _PREFIX + run_id, "offset": offset, "page": page}
+    def _count(self, run_id: str, key: str) -> int:
+        return int(self._rows(self._sql.count_pages, id=_PREFIX + run_id, key=key)[0].pages)
+
+    def _insert(
+        self, connection: Connection, run_id: str, offset: int, page: str, key: str = "journal"
+    ) -> bool:
+        parameters = {"id": _PREFIX + run_id, "key": key, "offset": offset, "page": page}
         if connection.execute(self._sql.append, parameters).rowcount:
             return True
         # The page may be this writer's own, committed just before its connection was lost.
@@ -142,24 +172,30 @@ class _Statements:
         runs, streams = f"{schema}workflow_status", f"{schema}streams"
         ours = f"queue_name = 'nbsaga' AND substr(workflow_uuid, 1, {len(_PREFIX)}) = '{_PREFIX}'"
         headers = f"SELECT workflow_uuid, i.inputs FROM {runs} LEFT JOIN {schema}workflow_input i USING (workflow_uuid)"
-        journal = f"FROM {streams} WHERE workflow_uuid = :id AND key = 'journal'"
+        stream = f"FROM {streams} WHERE workflow_uuid = :id AND key = :key"
         # The second condition repeats the one of DBOS's partial index, or SQLite would not use it.
-        in_flight = f"FROM {runs} WHERE {ours} AND status IN ('ENQUEUED', 'PENDING') AND name IN :sagas"
-        queued = f"SELECT workflow_uuid {in_flight} AND status = 'ENQUEUED' ORDER BY priority, created_at"
+        in_flight = f"FROM {runs} WHERE {ours} AND status IN ('ENQUEUED', 'PENDING')"
+        of_sagas = f"{in_flight} AND name IN :sagas"
+        queued = f"SELECT workflow_uuid {of_sagas} AND status = 'ENQUEUED' ORDER BY priority, created_at"
         sagas = bindparam("sagas", expanding=True, type_=String)
 
         self.header = text(f"{headers} WHERE workflow_uuid = :id")
         self.all_headers = text(f"{headers} WHERE {ours}")
-        self.page = text(f'SELECT value {journal} AND "offset" = :offset')
-        self.pages = text(f'SELECT value {journal} ORDER BY "offset"')
-        self.count_pages = text(f'SELECT coalesce(max("offset") + 1, 0) AS pages {journal}')
+        self.page = text(f'SELECT value {stream} AND "offset" = :offset')
+        self.pages = text(f'SELECT value {stream} AND "offset" >= :offset ORDER BY "offset"')
+        self.count_pages = text(f'SELECT coalesce(max("offset") + 1, 0) AS pages {stream}')
         self.all_pages = text(
             f"SELECT workflow_uuid, value FROM {streams} JOIN {runs} USING (workflow_uuid) "
             f"WHERE {ours} AND key = 'journal' ORDER BY workflow_uuid, \"offset\""
         )
+        self.inbox_sizes = text(
+            f"SELECT workflow_uuid, count(*) FROM {streams} WHERE key = 'inbox' AND workflow_uuid IN "
+            f"(SELECT workflow_uuid {in_flight} AND status = 'PENDING' AND executor_id = :process) "
+            "GROUP BY workflow_uuid"
+        )
         self.append = text(
             f'INSERT INTO {streams} (workflow_uuid, key, "offset", value, serialization) '
-            "VALUES (:id, 'journal', :offset, :page, 'portable_json') ON CONFLICT DO NOTHING"
+            "VALUES (:id, :key, :offset, :page, 'portable_json') ON CONFLICT DO NOTHING"
         )
         self.mark = text(
             f"UPDATE {runs} SET status = :status, executor_id = :process, updated_at = :now, "
@@ -175,7 +211,7 @@ class _Statements:
             f"UPDATE {runs} SET executor_id = NULL WHERE workflow_uuid = :id AND executor_id = :process"
         )
         self.unfinished = text(
-            f"SELECT workflow_uuid, executor_id {in_flight} AND status = 'PENDING' ORDER BY created_at"
+            f"SELECT workflow_uuid, executor_id {of_sagas} AND status = 'PENDING' ORDER BY created_at"
         ).bindparams(sagas)
 
 

@@ -1,0 +1,87 @@
+"""A durable step against a plain DBOS step, on the same database."""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import nbsaga
+from nbsaga import durable
+
+sys.path.append(str(Path(__file__).parents[1] / "durable"))
+from postgres_server import PostgresServer, find_binaries
+
+STEPS = 300
+RUNS = 100
+ROUNDS = 7
+
+
+def seconds(work):
+    """By the wall clock: the wait for the disk and the server is most of the cost."""
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def define():
+    @nbsaga.saga
+    async def chain(step, steps):
+        for number in range(steps):
+            await step.do("add", lambda: number + 1, rollback=lambda: None)
+
+    return chain
+
+
+def measure_on(name, url):
+    from dbos import DBOS
+
+    chain = define()
+    # nbsaga connects first, so that DBOS too has SQLite in WAL mode.
+    with durable.connect(url) as db:
+        DBOS(config={"name": "benchmark", "system_database_url": url, "log_level": "ERROR"})
+
+        @DBOS.step()
+        def add(number):
+            return number + 1
+
+        @DBOS.workflow()
+        def plain(steps):
+            for number in range(steps):
+                add(number)
+
+        DBOS.listen_queues([])
+        DBOS.launch()
+        try:
+            rounds = [
+                (seconds(lambda: db.run(chain, {"steps": STEPS}).result()), seconds(lambda: plain(STEPS)))
+                for _ in range(ROUNDS)
+            ]
+        finally:
+            DBOS.destroy(destroy_registry=True)
+        long_run = db.run(chain, {"steps": STEPS * 10})
+        replay = seconds(lambda: db.run(define(), id=long_run.id).result())
+        submit = seconds(lambda: [db.submit(chain, {"steps": 3}) for _ in range(RUNS)])
+        work = seconds(lambda: db.work(chain, until_idle=True))
+    return {
+        f"{name}: durable step (ms)": median(ours for ours, _ in rounds) / STEPS * 1000,
+        f"{name}: plain DBOS step (ms)": median(theirs for _, theirs in rounds) / STEPS * 1000,
+        f"{name}: durable step / plain DBOS step": median(ours / theirs for ours, theirs in rounds),
+        f"{name}: replayed step (ms)": replay / (STEPS * 10) * 1000,
+        f"{name}: submit (ms)": submit / RUNS * 1000,
+        f"{name}: 3-step runs a second, one worker": RUNS / work,
+    }
+
+
+def measure() -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        figures = measure_on("SQLite", f"sqlite:///{folder}/runs.sqlite")
+    if find_binaries() is not None:
+        with PostgresServer() as server:
+            figures |= measure_on("Postgres", server.new_url())
+    return figures
+
+
+if __name__ == "__main__":
+    for label, figure in measure().items():
+        print(f"{label:<48}{figure:>10.3f}")

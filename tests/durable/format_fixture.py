@@ -1,0 +1,111 @@
+"""The runs of format_1.sql, and their saga. Every later version must recover them, so neither may change.
+
+A new format gets a fixture of its own: python tests/durable/format_fixture.py
+"""
+
+import asyncio
+import logging
+import multiprocessing
+import sqlite3
+import tempfile
+from contextlib import closing
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from durable_support import die
+
+import nbsaga
+from nbsaga import durable
+from nbsaga.durable._format import VERSION
+
+CARGO = {
+    "json": [None, True, 1, 1.5, "é"],
+    "numbers": (Decimal("9.90"), 2**70, float("inf")),
+    "sets": [{1}, frozenset({2})],
+    "keys": {1: b"\xff", "$x": UUID(int=7), "lone": "\ud800"},
+    "times": [
+        datetime(2024, 10, 27, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin")),
+        datetime(2024, 1, 1, tzinfo=UTC),
+        date(2024, 1, 1),
+        timedelta(1, 2, 3),
+    ],
+}
+
+
+def define(effects, crash_at=None):
+    async def act(ctx, what, output=None):
+        await asyncio.sleep(0)
+        if what == crash_at:
+            die()
+        effects.append((what, ctx.key, output) if what.startswith("undo") else (what, ctx.key))
+        return what
+
+    def quote():
+        raise ExceptionGroup("no quotes", [FileNotFoundError(2, "gone", "rates.csv")]) from KeyError("EUR")
+
+    async def book(step, port):
+        await step.do(
+            "book",
+            lambda ctx: act(ctx, f"book {port}"),
+            rollback=lambda ctx: act(ctx, f"undo book {port}", ctx.output),
+        )
+
+    @nbsaga.saga(config={"retries": {"limit": 1, "delay": 0}})
+    async def ship(step, cargo, approved=False):
+        weighed = await step.do("weigh", lambda: cargo, sensitive=True)
+        await asyncio.gather(book(step, "north"), book(step, "south"))
+        try:
+            await step.do("quote", quote)
+        except* FileNotFoundError as missing:
+            rates = missing.exceptions[0].filename
+        await step.sleep("settle", "1 ms")
+        notes = [
+            await step.wait_for_event("approval", type="go", timeout="36500 days")
+            for _ in range(2 * approved)
+        ]
+        await step.do("load", lambda ctx: act(ctx, "load"))
+        return weighed, rates, notes
+
+    return ship
+
+
+def crash(url, run_id, crash_at, faults=()):
+    logging.disable()
+    durable.connect(url).run(define([], crash_at), {"cargo": CARGO}, id=run_id, faults=faults)
+
+
+async def leave_waiting(db):
+    run = db.start(define([]), {"cargo": CARGO, "approved": True}, id="waiting")
+    db.send_event("waiting", "go", ("first", 1))
+    while (run.steps["step"] == "approval").sum() < 2:
+        await asyncio.sleep(0.01)
+    db.close()
+
+
+def write_runs(url):
+    with durable.connect(url) as db:
+        saga, params = define([]), {"cargo": CARGO}
+        db.run(saga, params, id="complete", faults=nbsaga.Fault("load", "slow", delay="1 ms"))
+        db.run(saga, params, id="rolled-back", faults="load:lost-reply")
+        stuck = db.run(saga, params, id="stuck", faults=["load:timeout", "undo:book"])
+        stuck.rollback(skip=("book", 2), replace={("book", 1): lambda: 1 / 0})
+        db.submit(saga, params, id="queued")
+        asyncio.run(leave_waiting(db))
+    with durable.connect(url) as db:
+        db.send_event("waiting", "go", ("second", 2))
+    for arguments in [("died-forward", "load"), ("died-in-the-walk", "undo book north", "load")]:
+        process = multiprocessing.get_context("spawn").Process(target=crash, args=(url, *arguments))
+        process.start()
+        process.join()
+
+
+if __name__ == "__main__":
+    logging.disable()
+    with tempfile.TemporaryDirectory() as folder:
+        write_runs(f"sqlite:///{folder}/runs.sqlite")
+        with closing(sqlite3.connect(f"{folder}/runs.sqlite")) as connection:
+            dump = "".join(f"{statement}\n" for statement in connection.iterdump())
+    Path(__file__).with_name(f"format_{VERSION}.sql").write_text(dump, "utf-8")

@@ -1,0 +1,149 @@
+"""SIGKILL before and after every journal write and every effect."""
+
+import asyncio
+import logging
+import signal
+from itertools import count
+
+import pytest
+from durable_support import Effects, die, wait_until_dead
+
+import nbsaga
+from nbsaga import durable
+from nbsaga.durable._tables import Tables
+
+
+def two_branches(effects, retries, fails, tick=lambda: None):
+    async def effect(ctx, phase, branch, pause, output=None):
+        await asyncio.sleep(pause)
+        tick()
+        effects.add(phase, ctx.name, ctx.occurrence, branch, ctx.key, output)
+        tick()
+        return branch, ctx.name
+
+    async def branch(step, branch, pauses):
+        for name, pause in zip(("reserve", "charge"), pauses, strict=True):
+            output = await step.do(
+                name,
+                lambda ctx: effect(ctx, "do", branch, pause),
+                rollback=lambda ctx: effect(ctx, "undo", branch, 0, ctx.output),
+            )
+            assert output == (branch, name)
+
+    def ship():
+        if fails:
+            raise ValueError("no courier")
+
+    config = {"retries": {"limit": retries, "delay": 0}}
+
+    @nbsaga.saga(config=config, rollback_config=config)
+    async def order(step):
+        # The branch that starts second is the first to charge.
+        await asyncio.gather(branch(step, "left", (0.008, 0)), branch(step, "right", (0, 0.012)))
+        await step.do("ship", ship)
+
+    return order
+
+
+def run_until_killed(url, path, retries, fails, moment, run_id):
+    """Without an id, recover."""
+    logging.disable()
+    moments = count(1)
+
+    def tick():
+        if next(moments) == moment:
+            die()
+
+    def ticking(write):
+        def write_between_ticks(*args, **kwargs):
+            tick()
+            result = write(*args, **kwargs)
+            tick()
+            return result
+
+        return write_between_ticks
+
+    for name in ("create", "append", "append_and_mark"):
+        setattr(Tables, name, ticking(getattr(Tables, name)))
+    saga = two_branches(Effects(path), retries, fails, tick)
+    with durable.connect(url) as db:
+        db.run(saga, id=run_id) if run_id else db.recover(saga)
+
+
+def finished_work(db, run_id):
+    attempts = db.history()[run_id].attempts
+    ok = attempts[attempts["outcome"] == "ok"]
+    return set(zip(ok["phase"], ok["step"], ok["occurrence"], strict=True))
+
+
+def recover_and_judge(db, run_id, effects, retries, fails):
+    if run_id not in db.history():
+        assert effects.all() == []
+        return "never stored"
+    finished, before = finished_work(db, run_id), len(effects.all())
+    had_failed = db.history()[run_id].status in ("rolling_back", "rolled_back", "stuck")
+    saga = two_branches(effects, retries, fails)
+
+    recovered = db.recover(saga)
+
+    run = db.history()[run_id]
+    status = run.status
+    assert [each.status for each in recovered] in ([], [status])
+    if status == "stuck":
+        done = {effect[1:3] for effect in effects.all() if effect[0] == "do"}
+        undone = {effect[1:3] for effect in effects.all() if effect[0] == "undo"}
+        assert done - undone <= set(run.owed)
+        assert run.owed == recovered[run_id].owed
+        assert recovered[run_id].rollback().status == "rolled_back"
+    since = effects.all()[before:]
+    assert not finished & {effect[:3] for effect in since}, "finished work ran again"
+    assert len({effect[:3] for effect in since}) == len(since)
+    assert not (had_failed and any(effect[0] == "do" for effect in since)), "it went forward again"
+
+    finished = finished_work(db, run_id)
+    last_phase, keys = {}, {}
+    for phase, name, occurrence, branch, key, output in effects.all():
+        assert keys.setdefault((branch, name), key) == key
+        last_phase[branch, name] = phase
+        if phase == "undo":
+            assert output == ([branch, name] if ("do", name, occurrence) in finished else None)
+    assert len(set(keys.values())) == len(keys)
+    if status == "complete":
+        assert list(last_phase.values()) == ["do"] * 4
+    else:
+        assert set(last_phase.values()) <= {"undo"}
+    assert len(db.recover(saga)) == 0
+    return status
+
+
+@pytest.mark.parametrize(
+    ("retries", "fails", "ends"),
+    [(0, True, {"rolled_back", "stuck"}), (1, True, {"rolled_back"}), (1, False, {"complete"})],
+)
+def test_a_kill_at_any_moment_loses_no_undo_and_repeats_nothing(
+    url, db, processes, tmp_path, retries, fails, ends
+):
+    seen = set()
+    for moment in count(1):
+        effects, run_id = Effects(tmp_path / f"effects-{moment}"), f"run-{moment}"
+        code = processes.call(run_until_killed, url, effects.path, retries, fails, moment, run_id)
+        if code == 0:
+            break
+        assert code == -signal.SIGKILL
+        wait_until_dead(url, but=1)
+        seen.add(recover_and_judge(db, run_id, effects, retries, fails))
+    assert moment > (50 if fails else 30)
+    assert seen == ends | {"never stored"}
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_a_kill_at_any_moment_of_a_recovery_is_survived_too(url, db, processes, tmp_path):
+    for moment in count(1):
+        effects, run_id = Effects(tmp_path / f"effects-{moment}"), f"run-{moment}"
+        processes.crash(run_until_killed, url, effects.path, 2, True, 15, run_id)
+        code = processes.call(run_until_killed, url, effects.path, 2, True, moment, None)
+        assert recover_and_judge(db, run_id, effects, 2, True) == "rolled_back"
+        if code == 0:
+            break
+        assert code == -signal.SIGKILL
+    assert moment > 30
