@@ -101,7 +101,7 @@ class Diff:
         return [f"… and {count(more, 'more change')}"] if more > 0 else []
 
     def _html_row(self, change: Change) -> list[str]:
-        place = _mono(self._place(change))
+        place = _mono(self._place(change.path))
         if change.kind == "order":
             place += " " + span(MUTED, "differs in order alone")
         sides = [
@@ -113,20 +113,27 @@ class Diff:
         return [place, *sides]
 
     def _clause(self, change: Change) -> str:
-        place, old, new = self._place(change), self._show(change.before, 60), self._show(change.after, 60)
+        place, old, new = (
+            self._place(change.path),
+            self._show(change.before, 60),
+            self._show(change.after, 60),
+        )
         if change.kind == "order":
             return f"{place} differs in order alone"
         if change.kind == "rows":
             return f"{place} has {_tally(change.rows)}"
         if change.kind == "item":
             return f"{place} has an extra {new}" if change.before is ABSENT else f"{place} has lost {old}"
-        if change.before is ABSENT:
-            return f"{place} is extra ({new})"
-        return f"{place} is missing" if change.after is ABSENT else f"{place} is {new} instead of {old}"
+        if change.before is not ABSENT and change.after is not ABSENT:
+            return f"{place} is {new} instead of {old}"
+        holder, key = self._place(change.path[:-1]), self._show(change.path[-1], 40)
+        return (
+            f"{holder} has an extra {key}: {new}" if change.before is ABSENT else f"{holder} has lost {key}"
+        )
 
-    def _place(self, change: Change) -> str:
+    def _place(self, path: tuple[Any, ...]) -> str:
         text = ""
-        for step in change.path:
+        for step in path:
             if isinstance(step, Attribute):
                 text += f".{step}" if text else step
             else:
@@ -170,7 +177,8 @@ class Diff:
             return f"{{{_first(items, depth)}}}"
         if isinstance(value, (*SEQUENCES, Set)):
             ends = "{}" if isinstance(value, Set) else "()" if isinstance(value, tuple) else "[]"
-            return ends[0] + _first((self._text(item, depth - 1) for item in value), depth) + ends[1]
+            inside = _first((self._text(item, depth - 1) for item in value), depth)
+            return ends[0] + inside + "," * (ends == "()" and len(value) == 1) + ends[1]
         if held := attributes(value):
             items = (f"{name}={self._text(item, depth - 1)}" for name, item in held.items())
             return f"{type(value).__name__}({_first(items, depth)})"

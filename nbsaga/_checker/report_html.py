@@ -51,7 +51,7 @@ def _card(finding: Finding, prefix: str, colour: str, *, in_full: bool, is_first
     content = div("font-size:14px;font-weight:600;line-height:22px", escape(prefix + finding.title) + kind)
     content += div("margin:2px 0;line-height:20px", escape(finding.sentence), class_="nbsaga-sentence")
     if in_full:
-        timeline = timeline_html(finding.run._journal, handle="run")
+        timeline = timeline_html(finding.run._journal, handle="")
         sections = {
             "What is wrong": finding.diff.html() if finding.diff else "",
             _CODE_LABELS[CAUSES[finding._cause].code]: _where(finding),

@@ -37,7 +37,7 @@ def finding_text(finding: Finding) -> str:
         "Where": place and "\n".join(map(printable, [str(place), *place.text.split("\n")])).rstrip(),
         "Also in": also_in(finding),
         "State": str(finding.diff) if finding.diff else None,
-        "Timeline": timeline_text(finding.run._journal, handle="run"),
+        "Timeline": timeline_text(finding.run._journal, handle=""),
         "Reproduce": finding.reproduce,
         "Usual fix": finding.fix,
     }

@@ -1,0 +1,370 @@
+"""What the checker reaches, whom it blames, and when it keeps quiet."""
+
+import asyncio
+import gc
+import tracemalloc
+from functools import partial
+
+import pytest
+from checked_sagas import CASES, balances, bank_world, transfer
+
+import nbsaga
+from nbsaga import ConfigError, Fault
+
+
+def check(workflow, observe=lambda world: world["made"], **options):
+    saga = workflow if isinstance(workflow, nbsaga.Saga) else nbsaga.saga(workflow)
+    return nbsaga.check(saga, setup=lambda: {"made": set()}, observe=observe, **options)
+
+
+def make(step, made, name, **options):
+    return step.do(name, lambda ctx: made.add(ctx.key), rollback=lambda ctx: made.discard(ctx.key), **options)
+
+
+def forgetful(step, made, name, **options):
+    """Its undo misses an effect whose reply was lost."""
+    return step.do(
+        name, lambda: made.add(name), rollback=lambda ctx: ctx.completed and made.discard(name), **options
+    )
+
+
+def found(report):
+    return [(finding.kind, [str(fault) for fault in finding.faults]) for finding in report.findings]
+
+
+def test_a_step_that_only_a_failure_reaches_is_checked():
+    async def workflow(step, made):
+        try:
+            await step.do("look", lambda: None)
+        except Exception:
+            await forgetful(step, made, "fallback")
+        await make(step, made, "last")
+
+    assert found(check(workflow)) == [("leftover", ["look", "fallback:lost-reply"])]
+    assert check(workflow, max_faults=1).ok
+
+
+def test_two_faults_on_one_step():
+    async def workflow(step, made):
+        def undo(ctx):
+            # Wrongly trusts the last attempt's error to speak for all of them.
+            if "before it was called" not in str(ctx.step_error):
+                made.discard("a")
+
+        await step.do("a", lambda: made.add("a"), config={"retries": 1}, rollback=undo)
+
+    assert found(check(workflow)) == [("leftover", ["a:lost-reply:1", "a"])]
+
+
+def test_a_reply_is_lost_on_the_attempt_that_succeeds():
+    async def workflow(step, made):
+        def add(ctx):
+            if ctx.attempt < 3:
+                raise OSError("not ready")
+            made.add(len(made))
+
+        await step.do("a", add, config={"retries": 5}, rollback=made.clear)
+
+    assert found(check(workflow)) == [("diverged", ["a:lost-reply:3"])]
+
+
+def test_one_use_of_a_repeated_name_is_struck():
+    async def workflow(step, made):
+        await make(step, made, "put")
+        await forgetful(step, made, "put")
+
+    (finding,) = check(workflow).findings
+    assert finding.faults == (Fault("put", "lost-reply", occurrence=2),)
+    assert "'put' #2" in finding.sentence
+
+
+@pytest.mark.parametrize("name", ["a*", "*", "db:5432", "a:error", "undo:a", " a ", 'say "hi"', "<b>ü</b>"])
+def test_odd_names_are_struck_alone_and_reproduce(name):
+    @nbsaga.saga
+    async def workflow(step, made):
+        await make(step, made, "ab")
+        await forgetful(step, made, name)
+
+    report = check(workflow)
+    (finding,) = report.findings
+    made = set()
+    exec(finding.reproduce, {**locals(), "nbsaga": nbsaga, "setup": lambda: {"made": made}})
+    assert made == {name}
+    assert "<b>ü" not in report._repr_html_()
+
+
+def test_one_wrong_undo_in_a_loop_is_one_finding():
+    async def workflow(step, made):
+        for number in range(8):
+            await step.do(f"upload {number}", lambda: made.add(number), rollback=lambda: None)
+
+    report = check(workflow)
+    assert found(report) == [("leftover", ["upload 1"])]
+    assert report.findings[0].step == "upload 0"
+    assert "'upload 1', 'upload 2'" in str(report)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_an_early_wrong_undo_is_blamed_rather_than_the_step_that_failed(is_async):
+    async def workflow(step, made):
+        await make(step, made, "first")
+        await step.do("wrong", lambda: made.add("x"), rollback=lambda: made.discard("y"))
+        await step.do("bare", lambda: made.add("z"))
+        for name in "abc":
+            await make(step, made, name)
+
+    async def observe_slowly(world):
+        await asyncio.sleep(0)
+        return world["made"]
+
+    report = check(workflow, **({"observe": observe_slowly} if is_async else {}))
+    assert [finding.title for finding in report.findings] == [
+        "The undo of 'wrong' does not restore what the step changed",
+        "'bare' has no undo",
+    ]
+
+
+def test_an_effect_outside_the_steps_is_called_that():
+    async def workflow(step, made):
+        await make(step, made, "a")
+        made.add("stray")
+        await make(step, made, "b")
+
+    assert [f.title for f in check(workflow).findings] == ["The workflow changes the state outside any step"]
+
+
+def test_a_race_between_instant_parallel_steps_is_found():
+    async def workflow(step, made):
+        def add(name):
+            return step.do(name, lambda: made.add((name, len(made))), rollback=made.clear)
+
+        await asyncio.gather(add("a"), add("b"))
+
+    assert found(check(workflow)) == [("diverged", ["a:slow"])]
+
+
+def test_a_fallback_must_cancel_the_attempt_that_it_gave_up():
+    def booking(cancels):
+        async def workflow(step, made):
+            try:
+                await step.do("train", lambda: made.add("train"), rollback=lambda: made.discard("train"))
+            except Exception:
+                if cancels:
+                    await step.do("cancel train", lambda: made.discard("train"))
+                await make(step, made, "bus")
+
+        return workflow
+
+    report = check(booking(cancels=False))
+    assert found(report) == [("diverged", ["train:lost-reply"])]
+    assert report.findings[0].diff.summary() == "the state has an extra 'train'"
+    assert check(booking(cancels=True)).ok
+
+
+def test_events_reach_every_run_and_a_wait_may_run_out():
+    def approval(undoes):
+        @nbsaga.saga
+        async def workflow(step, made):
+            await step.do("hold", lambda: made.add("hold"), rollback=lambda ctx: undoes(ctx) and made.clear())
+            assert await step.wait_for_event("approval", type="approved") == {"by": "ann"}
+
+        return workflow
+
+    events = {"approved": {"by": "ann"}}
+    assert check(approval(lambda ctx: True), events=events).ok
+    (finding,) = check(approval(lambda ctx: not ctx.completed), events=events).findings
+    assert finding.sentence.startswith("If the event for 'approval' never comes")
+    assert 'run.send_event("approved", ' in finding.reproduce
+    with pytest.raises(ConfigError, match="events={'approved'"):
+        check(approval(lambda ctx: True))
+
+
+def test_a_path_that_is_taken_on_a_timeout_alone_is_no_divergence():
+    async def workflow(step, made):
+        try:
+            await step.wait_for_event("approval", type="approved")
+        except TimeoutError:
+            await make(step, made, "reject")
+        else:
+            await make(step, made, "grant")
+
+    assert check(workflow, events={"approved": None}).ok
+
+
+def test_a_walk_that_a_fault_stopped_is_resumed_and_the_code_says_so():
+    @nbsaga.saga
+    async def workflow(step, made):
+        await step.do("a", lambda: made.add("a"), rollback=lambda ctx: ctx.completed and made.remove("a"))
+        await step.do("b", lambda: None)
+
+    (finding,) = check(workflow, accept="a:lost-reply").findings
+    assert (finding.kind, list(map(str, finding.faults))) == ("stuck", ["b", "undo:a:lost-reply"])
+    assert finding.reproduce.endswith(".rollback()")
+
+
+def test_the_second_run_has_keys_of_its_own_and_fresh_worlds_share_theirs():
+    keys = []
+
+    async def workflow(step, made):
+        await step.do("a", lambda ctx: (keys.append(ctx.key), made.add(1)), rollback=made.clear)
+
+    check(workflow)
+    assert keys[0] == keys[1] != keys[2]
+    assert set(keys[3:]) == {keys[0]}
+
+
+def test_a_world_too_damaged_to_observe_is_a_finding():
+    async def workflow(step, store):
+        await step.do("set", lambda: store.update(value=2), rollback=store.clear)
+
+    report = nbsaga.check(
+        nbsaga.saga(workflow), setup=lambda: {"store": {"value": 1}}, observe=lambda w: w["store"]["value"]
+    )
+    (finding,) = report.findings
+    assert finding.step == "set" and "unreadable (KeyError: 'value')" in finding.sentence
+
+
+def notifies_early(refund_key):
+    @nbsaga.saga
+    async def order(step, bank, sent):
+        def refund(ctx):
+            if ctx.key in bank.entries:
+                bank.post("alice", 30, refund_key)
+
+        await step.do("email", lambda: sent.append("hello"))
+        await step.do("charge", lambda ctx: bank.post("alice", -30, ctx.key), rollback=refund)
+
+    return partial(
+        nbsaga.check,
+        order,
+        setup=lambda: {**bank_world(), "sent": []},
+        observe=lambda w: (balances(w), w["sent"]),
+    )
+
+
+def test_accepting_a_finding_accepts_its_cause():
+    check = notifies_early("refund")
+    (finding,) = check().findings
+    report = check(accept=finding.faults)
+    assert report.ok and [each.title for each in report.accepted] == ["'email' has no undo"]
+    assert "Accepted: 'email' has no undo" in str(report)
+    assert not check(accept="email:timeout").ok
+
+
+def test_an_accepted_finding_hides_nothing_behind_it():
+    report = notifies_early(None)(accept="email:lost-reply")
+    assert [finding.title for finding in report.findings] == ["The undo of 'charge' is not safe to repeat"]
+
+
+def test_a_misspelt_accept_is_warned_of():
+    with pytest.warns(UserWarning, match="Did you mean 'email'"):
+        assert not notifies_early("refund")(accept="emial:lost-reply").ok
+
+
+@pytest.mark.parametrize("style", ["returns", "asserts", "async"])
+def test_an_invariant_alone_judges(style):
+    def returns(world, run):
+        return sum(balances(world).values()) == 500
+
+    def asserts(world, run):
+        assert returns(world, run), "money was made"
+
+    async def awaits(world, run):
+        return returns(world, run)
+
+    invariant = {"returns": returns, "asserts": asserts, "async": awaits}[style]
+    assert nbsaga.check(transfer, setup=bank_world, invariant=invariant).ok
+    report = nbsaga.check(CASES["gives_up"].broken, setup=bank_world, invariant=invariant)
+    assert found(report) == [("invariant", ["credit:lost-reply"])]
+    assert ("money was made" in report.findings[0].sentence) == (style == "asserts")
+
+
+def test_an_invariant_that_never_holds_needs_no_fault():
+    assert found(nbsaga.check(transfer, setup=bank_world, invariant=lambda world, run: False)) == [
+        ("invariant", [])
+    ]
+
+
+def test_a_broken_invariant_raises_and_names_the_faults():
+    with pytest.raises(KeyError) as raised:
+        nbsaga.check(transfer, setup=bank_world, invariant=lambda world, run: run.outputs["credit"])
+    assert "faults=['debit']" in raised.value.__notes__[0]
+
+
+@pytest.mark.parametrize("kind", ["error", "lost-reply"])
+def test_a_sensitive_output_is_in_no_report(kind):
+    secrets = []
+
+    @nbsaga.saga
+    async def workflow(step, made):
+        def issue(ctx):
+            secrets.append(f"{'S3CRET'.lower()}-{ctx.key}-{ctx.attempt}")
+            made.add(f"Bearer {secrets[-1]}")
+            return secrets[-1]
+
+        def revoke(ctx):
+            raise ValueError(f"cannot revoke {ctx.output}")
+
+        await step.do("token", issue, config={"retries": 1}, sensitive=True)
+        await step.do("use", lambda: secrets[-1], rollback=revoke if kind == "error" else None)
+
+    def invariant(world, run):
+        assert len(world["made"]) < 2, world
+
+    for options in ({"invariant": invariant}, {"invariant": invariant, "observe": None}):
+        report = check(workflow, kinds=kind, **options)
+        assert report.findings
+        shown = [str(report), report._repr_html_(), report.scenarios.to_csv()]
+        assert "s3cret" not in "".join(shown + [f"{f.diff} {f.diff.html()} {f!r}" for f in report.findings])
+
+
+def test_kinds_limits_the_faults_and_late_needs_asking_for_without_a_timeout():
+    async def workflow(step, made):
+        await make(step, made, "a")
+
+    assert check(workflow).ok
+    report = check(workflow, kinds=["Late"])
+    assert found(report) == [("leftover", ["a:late"])]
+    assert "`kinds` leaves out: error, lost-reply, partial, timeout, slow" in str(report)
+
+
+def test_scenarios_has_a_row_for_every_run():
+    runs = []
+
+    @nbsaga.saga
+    async def workflow(step, made):
+        runs.append(1)
+        await make(step, made, "a")
+        await forgetful(step, made, "b")
+
+    frame = check(workflow).scenarios
+    assert len(frame) == len(runs)
+    tried = frame[frame.purpose == "faults"]
+    assert tried["size"].is_monotonic_increasing and tried.faults.is_unique
+    assert tried.dropna(subset="finding")[["faults", "status", "finding"]].values.tolist() == [
+        ["b:lost-reply", "rolled_back", "leftover"]
+    ]
+
+
+def test_passing_scenarios_leave_nothing_in_memory():
+    @nbsaga.saga
+    async def workflow(step, made):
+        for name in "abcdefgh":
+            await step.do(
+                name, lambda: made.add(name) or bytearray(20_000), rollback=lambda: made.discard(name)
+            )
+
+    check(workflow, max_faults=1)
+    sizes = []
+
+    def invariant(world, run):
+        if len(sizes) % 50 == 0:
+            gc.collect()
+        sizes.append(tracemalloc.get_traced_memory()[0])
+
+    tracemalloc.start()
+    try:
+        assert check(workflow, invariant=invariant).ok
+    finally:
+        tracemalloc.stop()
+    assert len(sizes) > 200 and sizes[200] - sizes[50] < 400_000

@@ -1,0 +1,151 @@
+import asyncio
+import contextlib
+import sqlite3
+import subprocess
+import sys
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from nbsaga._checker.diff import diff_states
+from nbsaga._checker.states import snapshot
+from nbsaga._checker.worlds import fresh_world, observe_state
+
+NAN = float("nan")
+
+
+def generator(log):
+    yield {"a": 1}
+    log.append("cleaned")
+
+
+async def async_generator(log):
+    yield {"a": 1}
+    await asyncio.sleep(0)
+    log.append("cleaned")
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        generator,
+        async_generator,
+        contextlib.contextmanager(generator),
+        contextlib.asynccontextmanager(async_generator),
+    ],
+)
+def test_a_world_is_cleaned_up_after_an_error(setup):
+    log = []
+
+    async def use():
+        async with fresh_world(lambda: setup(log)) as world:
+            log.append(world)
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        asyncio.run(use())
+    assert log == [{"a": 1}, "cleaned"]
+
+
+def test_a_state_is_a_deep_copy_even_inside_a_frame():
+    world = {"frame": pd.DataFrame({"tags": [["a"]]}), "nested": [{"b": [1]}]}
+    before = asyncio.run(observe_state(lambda world: world, world))
+    world["frame"].loc[0, "tags"].append("z")
+    world["nested"][0]["b"].append(2)
+    assert (
+        diff_states(before, world).summary() == "frame has 1 changed cell and nested[0]['b'] has an extra 2"
+    )
+
+
+def test_cursors_and_rows_become_data_and_a_connection_is_refused():
+    with contextlib.closing(sqlite3.connect(":memory:")) as db:
+        db.row_factory = sqlite3.Row
+        assert snapshot(db.execute("select 1 as one")) == [{"one": 1}]
+        with pytest.raises(TypeError, match="Connection, which cannot be copied"):
+            snapshot({"db": db})
+
+
+@dataclass
+class Reading:
+    value: float
+
+
+class Plain:
+    def __init__(self, value):
+        self.value = value
+        self.itself = self
+
+
+def frame(**columns):
+    return pd.DataFrame({"id": [1, 2, 3], "amount": [1.5, NAN, 3.5], **columns})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: {"a": [float("nan"), Decimal("nan"), np.float32("nan"), pd.NaT, pd.NA]},
+        lambda: {float("nan")},
+        lambda: Reading(float("nan")),
+        lambda: Plain([1]),
+        lambda: [np.array([[1, NAN]]), np.array(["a", None], dtype=object)],
+        lambda: {"f": frame(cells=[np.ones(2), None, [1]]), "s": frame().amount},
+        lambda: pd.DataFrame(),
+    ],
+)
+def test_equal_states_have_no_diff(make):
+    assert not diff_states(snapshot(make()), snapshot(make()))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "summary"),
+    [
+        ({"a": NAN, "b": 1}, {"a": NAN, "b": 2}, "b is 2 instead of 1"),
+        ({"a": None}, {"a": NAN}, "a is nan instead of None"),
+        ({"a": "nan"}, {"a": NAN}, "a is nan instead of 'nan'"),
+        ({"a": {}}, {"a": {"k": 1}}, "a has an extra 'k': 1"),
+        ({"a": {"k": 1}}, {"a": {}}, "a has lost 'k'"),
+        ([1, 1], [1], "the state has lost 1"),
+        ({"a": [1, 2]}, {"a": [2, 1]}, "a differs in order alone"),
+        (Plain(1), Plain(2), "value is 2 instead of 1"),
+        (Reading(1), Reading(2), "value is 2 instead of 1"),
+        ({"a": np.array([1, NAN])}, {"a": np.array([2, NAN])}, "a[0] is 2.0 instead of 1.0"),
+        ({"f": frame()}, {"f": frame(amount=[1.5, 2, 9])}, "f has 2 changed cells"),
+        ({"f": frame()}, {"f": frame()[1:].reset_index(drop=True)}, "f has 1 missing row"),
+        ({"f": frame()[:0]}, {"f": frame()}, "f has 3 extra rows"),
+        ({"f": frame()}, {"f": frame()[::-1].reset_index(drop=True)}, "f differs in order alone"),
+        ({"f": frame()}, {"f": frame(new=0)}, "f.columns has an extra 'new'"),
+        ({"f": frame()}, {"f": frame().set_axis([7, 1, 2])}, "f.index has lost 0 and f.index has an extra 7"),
+    ],
+)
+def test_a_difference_is_named(before, after, summary):
+    diff = diff_states(before, after)
+    assert diff and diff.summary() == summary
+    assert diff.order_only == ("order alone" in summary)
+    assert "nbsaga-diff" in diff.html()
+
+
+def test_a_frame_shows_its_changed_cells():
+    assert str(diff_states(frame(), frame(amount=[1.5, NAN, 9]))).split("\n")[-1].split() == [
+        *("changed", "2", "3", "3.5", "→", "9.0")
+    ]
+
+
+def test_a_large_difference_is_shown_small_and_escaped():
+    before = {"f": pd.DataFrame({f"<c{n}>": range(2000) for n in range(30)})}
+    after = {"f": before["f"] + 0.5, **{f"key {n}": "<script>" * 500 for n in range(300)}}
+    html = diff_states(before, after).html()
+    assert len(html) < 100_000 and "<script>" not in html and "<c1>" not in html
+
+
+def test_a_passing_check_imports_no_heavy_library():
+    code = """
+import sys, nbsaga
+from checked_sagas import *
+assert nbsaga.check(transfer, setup=bank_world, observe=balances, max_faults=1).ok
+assert not {"pandas", "numpy", "deepdiff", "tqdm", "IPython"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
