@@ -14,14 +14,14 @@ class Axis:
     """Places moments of the journal between 0 and 100, in their order."""
 
     def __init__(
-        self, moments: Iterable[int], work: Sequence[tuple[int, int]], time_of: Callable[[int], int]
+        self, moments: Iterable[int], work: Sequence[tuple[int, int, bool]], time_of: Callable[[int], int]
     ):
-        """`work` holds the spans, among `moments`, in which an action or a handler ran."""
+        """`work` holds the spans of `moments` in which an action or a handler ran, and whether each bears a sign."""
         ordered = sorted(set(moments))
         index = {moment: place for place, moment in enumerate(ordered)}
-        spans = [(index[start], index[end]) for start, end in work if start < end]
+        spans = [(index[start], index[end], signed) for start, end, signed in work if start < end]
         change = [0] * len(ordered)
-        for start, end in spans:
+        for start, end, _ in spans:
             change[start] += 1
             change[end] -= 1
         busy = [running > 0 for running in accumulate(change[:-1])]
@@ -29,8 +29,9 @@ class Axis:
 
         widths, cut = _widths(gaps, busy)
         least = min(0.05, 1 / max(1, len(spans)))
-        for start, end in sorted(spans, key=lambda span: span[1] - span[0]):
-            widths[end - 1] += max(0, least - sum(widths[start:end]))
+        least_signed = max(least, min(0.08, 1 / max(1, sum(signed for _, _, signed in spans))))
+        for start, end, signed in sorted(spans, key=lambda span: span[1] - span[0]):
+            widths[end - 1] += max(0, (least_signed if signed else least) - sum(widths[start:end]))
         if cuts := {place: gap for place, gap in enumerate(gaps) if cut[place]}:
             _widen_cuts(widths, cuts)
         total = sum(widths) or 1

@@ -74,7 +74,9 @@ class Chart:
         moments += [wording.present] if trace.live else []
         moments += [self._walk] if self._walk else []
         self._first, self._last = min(moments), max(moments)
-        self._axis = Axis(moments, [(bar.start, bar.end) for bar in bars if not bar.waits], wording.time_of)
+        self._axis = Axis(
+            moments, [(bar.start, bar.end, bool(bar.sign)) for bar in bars if not bar.waits], wording.time_of
+        )
         self.is_cut = bool(self._axis.cuts)
 
     def track(self, index: int) -> str:

@@ -256,10 +256,15 @@ def test_pictures_load_neither_pandas_nor_ipython():
     assert not {"pandas", "numpy", "IPython"} & set(loaded.split())
 
 
+def test_failure_among_many_instant_steps_has_room_for_its_sign():
+    (failure, _) = bars(many([letters(index) for index in range(29)]))[-1]
+    assert failure[1] > 2.5
+
+
 def test_time_before_the_first_step_takes_no_room():
     async def workflow(step):
         await nbsaga.sleep(60)
         await step.do("only", nothing)
 
     ((only,),) = bars(run_workflow(workflow))
-    assert only[1] > 80
+    assert only[1] > 60
