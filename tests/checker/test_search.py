@@ -2,7 +2,7 @@
 
 import asyncio
 import gc
-import tracemalloc
+import weakref
 from functools import partial
 
 import pytest
@@ -346,25 +346,28 @@ def test_scenarios_has_a_row_for_every_run():
     ]
 
 
-def test_passing_scenarios_leave_nothing_in_memory():
+def test_passing_scenarios_are_let_go():
+    class Output:
+        pass
+
+    alive = weakref.WeakSet()
+    counts = []
+
     @nbsaga.saga
     async def workflow(step, made):
-        for name in "abcdefgh":
-            await step.do(
-                name, lambda: made.add(name) or bytearray(20_000), rollback=lambda: made.discard(name)
-            )
+        def add():
+            made.add(1)
+            alive.add(output := Output())
+            return output
 
-    check(workflow, max_faults=1)
-    sizes = []
+        await step.do("first", add, rollback=made.clear)
+        for name in "abcdefg":
+            await make(step, made, name)
 
     def invariant(world, run):
-        if len(sizes) % 50 == 0:
+        if len(counts) % 40 == 0:
             gc.collect()
-        sizes.append(tracemalloc.get_traced_memory()[0])
+        counts.append(len(alive))
 
-    tracemalloc.start()
-    try:
-        assert check(workflow, invariant=invariant).ok
-    finally:
-        tracemalloc.stop()
-    assert len(sizes) > 200 and sizes[200] - sizes[50] < 400_000
+    assert check(workflow, invariant=invariant).ok
+    assert len(counts) > 200 and max(counts[::40]) < 10
