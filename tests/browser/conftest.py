@@ -3,7 +3,8 @@ import shutil
 import pytest
 
 
-@pytest.fixture(scope="session")
+# While Playwright is open, the main thread has a running loop, and `asyncio.run` raises.
+@pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     if shutil.which("chromium") is None:
         pytest.skip("chromium is not on PATH")

@@ -21,7 +21,7 @@ async def echo(step, count=1, rate=0.5, name="bob", rush=False, rows=(), limit: 
 @nbsaga.saga
 async def login(step, vault, password, pin, tries=3):
     token = await step.do("login", lambda: vault.setdefault("token", f"{password}/{pin}"), sensitive=True)
-    await step.do("use", lambda: f"used {token}")
+    await step.do("use", lambda: print(password) or f"used {token}")
     return token
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import sqlite3
+import sys
 import threading
 import weakref
 
@@ -282,3 +283,30 @@ def test_a_new_panel_names_the_run_that_an_earlier_one_left_paused(panel, bank):
     click(panel, "Terminate")
     click(later, "Run")
     assert "before this panel" not in text_of(later)
+
+
+def test_each_panel_shows_what_its_own_run_printed_and_gives_stdout_back(capsys):
+    @nbsaga.saga
+    async def speak(step, word):
+        await step.do("say", lambda: print(word, "<b>"), rollback=lambda: print("un" + word), thread=True)
+        await step.wait_for_event("hold", type="go")
+
+    async def main():
+        stdout = sys.stdout
+        first, second = Panel(speak, {"word": "one"}), Panel(speak, {"word": "two"})
+        for button in ("Run", "Terminate"):
+            for panel in (first, second):
+                click(panel, button)
+                print("elsewhere")
+                await panel.settled()
+        assert sys.stdout is stdout
+        return [text_of(panel).rpartition("printed ")[2] for panel in (first, second)]
+
+    assert asyncio.run(main()) == ["one <b> unone", "two <b> untwo"]
+    assert capsys.readouterr().out.count("elsewhere") == 4
+
+
+def test_the_timeline_that_a_terminal_prints_is_not_taken_for_the_runs_own_text(panel):
+    panel._ipython_display_()
+    click(panel, "Run")
+    assert "printed" not in text_of(panel)

@@ -1,17 +1,33 @@
 """What a panel has to tell its user, as HTML."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from traceback import walk_tb
 from typing import Any
 
 from nbsaga._engine.faults import Fault, explain_unmatched
+from nbsaga._engine.journal import REDACTED
 from nbsaga._engine.reporting import list_steps
 from nbsaga._engine.text import Describer
 from nbsaga._notebook.panel.fault_list import magic_options, python_options
 from nbsaga._notebook.panel.trial import Trial
 from nbsaga._run import Run
-from nbsaga._views.markup import AMBER, BLUE, MUTED, RED, code, count, div, escape, span, tint, view
+from nbsaga._views.markup import (
+    AMBER,
+    BLUE,
+    GREY,
+    MONO,
+    MUTED,
+    RED,
+    code,
+    count,
+    div,
+    escape,
+    span,
+    tint,
+    view,
+)
 
 _PACKAGE = str(Path(__file__).parents[2])
 _LISTED = 8
@@ -96,6 +112,14 @@ def faults_note(
             explanation = explain_unmatched(fault, names)
             content += _notice(AMBER, escape(f"▲ {explanation[0].upper()}{explanation[1:]}"), "unmatched")
     return content
+
+
+def printed_note(text: str | None) -> str:
+    """None stands for the text of a saga that has a sensitive step."""
+    lines = escape(REDACTED if text is None else re.sub(r"\x1b\[[0-9;]*m", "", text).strip("\n"))
+    style = f"{MONO};white-space:pre-wrap;max-height:150px;overflow:auto;padding:4px 8px;border-radius:4px"
+    box = div(f"{style};background-color:{tint(GREY, 0.12)}", lines)
+    return view(div(f"{MUTED};font-size:12px;margin-top:8px", "printed") + box, "printed")
 
 
 def earlier_run_note() -> str:

@@ -193,18 +193,20 @@ class Runner:
         trial = Trial(self._subject)
         self._may_cancel = True
         self._changed()
-        await trial.begin(settings)
-        self._may_cancel = False
-        self.latest = trial
-        self.kept.append(trial)
-        self._take_hold(trial)
-        await self._follow(trial)
+        with trial.printed.listening():
+            await trial.begin(settings)
+            self._may_cancel = False
+            self.latest = trial
+            self.kept.append(trial)
+            self._take_hold(trial)
+            await self._follow(trial)
 
     async def _roll_back(self, trials: Iterable[Trial]) -> None:
         for trial in filter(self.can_roll_back, trials):
-            trial.run._start_rollback()
-            self._take_hold(trial)
-            await self._follow(trial)
+            with trial.printed.listening():
+                trial.run._start_rollback()
+                self._take_hold(trial)
+                await self._follow(trial)
             if trial.execution.abandoned:
                 break
 

@@ -10,6 +10,8 @@ from uuid import uuid4
 from IPython.core.getipython import get_ipython
 from IPython.display import display, update_display
 
+from nbsaga._notebook.panel.printed import unheard
+
 
 class SavedCopy:
     def __init__(self) -> None:
@@ -30,7 +32,8 @@ class SavedCopy:
 
     def send(self) -> None:
         if self._is_displayed:
-            update_display(self._bundle, raw=True, display_id=self._id)
+            with unheard():
+                update_display(self._bundle, raw=True, display_id=self._id)
 
 
 def after_a_later_cell(is_ready: Callable[[], bool], action: Callable[[], None]) -> None:

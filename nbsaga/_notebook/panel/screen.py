@@ -203,6 +203,8 @@ class Screen:
             return
         journal = run._journal
         state = "" if trial is None or not journal.ended else self._state_html(trial)
+        if trial is not None and trial.printed.text.strip():
+            state += notices.printed_note(None if self._has_secrets else trial.printed.text)
         # A new drawing closes the rows that the user has opened, so a run that stands still is left alone.
         is_still = journal.ended or (trial is not None and wants_the_user(trial.execution))
         version = (journal, len(journal.events), is_latest, state) if is_still else None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from nbsaga._checker.worlds import fresh_world, observe_state
+from nbsaga._notebook.panel.printed import Printed
 
 if TYPE_CHECKING:
     from nbsaga._engine.execution import Execution
@@ -43,6 +44,7 @@ class Trial:
     states: tuple[Any, Any] | None = None
 
     def __init__(self, subject: Subject) -> None:
+        self.printed = Printed()
         self._subject = subject
         self._cleanup = AsyncExitStack()
         self._before: Any = None

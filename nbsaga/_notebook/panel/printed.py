@@ -1,0 +1,58 @@
+"""What a run prints. After a click it belongs to no cell, so a notebook would show it nowhere."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TextIO
+
+_KEPT = 8000
+_listener: ContextVar["Printed | None"] = ContextVar("nbsaga_printed", default=None)
+
+
+class Printed:
+    """Only the end of a long text is kept."""
+
+    text = ""
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        """Take a copy of what this task prints, and the tasks and threads that inherit its context."""
+        _listener.set(self)
+        sys.stdout = tee = _Tee(sys.stdout, self)
+        try:
+            yield
+        finally:
+            # Panels end their runs in any order, and a cell may have redirected the stream in the meantime.
+            tee.printed = None
+            while isinstance(sys.stdout, _Tee) and sys.stdout.printed is None:
+                sys.stdout = sys.stdout.stream
+
+    def add(self, text: str) -> None:
+        text = self.text + text
+        self.text = text if len(text) <= _KEPT else "…" + text[-_KEPT // 2 :]
+
+
+@contextmanager
+def unheard() -> Iterator[None]:
+    """For the panel's own displays, which a terminal prints."""
+    token = _listener.set(None)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+class _Tee:
+    def __init__(self, stream: "TextIO | Any", printed: Printed) -> None:
+        self.stream = stream
+        self.printed: Printed | None = printed
+
+    def write(self, text: str) -> int:
+        written = self.stream.write(text)
+        if self.printed is not None and _listener.get() is self.printed:
+            self.printed.add(text)
+        return written
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
