@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Callable
 
 from nbsaga._engine.errors import causes, is_injected, replace_note
 from nbsaga._engine.execution import Execution
@@ -13,8 +14,8 @@ from nbsaga._notebook.redaction import redacted
 from nbsaga._run import Run
 
 
-async def see_through(execution: Execution) -> None:
-    """Wait as the run's caller: an interrupt rolls it back, and is then raised again."""
+async def see_through(execution: Execution, begin: Callable[[], None]) -> None:
+    """Begin, and wait as the run's caller: an interrupt rolls it back, and is then raised again."""
 
     def is_news(record: logging.LogRecord) -> bool:
         if record.name != "nbsaga":
@@ -28,6 +29,7 @@ async def see_through(execution: Execution) -> None:
     stderr.addFilter(is_news)
     watch = Watch(execution)
     try:
+        begin()
         cancel = await own(execution)
     finally:
         watch.close()

@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import gc
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
@@ -24,7 +25,7 @@ from nbsaga._notebook.options import parse_line
 from nbsaga._notebook.output import CellTimeline, is_kernel, show_output
 from nbsaga._notebook.step_names import read_steps
 from nbsaga._run import Run
-from nbsaga._saga import Saga, saga
+from nbsaga._saga import Saga, launch, saga
 from nbsaga._views.markup import count
 
 if TYPE_CHECKING:
@@ -140,15 +141,16 @@ class Invocation:
 
                 with interruptible():
                     params = await world.enter_async_context(fresh_world(self._setup))
-            run = self._start(params or {})
+            run, begin = self._prepare(params or {})
             execution = run._whole("cannot be followed")
             self._bind(run)
             timeline = CellTimeline(self._shell, run)
             if options.background:
+                begin(at_once=False)
                 timeline.show()
                 self._leave_running(execution, world.pop_all())
                 return
-            await see_through(execution)
+            await see_through(execution, partial(begin, at_once=True))
             with interruptible():
                 await world.aclose()
         if execution.store_error is not None:
@@ -164,7 +166,8 @@ class Invocation:
         if latest is not None and latest.error is not None:
             gc.collect()
 
-    def _start(self, given: Mapping[str, Any]) -> Run[Any]:
+    def _prepare(self, given: Mapping[str, Any]) -> tuple[Run[Any], Callable[..., None]]:
+        """The run, and what sets it going, so that the cell's own preparations are not in its times."""
         options, name = self._options, self._saga.name
         params = {**self._defaults, **given}
         for param in options.header.required:
@@ -174,10 +177,16 @@ class Invocation:
             if param not in self._saga.__signature__.parameters:
                 raise UsageError(f"--setup gave {param!r}, which is no param. Write: %%saga {name}({param})")
         if self._url is None:
-            return self._saga.start(params, faults=options.faults, virtual_time=options.virtual_time)
+            execution = self._saga._execution(
+                asyncio.get_running_loop(), options.faults, options.virtual_time
+            )
+            run, workflow = self._saga._prepare(execution, params)
+            return run, partial(launch, run, workflow)
         from nbsaga import durable
 
-        return durable.connect(self._url).start(self._saga, params, faults=options.faults)
+        return durable.connect(self._url).start(
+            self._saga, params, faults=options.faults
+        ), lambda at_once: None
 
     def _leave_running(self, execution: Execution, world: AsyncExitStack) -> None:
         async def clean_up() -> None:

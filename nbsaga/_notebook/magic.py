@@ -18,7 +18,7 @@ from nbsaga._history import history
 from nbsaga._notebook.interrupts import interruptible
 from nbsaga._notebook.invocation import Invocation
 from nbsaga._notebook.options import OPTIONS_HELP
-from nbsaga._notebook.tracebacks import tidy_tracebacks
+from nbsaga._notebook.tracebacks import TidyTracebacks
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -39,7 +39,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
         magics = SagaMagics(shell)
         shell.register_magics(magics)
         shell.input_transformers_post.append(magics.await_the_call)
-        tidy_tracebacks(shell)
+        shell.showtraceback = TidyTracebacks(shell)  # type: ignore[method-assign]
 
 
 @magics_class

@@ -26,50 +26,54 @@ if TYPE_CHECKING:
 _PLUMBING = frozenset({"ast", "asyncio", "concurrent", "contextlib", "IPython", "nest_asyncio2"})
 
 
-def tidy_tracebacks(shell: InteractiveShell) -> None:
-    """Stand in front of the shell's `showtraceback`."""
-    show: Callable[..., None] = shell.showtraceback
+class TidyTracebacks:
+    """Stands in front of a shell's `showtraceback`."""
 
-    def showtraceback(exc_tuple: Any = None, *args: Any, **options: Any) -> None:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self._show: Callable[..., None] = shell.showtraceback
+        self._last_had_secrets = False
+
+    def __call__(self, exc_tuple: Any = None, *args: Any, **options: Any) -> None:
         error = exc_tuple[1] if exc_tuple else sys.exception()
+        # With no error, this is %tb, which shows the last one again.
+        self._last_had_secrets &= error is None
         frames = [] if error is None else [frame for each in causes(error) for frame in _frames(each)]
-        ours = [frame for frame in frames if _package(frame) == "nbsaga"]
-        if error is None or not ours or args:
-            show(exc_tuple, *args, **options)
-        else:
-            _show_tidily(shell, show, error, ours, options)
+        if error is not None and (ours := [frame for frame in frames if _package(frame) == "nbsaga"]):
+            error = self._tidied(error, ours)
+            if type(error) is not UsageError and any(
+                isinstance(e, BaseExceptionGroup) for e in causes(error)
+            ):
+                self._show_group(error)
+                return
+            exc_tuple, args = (type(error), error, error.__traceback__), args[:1]
+            options["tb_offset"] = 0
+        formatter = self._shell.InteractiveTB
+        shows_variables = formatter.include_vars
+        formatter.include_vars = shows_variables and not self._last_had_secrets
+        try:
+            self._show(exc_tuple, *args, **options)
+        finally:
+            formatter.include_vars = shows_variables
 
-    shell.showtraceback = showtraceback  # type: ignore[method-assign]
+    def _tidied(self, error: BaseException, ours: list[FrameType]) -> BaseException:
+        variables = [value for frame in ours for value in frame.f_locals.values()]
+        runs = {value for value in variables if issubclass(type(value), RunState)}
+        describers = [run.describer for run in runs if run.has_secrets]
+        self._last_had_secrets = bool(describers)
+        for each in causes(error):
+            _prune(each)
+            frames = list(_frames(each))
+            if frames and (note := explain_local(each, frames[-1].f_code)):
+                replace_note(each, note, note)
+        return redacted(error, describers) if describers else error
 
-
-def _show_tidily(
-    shell: InteractiveShell,
-    show: Callable[..., None],
-    error: BaseException,
-    ours: list[FrameType],
-    options: dict[str, Any],
-) -> None:
-    runs = {value for frame in ours for value in frame.f_locals.values() if issubclass(type(value), RunState)}
-    describers = [run.describer for run in runs if run.has_secrets]
-    for each in causes(error):
-        _prune(each)
-        frames = list(_frames(each))
-        if frames and (note := explain_local(each, frames[-1].f_code)):
-            replace_note(each, note, note)
-    if describers:
-        error = redacted(error, describers)
-    if any(isinstance(each, BaseExceptionGroup) for each in causes(error)) and type(error) is not UsageError:
-        # IPython would print a group to stderr, and leave the cell without an error output.
-        sys.last_type, sys.last_value, sys.last_traceback = type(error), error, error.__traceback__
-        shell._showtraceback(type(error), error, "".join(traceback.format_exception(error)).splitlines())
-        return
-    formatter = shell.InteractiveTB
-    shows_variables = formatter.include_vars
-    formatter.include_vars = shows_variables and not describers
-    try:
-        show((type(error), error, error.__traceback__), **options | {"tb_offset": 0})
-    finally:
-        formatter.include_vars = shows_variables
+    def _show_group(self, error: BaseException) -> None:
+        """IPython would print a group to stderr, and leave the cell without an error output."""
+        self._shell._get_exc_info((type(error), error, error.__traceback__))  # remembers it for %debug
+        self._shell._showtraceback(
+            type(error), error, "".join(traceback.format_exception(error)).splitlines()
+        )
 
 
 def _prune(error: BaseException) -> None:

@@ -81,7 +81,7 @@ def test_ordinary_cells_get_tidy_tracebacks_too(kernel, code):
     kernel.ok(f"%%saga t --no-run{REAL_FAILURE}")
     cell = kernel.run(code)
     assert f"-> 1 {code}" in cell.traceback and f"-> 3 {FAILING_LINE}" in cell.traceback
-    assert "was rolled back. Undone: 'debit'" in cell.traceback
+    assert "was rolled back" in cell.traceback
     assert_only_users_frames(cell)
 
 

@@ -38,6 +38,11 @@ def test_only_the_first_transfer_moves_money(ran):
     ]
 
 
+def test_frames_show_no_run_that_is_still_live(ran):
+    runs, steps = ran[1][-2:]
+    assert "pay_bills" in runs.text and "running" not in runs.text + steps.text
+
+
 def test_undos_follow_start_order_not_finish_order(ran):
     columns = "['step', 'start_order', 'finish_order', 'rollback_order']"
     assert ran[0].value(f"run.steps[{columns}].to_dict('list')") == {
