@@ -23,6 +23,7 @@ Actor = tuple[int, str]
 _WHOLE: Path = ("whole",)
 _READABLE: Path = ("readable",)
 _DEEPEST = 8
+_MOST_FOLLOWED = 30
 
 
 class Culprit(NamedTuple):
@@ -45,17 +46,22 @@ class Detective:
         self._lab = lab
         # The steps that are known to spoil a part, for runs in which parallel steps leave it open.
         self._known: set[tuple[Path, tuple[str, int]]] = set()
+        self._followed: set[Path] = set()
 
     async def culprits(self, trial: Trial) -> tuple[list[Culprit], Trial]:
         """The steps of `trial` that are to blame, and the run that showed it."""
-        recorder = _Recorder(self._options, self._lab, trial)
+        paths = _differing_parts(trial.before, trial.state)
+        if not self._options.accept:  # or an accepted cause could hide another
+            paths = sorted(paths, key=self._followed.__contains__)[:_MOST_FOLLOWED]
+            self._followed.update(paths)
+        recorder = _Recorder(self._options, self._lab, trial.before, paths)
         again = await self._lab.trial(
             trial.faults, judged=False, twice=bool(trial.first), tap=recorder.attach
         )
         stretches = await recorder.finish(again.state)
         steps = {step.label: step for step in trial.execution.steps}
         found: dict[Culprit, None] = {}
-        for path in recorder.paths:
+        for path in paths:
             step, by = self._culprit(path, stretches, again)
             found[Culprit(step and steps.get(step.label), by)] = None
         named = [culprit for culprit in found if culprit.step is not None or culprit.by == "workflow"]
@@ -107,7 +113,8 @@ def _parts(value: Any, path: Path = ("state",)) -> Iterator[tuple[Path, Any]]:
     if len(path) > _DEEPEST or is_table(value) or is_array(value):
         yield path, value
     elif isinstance(value, list | set | frozenset):
-        yield from (((*path, item), number) for item, number in Counter(map(fingerprint, value)).items())
+        items = value if {int, str}.issuperset(map(type, value)) else map(fingerprint, value)
+        yield from [((*path, item), number) for item, number in Counter(items).items()]
     elif isinstance(value, tuple):
         for place, item in enumerate(value):
             yield from _parts(item, (*path, place))
@@ -129,8 +136,9 @@ def _differing_parts(before: Any, after: Any) -> list[Path]:
 class _Recorder:
     """Follows the parts of the state that a trial spoilt, through a repeat of it."""
 
-    def __init__(self, options: Options, lab: Lab, trial: Trial) -> None:
-        self.paths = _differing_parts(trial.before, trial.state)
+    def __init__(self, options: Options, lab: Lab, before: Any, paths: list[Path]) -> None:
+        self._paths = paths
+        self._state: Any = ABSENT
         self._options = options
         self._lab = lab
         self._stretches: list[_Stretch] = []
@@ -138,7 +146,7 @@ class _Recorder:
         self._unseen: set[Actor] = set()
         self._looking: asyncio.Task[None] | None = None
         self._context = copy_context()
-        self._keep(trial.before)
+        self._keep(before)
 
     def attach(self, run: Run[Any], world: Any) -> None:
         self._world, self._execution = world, run._whole("cannot be followed")
@@ -190,8 +198,10 @@ class _Recorder:
 
     def _keep(self, state: Any) -> None:
         is_readable = not isinstance(state, Unreadable)
-        if is_readable or self.paths == [_READABLE]:
+        if not is_readable and self._paths != [_READABLE]:
+            return
+        if not same(state, self._state):
             parts = {_READABLE: is_readable, _WHOLE: state, **dict(_parts(state))}
-            watched = {path: parts.get(path, ABSENT) for path in self.paths}
+            watched = {path: parts.get(path, ABSENT) for path in self._paths}
             self._stretches.append(_Stretch(frozenset(self._unseen), watched))
-            self._unseen = set(self._running)
+        self._state, self._unseen = state, set(self._running)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 class Cause(NamedTuple):
     """Causes of one `family` in the same code are one finding, which is told as the first of them listed here.
 
-    In the texts, `{step}` is the step's name, and backticks mark code.
+    In the texts, `{step}` is the step's name, `{accept}` the finding's faults, and backticks mark code.
     """
 
     family: str
@@ -18,7 +18,10 @@ class Cause(NamedTuple):
 _BY_KEY = (
     "Give the action `ctx.key`, and have the undo reverse whatever was done under that key, if anything."
 )
-_SKIP_A_REPEAT = "Pass `ctx.key` as an idempotency key, so that the service skips a request that it has done."
+_SKIP_A_REPEAT = (
+    "Pass `ctx.key` as an idempotency key, so that the service skips a request that it has done. "
+    "Or have the code first look for what an earlier attempt did."
+)
 
 CAUSES = {
     "stub": Cause(
@@ -57,7 +60,7 @@ CAUSES = {
         "action",
         "{step} has no undo",
         "Give the step a `rollback`. If it cannot be undone, make it the last step, and tell `check` that you "
-        "know by passing this finding's faults as `accept`.",
+        "know: `accept={accept}`.",
     ),
     "incomplete": Cause(
         "undo",

@@ -1,6 +1,6 @@
 """What differs between two states, place by place."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -15,6 +15,8 @@ from nbsaga._checker.states import (
     is_reordered,
     is_table,
     same,
+    same_labels,
+    unequal_rows,
 )
 
 ABSENT: Any = type("Absent", (), {"__repr__": lambda self: "ABSENT"})()
@@ -104,7 +106,9 @@ class _SpecialCases:
             self.changes.append(Change(path, "value", old, new))
         elif isinstance(old, SEQUENCES) and is_reordered(old, new):
             self.changes.append(Change(path, "order", old, new))
-        elif isinstance(old, set | frozenset) or (isinstance(old, SEQUENCES) and _is_shifted(old, new)):
+        elif isinstance(old, set | frozenset | deque) or (
+            isinstance(old, SEQUENCES) and _is_shifted(old, new)
+        ):
             self.changes += _item_changes(path, list(old), list(new))
         elif isinstance(old, (dict, *SEQUENCES)) or attributes(old):
             return False
@@ -156,8 +160,13 @@ def _table_changes(path: tuple[Any, ...], old: Any, new: Any) -> list[Change]:
             return changes
         columns = [column for column in columns if column in new.columns]
         old, new = old[columns], new[columns]
-    if same(old, new):
-        return changes
+    shared = min(len(old), len(new))
+    whole = old, new
+    if same_labels(old.index[:shared], new.index[:shared]):
+        places = sorted(unequal_rows(old.iloc[:shared], new.iloc[:shared]))
+        old, new = (frame.iloc[[*places, *range(shared, len(frame))]] for frame in whole)
+        if not len(old) and not len(new):
+            return changes
     labels, rows = (list(old.index), list(new.index)), (cells(old), cells(new))
     # Row numbers are no identity: one row more at the top would make every cell below it differ.
     is_numbered = all(frame.index.name is None and frame.index.dtype.kind == "i" for frame in (old, new))
@@ -166,7 +175,7 @@ def _table_changes(path: tuple[Any, ...], old: Any, new: Any) -> list[Change]:
     if not gone and not come:
         if same(*rows):
             return changes + _label_changes((*path, Attribute("index")), *labels)
-        return [*changes, Change(path, "order", old, new)]
+        return [*changes, Change(path, "order", *whole)]
     keys = _row_keys(labels, rows, is_numbered)
     arrivals = {keys[1][place]: place for place in reversed(come)}
     pairs = [(place, arrivals.pop(keys[0][place], None)) for place in gone]

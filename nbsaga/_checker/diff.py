@@ -1,6 +1,7 @@
 """The difference between two states, as text and as HTML."""
 
 from collections.abc import Callable, Set
+from enum import Enum
 from functools import cached_property
 from itertools import islice
 from math import isclose
@@ -74,7 +75,7 @@ class Diff:
         for change in self._changes[:_MOST_CHANGES]:
             lines.append(self._clause(change))
             if change.kind == "rows":
-                header, rows = self._grid(change, lambda old, new: f"{old} → {new}", str)
+                header, rows = self._grid(change, lambda old, new: f"{old} → {new}", str, str)
                 lines += [f"  {line}" for line in markup.text_table(header, rows).split("\n")]
         return "\n".join([*lines, *self._left_out()]) or "no difference"
 
@@ -88,8 +89,10 @@ class Diff:
         content = markup.table(("what", *self._labels), rows) if rows else ""
         for change in shown:
             if change.kind == "rows":
-                content += div("margin-top:6px", escape(self._clause(change)))
-                content += markup.table(*self._grid(change, _changed_cell, _mono))
+                content += div(
+                    "margin-top:8px", escape(f"{self._place(change.path)} has {_tally(change.rows)}")
+                )
+                content += markup.table(*self._grid(change, _changed_cell, _mono, _fate_html))
         content += "".join(div(MUTED, escape(line)) for line in self._left_out())
         return markup.view(div("overflow-x:auto", content or span(MUTED, "No difference.")), "diff")
 
@@ -102,6 +105,8 @@ class Diff:
 
     def _html_row(self, change: Change) -> list[str]:
         place = _mono(self._place(change.path))
+        if change.kind == "item":
+            place = span(MUTED, "an item of ") + place
         if change.kind == "order":
             place += " " + span(MUTED, "differs in order alone")
         sides = [
@@ -121,7 +126,7 @@ class Diff:
         if change.kind == "order":
             return f"{place} differs in order alone"
         if change.kind == "rows":
-            return f"{place} has {_tally(change.rows)}"
+            return f"{place} has {_tally(change.rows)}{self._only_cell(change)}"
         if change.kind == "item":
             return f"{place} has an extra {new}" if change.before is ABSENT else f"{place} has lost {old}"
         if change.before is not ABSENT and change.after is not ABSENT:
@@ -129,6 +134,19 @@ class Diff:
         holder, key = self._place(change.path[:-1]), self._show(change.path[-1], 40)
         return (
             f"{holder} has an extra {key}: {new}" if change.before is ABSENT else f"{holder} has lost {key}"
+        )
+
+    def _only_cell(self, change: Change) -> str:
+        row = change.rows[0]
+        if len(change.rows) > 1 or row.before is None or row.after is None:
+            return ""
+        (column, old, new), *others = (
+            cell for cell in zip(change.columns, row.before, row.after, strict=True) if not same(*cell[1:])
+        )
+        return (
+            ""
+            if others
+            else f" ({self._name(column)} is {self._show(new, 40)} instead of {self._show(old, 40)})"
         )
 
     def _place(self, path: tuple[Any, ...]) -> str:
@@ -145,7 +163,11 @@ class Diff:
         return clip(label, 60) if is_plain and label else self._show(label, 60)
 
     def _grid(
-        self, change: Change, changed: Callable[[str, str], str], plain: Callable[[str], str]
+        self,
+        change: Change,
+        changed: Callable[[str, str], str],
+        plain: Callable[[str], str],
+        fate: Callable[[str], str],
     ) -> tuple[list[str], list[list[str]]]:
         shown = change.rows[:_MOST_ROWS]
         pairs = [(row.before, row.after) for row in shown if row.before and row.after]
@@ -154,7 +176,7 @@ class Diff:
         kept = sorted(sorted(places, key=lambda i: (i > 0, i not in differing))[:_MOST_COLUMNS])
         grid = []
         for row in shown:
-            line = [plain(_fate(row)), plain(self._name(row.label))]
+            line = [fate(_fate(row)), plain(self._name(row.label))]
             for i in kept:
                 old, new = (row.before or row.after or [])[i], (row.after or row.before or [])[i]
                 texts = self._show(old, 40), self._show(new, 40)
@@ -184,7 +206,8 @@ class Diff:
             return f"{type(value).__name__}({_first(items, depth)})"
         if self._is_secret is not None and self._is_secret(value):
             return REDACTED
-        return str(value) if type(value).__module__.startswith(("numpy", "pandas")) else repr(value)
+        is_wordy = isinstance(value, Enum) or type(value).__module__.startswith(("numpy", "pandas"))
+        return str(value) if is_wordy else repr(value)
 
 
 def _first(items: Any, depth: int) -> str:
@@ -222,6 +245,10 @@ def _marked(text: str, colour: str) -> str:
     return span(
         f"{MONO};background-color:{tint(colour, 0.2)};padding:1px 4px;border-radius:3px", escape(text)
     )
+
+
+def _fate_html(fate: str) -> str:
+    return span(f"color:{RED};font-weight:600", fate)
 
 
 def _changed_cell(old: str, new: str) -> str:

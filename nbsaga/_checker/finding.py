@@ -1,14 +1,13 @@
 """One cause of trouble, told in plain words."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from nbsaga._checker.causes import CAUSES
 from nbsaga._checker.diff import Diff
 from nbsaga._checker.judge import FindingKind, Verdict
 from nbsaga._checker.options import Options
-from nbsaga._checker.source import Place, place_of, place_raised, reproduction
+from nbsaga._checker.source import Place, place_of, place_raised, reproduction, written
 from nbsaga._checker.targets import FaultSet, aims_at, simplified
 from nbsaga._checker.trial import Lab, Trial
 from nbsaga._engine.action import Action
@@ -49,15 +48,10 @@ class Finding:
     step: str | None
     title: str
     reproduce: str
-    _story: tuple[str, bool]
+    sentence: str
     _cause: str
     _place: Place | None
     _other_steps: list[str] = field(default_factory=list)
-
-    @cached_property
-    def sentence(self) -> str:
-        start, ends_in_the_diff = self._story
-        return f"{start}{self.diff.summary() if ends_in_the_diff else ''}."
 
     @property
     def location(self) -> str | None:
@@ -66,17 +60,19 @@ class Finding:
     @property
     def fix(self) -> str:
         if self.kind != "stuck" and self.diff.order_only:
-            return (
-                "Only the order differs. If it does not matter, sort in `observe`. If it does: "
-                + self._usual_fix
+            fix = (
+                self._usual_fix
+                if self.kind == "diverged"
+                else "Have the undo put each item back in its place."
             )
+            return f"Only the order differs. If that does not matter, sort in `observe`. If it does: {fix}"
         if self.kind != "stuck" and self.diff.rounding_only:
             return "Only the last digits of floats differ. Use integers or `Decimal`, or round in `observe`."
         return self._usual_fix
 
     @property
     def _usual_fix(self) -> str:
-        return CAUSES[self._cause].fix
+        return CAUSES[self._cause].fix.format(accept=written(self.faults))
 
     def __repr__(self) -> str:
         return f"<Finding {self.kind}: {self.title}>"
@@ -109,16 +105,22 @@ def make_finding(
     faults = simplified(trial.faults, trial.execution)
     step = verdict.step
     consequence, ends_in_the_diff = _consequence(options, trial, verdict)
-    title = CAUSES[verdict.cause].title.format(step=_name(trial, step) if step else "a step")
+    diff = _diff(lab, trial, verdict)
+    title = CAUSES[verdict.cause].title
+    if verdict.kind == "leftover" and (diff.order_only or diff.rounding_only):
+        title = (
+            f"The rollback restores the state, apart from {'its order' if diff.order_only else 'rounding'}"
+        )
+    title = title.format(step=_name(trial, step) if step else "a step")
     return Finding(
         verdict.kind,
         faults,
         trial.run,
-        _diff(lab, trial, verdict),
+        diff,
         None if step is None else step.name,
         title[0].upper() + title[1:],
         reproduction(options, faults, number, twice=trial.first is not None, resumed=trial.resumed),
-        (f"{_condition(trial)}, {consequence}", ends_in_the_diff),
+        f"{_condition(trial)}, {consequence}{diff.summary() if ends_in_the_diff else ''}.",
         verdict.cause,
         place_to_mend(options, trial, verdict),
         other_steps,
@@ -194,7 +196,7 @@ def _consequence(options: Options, trial: Trial, verdict: Verdict) -> tuple[str,
 
 def _stuck(trial: Trial, step: Action | None, name: str) -> str:
     if step is not None and step.undo is not None and step.undo.error is not None:
-        trouble = f"the undo of {name} raises {_error_text(step.undo.describe(step.undo.error))}"
+        trouble = f"the undo of {name} fails too ({_error_text(step.undo.describe(step.undo.error))})"
     else:
         trouble = f"{name} keeps running"
     owed = [other for other in reversed(trial.execution.steps) if other.owed and other is not step]

@@ -54,11 +54,19 @@ class Report:
         """A run's status whose colour suits, the verdict, and a sentence."""
         if self.findings:
             problems = count(len(self.findings), "problem")
-            return "failed", f"✗ {problems}", f"Saga {self._saga!r} does not always clean up after a failure."
+            return (
+                "failed",
+                f"✗ {problems}",
+                f"Saga {self._saga!r} was made to fail on purpose, and did not always recover.",
+            )
         if not self.exhaustive:
             return "stuck", "▲ incomplete", f"No problem in saga {self._saga!r} so far, but this is no pass."
         but = f", apart from {count(len(self.accepted), 'accepted problem')}" if self.accepted else ""
-        return "complete", "✓ passed", f"Saga {self._saga!r} came through every failure that was tried{but}."
+        return (
+            "complete",
+            "✓ passed",
+            f"Saga {self._saga!r} recovered from every failure that was tried{but}.",
+        )
 
     def __bool__(self) -> bool:
         return self.ok

@@ -34,7 +34,9 @@ def report_view(report: Report) -> str:
         head += div("", _prose(scope.cut_short))
     content = markup.banner(status, head)
     for number, finding in enumerate(report.findings[:_MOST_LISTED], 1):
-        content += _card(finding, f"{number}. ", RED, in_full=number <= MOST_IN_FULL, is_first=number == 1)
+        content += _card(
+            finding, f"{number}. ", RED, in_full=number <= MOST_IN_FULL, is_alone=len(report.findings) == 1
+        )
     if (more := len(report.findings) - _MOST_LISTED) > 0:
         content += div("margin-top:8px", _prose(f"… and {more:,} more in `report.findings`."))
     for finding in report.accepted[:_MOST_LISTED]:
@@ -43,23 +45,23 @@ def report_view(report: Report) -> str:
 
 
 def finding_view(finding: Finding) -> str:
-    return markup.view(_card(finding, "", RED, in_full=True, is_first=True), "report")
+    return markup.view(_card(finding, "", RED, in_full=True, is_alone=True), "report")
 
 
-def _card(finding: Finding, prefix: str, colour: str, *, in_full: bool, is_first: bool = False) -> str:
+def _card(finding: Finding, prefix: str, colour: str, *, in_full: bool, is_alone: bool = False) -> str:
     kind = span(f"{MONO};font-weight:400;margin-left:10px;{MUTED}", finding.kind)
     content = div("font-size:14px;font-weight:600;line-height:22px", escape(prefix + finding.title) + kind)
     content += div("margin:2px 0;line-height:20px", escape(finding.sentence), class_="nbsaga-sentence")
     if in_full:
         timeline = timeline_html(finding.run._journal, handle="")
         sections = {
-            "What is wrong": finding.diff.html() if finding.diff else "",
+            "The state": div("margin:-10px 0 -14px", finding.diff.html()) if finding.diff else "",
             _CODE_LABELS[CAUSES[finding._cause].code]: _where(finding),
             "Usual fix": _prose(finding.fix),
             "Reproduce": _block(finding.reproduce),
         }
         content += "".join(_section(name, text) for name, text in sections.items() if text)
-        content += _details(span(MUTED, "Timeline of this run"), timeline, is_open=is_first)
+        content += _details(span(MUTED, "Timeline of this run"), timeline, is_open=is_alone)
     style = f"border:{RULE};border-left:4px solid {colour};border-radius:4px;padding:8px 12px;margin-top:10px"
     return div(f"{style};word-wrap:break-word", content, class_="nbsaga-finding")
 

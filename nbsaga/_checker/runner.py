@@ -125,7 +125,6 @@ class Runner:
         run, workflow = self.saga._prepare(execution, world)
         if before_start is not None:
             before_start(run)
-        self.watchdog.hang = None
         self._watch.execution = self.watchdog.execution = execution
         launch(run, workflow, at_once=not self._events)
         for event_type, payload in self._events.items():
@@ -139,17 +138,23 @@ class Runner:
         run._start_rollback(force=True)
         await self._see_through(run, execution)
 
+    async def give_up(self, execution: Execution) -> None:
+        """Close what a stuck run has entered, which may be a lock that the next run needs."""
+        if execution.resources is not None and execution.ended:
+            await execution._close_resources()
+
     @property
     def hang(self) -> Hang | None:
         """How the last run hung, if it did."""
-        return self.watchdog.hang
+        hang = self.watchdog.hang
+        return hang if hang is not None and hang.execution is self._watch.execution else None
 
     async def _see_through(self, run: Run[Any], execution: Execution) -> None:
         if not execution.ended:
             await self._wait_for(execution)
         self.watchdog.execution = None
         if len(execution.steps) > self.watchdog.most_steps:
-            self.watchdog.hang = Hang(True, execution.steps[self.watchdog.most_steps])
+            self.watchdog.hang = Hang(execution, True, execution.steps[self.watchdog.most_steps])
         if isinstance(execution.interruption, SystemExit):
             self._exit = execution.interruption
         if self._exit or self._watch.presses or isinstance(execution.interruption, KeyboardInterrupt):

@@ -47,9 +47,11 @@ def sample(
                 await runner.between_worlds()
                 async with fresh_world(setup) as world:
                     run = await runner.run(world, parsed, seed=seeds.getrandbits(48))
+                    execution = run._whole("was not run")
+                    await runner.give_up(execution)
                 # Not even a stuck run is held: its world is gone, so it has nothing left to undo.
                 history._put(run._journal, weakref.ref(run))
-                names.update({step.name: None for step in run._whole("has no steps").steps})
+                names.update({step.name: None for step in execution.steps})
                 progress.advance()
 
     runner.block(run_all)

@@ -64,9 +64,12 @@ def reproduction(options: Options, faults: FaultSet, number: int, *, twice: bool
     if any(isinstance(fault, ExactFault) for fault in faults):
         arguments = f"faults=report.findings[{number}].faults, {arguments}"
     elif faults:
-        written = [f"nbsaga.{f!r}" if str(f) == repr(f) else _quoted(str(f)) for f in faults]
-        arguments = f"faults=[{', '.join(written)}], {arguments}"
-    opening, world = _world(options.setup, is_used_twice=twice)
+        arguments = f"faults={written(faults)}, {arguments}"
+    # A panel adds its own params to what the user's setup gives.
+    setup, added = getattr(options.setup, "__nbsaga_setup__", (options.setup, ()))
+    opening, world = _world(setup, is_used_twice=twice)
+    if added:
+        world = f"{{**{world}, {', '.join(f'{_quoted(name)}: ...' for name in added)}}}"
     if options.events:
         lines = [f"run = {saga}.start({world}, {arguments})"]
         lines += [f"run.send_event({_quoted(name)}, {payload!r})" for name, payload in options.events.items()]
@@ -76,6 +79,10 @@ def reproduction(options: Options, faults: FaultSet, number: int, *, twice: bool
         lines = [call] * twice + [f"run = {call}{'.rollback()' * resumed}"]
     indent = "    " if opening.endswith(":") else ""
     return "\n".join([opening] * bool(opening) + [indent + line for line in lines])
+
+
+def written(faults: FaultSet) -> str:
+    return f"[{', '.join(f'nbsaga.{f!r}' if str(f) == repr(f) else _quoted(str(f)) for f in faults)}]"
 
 
 def _world(setup: Any, is_used_twice: bool) -> tuple[str, str]:

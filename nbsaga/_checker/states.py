@@ -5,16 +5,23 @@ import sys
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, MappingView, Set
 from dataclasses import fields, is_dataclass
+from enum import Enum
 from types import SimpleNamespace
 from typing import Any
 
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 SEQUENCES = (list, tuple, deque)
+_PLAIN = ATOMS | {dict, list, tuple, set}
 
 
 def is_table(value: object) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
+
+
+def is_labels(value: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray)
 
 
 def is_array(value: object) -> bool:
@@ -55,6 +62,8 @@ def _copy(value: Any) -> Any:
         return _copy(sorted(value, key=repr))
     if isinstance(value, MappingView | Iterator):
         return _copy(list(value))  # type: ignore[arg-type]
+    if is_labels(value):
+        return _copy(value.tolist())
     if hasattr(kind, "to_pandas"):
         return _copy(value.to_pandas())
     try:
@@ -80,7 +89,7 @@ def _copy_table(table: Any) -> Any:
 
 def attributes(value: Any) -> dict[str, Any] | None:
     """The fields of an object that is no more than its fields, or else None."""
-    if isinstance(value, type) or callable(value):
+    if isinstance(value, Enum) or callable(value):
         return None
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value) if field.compare}
@@ -101,11 +110,13 @@ def _defines_equality(kind: type) -> bool:
 def same(one: Any, other: Any, _open: frozenset[tuple[int, int]] = frozenset()) -> bool:
     """Equality, under which NaN equals NaN, tables compare by cell, and objects by their fields."""
     kind = type(one)
-    if kind not in ATOMS and kind is not dict and kind is not list:
+    if kind not in _PLAIN or type(other) not in _PLAIN:
         if is_table(one) or is_table(other):
             return is_table(one) and is_table(other) and _same_table(one, other)
         if is_array(one) or is_array(other):
             return is_array(one) and is_array(other) and _same_array(one, other)
+        if is_labels(one) and is_labels(other):
+            return same(one.tolist(), other.tolist())
     try:
         if one is other or one == other:
             return True
@@ -138,17 +149,36 @@ def is_nan(value: Any) -> bool:
 def _same_table(one: Any, other: Any) -> bool:
     if one.shape != other.shape:
         return False
-    try:
-        if one.equals(other):
-            return True
-    except ValueError:  # its cells hold arrays
-        pass
+    if _equals(one, other):
+        return True
     one, other = as_frame(one), as_frame(other)
     return (
-        same(list(one.columns), list(other.columns))
-        and same(list(one.index), list(other.index))
-        and same(cells(one), cells(other))
+        same_labels(one.columns, other.columns)
+        and same_labels(one.index, other.index)
+        and not unequal_rows(one, other)
     )
+
+
+def _equals(one: Any, other: Any) -> bool:
+    try:
+        return bool(one.equals(other))
+    except ValueError:  # its cells hold arrays
+        return False
+
+
+def same_labels(one: Any, other: Any) -> bool:
+    return _equals(one, other) or same(one.tolist(), other.tolist())
+
+
+def unequal_rows(one: Any, other: Any) -> set[int]:
+    """The places of the rows that differ, in two frames of one shape."""
+    places: set[int] = set()
+    for column in range(one.shape[1]):
+        old, new = one.iloc[:, [column]], other.iloc[:, [column]]
+        if not _equals(old, new):
+            pairs = enumerate(zip(cells(old), cells(new), strict=True))
+            places.update(place for place, two in pairs if not same(*two))
+    return places
 
 
 def cells(frame: Any) -> list[list[Any]]:

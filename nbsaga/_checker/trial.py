@@ -117,6 +117,8 @@ class Lab:
         trial.hang, trial.before = self._runner.hang, before
         if trial.hang is None:
             trial.state = await self.look(world)
+        if trial.status == "stuck":
+            await self._runner.give_up(trial.execution)
         return trial
 
     async def _test_invariant(self, world: Any, trial: Trial) -> AssertionError | None:

@@ -32,6 +32,7 @@ class Hung(BaseException):
 class Hang:
     """`call` is the action or handler that was running, or the latest of endless steps."""
 
+    execution: Execution
     is_endless: bool
     call: Call | None
 
@@ -92,7 +93,8 @@ class Watchdog:
         execution, is_endless = progress[0], progress[1] < 0
         calls: list[Call] = [*execution.steps[-1:]] if is_endless else list(execution.live)
         running = [call for call in calls if call.does_real_work and call.attempt is not None]
-        self.hang = self.hang or Hang(is_endless, next(reversed(running or calls), None))
+        if strikes == 1:
+            self.hang = Hang(execution, is_endless, next(reversed(running or calls), None))
         self._unheard = None if is_endless and strikes == 1 else progress
         can_roll_back = strikes == 1 and execution.stage in ("workflow", "draining", "settling")
         self._loop.call_soon_threadsafe(self._stop, execution, can_roll_back, strikes > 2)

@@ -81,7 +81,7 @@ def measure() -> dict[str, float]:
     figures = {}
     retries = {"config": {"retries": 2}, "rollback_config": {"retries": 2}}
     for steps in (5, 20):
-        seconds, report = fastest(lambda: check(ledger(steps)), 3)
+        seconds, report = fastest(lambda: check(ledger(steps)), 5)
         runs = len(report.scenarios)
         figures[f"check, {steps} steps, two faults (s)"] = seconds
         figures[f"check, {steps} steps, two faults (runs)"] = runs

@@ -140,6 +140,13 @@ class BruteForce:
         for one, other in combinations(self.places, 2):
             yield from product(singles[one], singles[other])
 
+    def sets_that_strike_every_use(self):
+        names = {name for (name, use), _ in self.places if use == 2}
+        singles = [faults for faults in self.sets() if len(faults) == 1] if names else []
+        for name, kind in product(sorted(names), KINDS[:-1]):
+            others = [other for other in singles if (other[0].step, other[0].phase) != (name, "do")]
+            yield from ((*other, Fault(name, kind)) for other in [(), *others])
+
     def result(self, faults):
         if faults not in self.results:
             service = Service()
@@ -155,12 +162,18 @@ class BruteForce:
         if status != "complete":
             return "stuck" if status == "stuck" else "leftover" if state else None
         forms = [
-            [None, replace(fault, kind="error")]
+            [None, replace(fault, kind="error", point=None)]
             + [replace(fault, kind="timeout")] * (fault.kind in ("timeout", "late", "slow"))
             for fault in faults
         ]
         references = (self.result(tuple(filter(None, choice))) for choice in product(*forms))
         return None if any(other[:2] == ("complete", state) for other in references) else "diverged"
+
+
+def smaller_sets(faults):
+    *others, last = faults
+    yield (*others, replace(last, occurrence=1))
+    yield from ((fault,) for fault in faults if others)
 
 
 def specs(bugs):
@@ -197,7 +210,7 @@ def check(saga, **options):
 
 
 @pytest.mark.usefixtures("no_log")
-@settings(phases=[Phase.generate], max_examples=12)
+@settings(phases=[Phase.generate], max_examples=8)
 @given(
     st.sampled_from(["parallel", "fallback", "on-timeout", "sequence"]),
     st.lists(specs(st.none() | st.sampled_from(BUGS)), min_size=2, max_size=3),
@@ -220,6 +233,11 @@ def test_pruning_loses_no_behaviour_and_changes_no_verdict(shape, steps, options
                 assert brute.result(faults) in seen, faults
                 if kind := brute.verdict(faults):
                     smallest[kind] = min(len(faults), smallest.get(kind, 2))
+        for faults in brute.sets_that_strike_every_use():
+            if not any(brute.verdict(smaller) for smaller in smaller_sets(faults)) and (
+                kind := brute.verdict(faults)
+            ):
+                smallest[kind] = min(len(faults), smallest.get(kind, 2))
         for finding in report.findings:
             if finding.faults:
                 assert brute.verdict(finding.faults) == finding.kind

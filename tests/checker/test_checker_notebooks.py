@@ -40,5 +40,7 @@ def test_the_dataset_is_published_and_no_file_is_left(tmp_path):
         }
         assert kernel.value("report.ok, failed.status, published.status") == (True, "rolled_back", "complete")
         assert kernel.value("after_failure['files'], after_failure['pointers'].release[0]") == ([], "first")
-        assert kernel.value("after_release['sales'].merge(after_release['pointers']).amount.sum().item()") == 960
+        assert (
+            kernel.value("after_release['sales'].merge(after_release['pointers']).amount.sum().item()") == 960
+        )
         assert list(tmp_path.iterdir()) == []

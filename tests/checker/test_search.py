@@ -202,6 +202,20 @@ def test_a_walk_that_a_fault_stopped_is_resumed_and_the_code_says_so():
     assert finding.reproduce.endswith(".rollback()")
 
 
+def test_what_a_stuck_run_entered_is_closed_before_the_next():
+    lock = asyncio.Lock()
+
+    async def workflow(step, made):
+        await step.enter(lock)
+        await step.do("a", lambda: made.add("a"), rollback=lambda: made.remove("a"))
+
+    assert found(check(workflow, hang_after=5)) == [
+        ("stuck", ["a"]),
+        ("stuck", ["a:lost-reply", "undo:a:lost-reply"]),
+    ]
+    assert not lock.locked()
+
+
 def test_the_second_run_has_keys_of_its_own_and_fresh_worlds_share_theirs():
     keys = []
 
@@ -211,6 +225,16 @@ def test_the_second_run_has_keys_of_its_own_and_fresh_worlds_share_theirs():
     check(workflow)
     assert keys[0] == keys[1] != keys[2]
     assert set(keys[3:]) == {keys[0]}
+
+
+def test_a_difference_of_order_alone_is_called_that():
+    @nbsaga.saga
+    async def workflow(step, queue):
+        await step.do("take", lambda: queue.remove("x"), rollback=lambda: "x" in queue or queue.append("x"))
+
+    finding = nbsaga.check(workflow, setup=lambda: {"queue": ["x", "y"]}, observe=lambda w: w).findings[0]
+    assert finding.sentence.endswith("but queue differs in order alone.")
+    assert "apart from its order" in finding.title and "sort in `observe`" in finding.fix
 
 
 def test_a_world_too_damaged_to_observe_is_a_finding():
@@ -247,6 +271,7 @@ def test_accepting_a_finding_accepts_its_cause():
     (finding,) = check().findings
     report = check(accept=finding.faults)
     assert report.ok and [each.title for each in report.accepted] == ["'email' has no undo"]
+    assert 'accept=["email:lost-reply"]' in finding.fix
     assert "Accepted: 'email' has no undo" in str(report)
     assert not check(accept="email:timeout").ok
 

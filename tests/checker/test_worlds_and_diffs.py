@@ -3,8 +3,10 @@ import contextlib
 import sqlite3
 import subprocess
 import sys
+from collections import deque
 from dataclasses import dataclass
 from decimal import Decimal
+from http import HTTPMethod
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +59,8 @@ def test_a_state_is_a_deep_copy_even_inside_a_frame():
     world["frame"].loc[0, "tags"].append("z")
     world["nested"][0]["b"].append(2)
     assert (
-        diff_states(before, world).summary() == "frame has 1 changed cell and nested[0]['b'] has an extra 2"
+        diff_states(before, world).summary()
+        == "frame has 1 changed cell (tags is ['a', 'z'] instead of ['a']) and nested[0]['b'] has an extra 2"
     )
 
 
@@ -94,6 +97,7 @@ def frame(**columns):
         lambda: [np.array([[1, NAN]]), np.array(["a", None], dtype=object)],
         lambda: {"f": frame(cells=[np.ones(2), None, [1]]), "s": frame().amount},
         lambda: pd.DataFrame(),
+        lambda: {"columns": frame().columns, "held": Plain(pd.Index([1, 2])), "array": pd.array([1, None])},
     ],
 )
 def test_equal_states_have_no_diff(make):
@@ -104,10 +108,13 @@ def test_equal_states_have_no_diff(make):
     ("before", "after", "summary"),
     [
         ({"a": NAN, "b": 1}, {"a": NAN, "b": 2}, "b is 2 instead of 1"),
+        (1, np.array([1]), "the state is [1] instead of 1"),
         ({"a": None}, {"a": NAN}, "a is nan instead of None"),
         ({"a": "nan"}, {"a": NAN}, "a is nan instead of 'nan'"),
         ({"a": {}}, {"a": {"k": 1}}, "a has an extra 'k': 1"),
         ({"a": {"k": 1}}, {"a": {}}, "a has lost 'k'"),
+        ({"s": HTTPMethod.GET}, {"s": HTTPMethod.PUT}, "s is PUT instead of GET"),
+        (deque([1]), deque([2]), "the state has lost 1 and the state has an extra 2"),
         ([1, 1], [1], "the state has lost 1"),
         ({"a": [1, 2]}, {"a": [2, 1]}, "a differs in order alone"),
         (Plain(1), Plain(2), "value is 2 instead of 1"),
