@@ -6,7 +6,7 @@ import signal
 from itertools import count
 
 import pytest
-from durable_support import Effects, die, wait_until_dead
+from durable_support import Effects, die, sql, wait_until_dead
 
 import nbsaga
 from nbsaga import durable
@@ -76,7 +76,7 @@ def finished_work(db, run_id):
     return set(zip(ok["phase"], ok["step"], ok["occurrence"], strict=True))
 
 
-def recover_and_judge(db, run_id, effects, retries, fails):
+def recover_and_judge(url, db, run_id, effects, retries, fails):
     if run_id not in db.history():
         assert effects.all() == []
         return "never stored"
@@ -113,6 +113,8 @@ def recover_and_judge(db, run_id, effects, retries, fails):
     else:
         assert set(last_phase.values()) <= {"undo"}
     assert len(db.recover(saga)) == 0
+    # Or each later kill would read this run's record too.
+    sql(url, "DELETE FROM dbos.workflow_status")
     return status
 
 
@@ -131,7 +133,7 @@ def test_a_kill_at_any_moment_loses_no_undo_and_repeats_nothing(
             break
         assert code == -signal.SIGKILL
         wait_until_dead(url, but=1)
-        seen.add(recover_and_judge(db, run_id, effects, retries, fails))
+        seen.add(recover_and_judge(url, db, run_id, effects, retries, fails))
     assert moment > (50 if fails else 30)
     assert seen == ends | {"never stored"}
 
@@ -142,7 +144,7 @@ def test_a_kill_at_any_moment_of_a_recovery_is_survived_too(url, db, processes, 
         effects, run_id = Effects(tmp_path / f"effects-{moment}"), f"run-{moment}"
         processes.crash(run_until_killed, url, effects.path, 2, True, 15, run_id)
         code = processes.call(run_until_killed, url, effects.path, 2, True, moment, None)
-        assert recover_and_judge(db, run_id, effects, 2, True) == "rolled_back"
+        assert recover_and_judge(url, db, run_id, effects, 2, True) == "rolled_back"
         if code == 0:
             break
         assert code == -signal.SIGKILL
