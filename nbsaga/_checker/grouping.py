@@ -31,13 +31,21 @@ class Groups:
         self._groups: dict[Hashable, Group] = {}
 
     def add(self, trial: Trial, verdict: Verdict) -> Group:
-        group = self._groups.setdefault(self._key(trial, verdict), Group(trial, verdict))
+        cause, step = CAUSES[verdict.cause], verdict.step
+        key = self._key(trial, verdict)
+        # Accepting a fault must not excuse another step that shares the code, or a cause that is not known.
+        if step is not None and cause.code in ("undo", "action") and cause.family != "race":
+            is_excused = any(aims_at(fault, step) and self._accepts(fault) for fault in trial.faults)
+            apart: Hashable = any(fault.matches(step.name) for fault in self._options.accept) and step.name
+        else:
+            step = None
+            apart = is_excused = any(map(self._accepts, trial.faults))
+        group = self._groups.setdefault((key, apart), Group(trial, verdict))
         if _clarity(trial, verdict) < _clarity(group.trial, group.verdict):
             group.trial, group.verdict = trial, verdict
-        if (step := verdict.step) is not None:
-            if CAUSES[verdict.cause].code in ("undo", "action") and verdict.cause != "race":
-                group.steps[step.name] = None
-            group.is_owned_up_to |= any(aims_at(f, step) and self._accepts(f) for f in trial.faults)
+        if step is not None:
+            group.steps[step.name] = None
+        group.is_owned_up_to |= is_excused
         return group
 
     def is_accepted(self, group: Group) -> bool:

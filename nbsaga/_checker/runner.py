@@ -165,6 +165,7 @@ class Runner:
                 self.watchdog.execution = execution
                 run._start_rollback(force=True)
                 await self._wait_for(execution)
+            await self.give_up(execution)
             raise Stopped
 
     async def _wait_for(self, execution: Execution) -> None:

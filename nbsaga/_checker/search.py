@@ -35,7 +35,7 @@ class _Parent(NamedTuple):
 class _Failure(NamedTuple):
     groups: list[Group]
     # Kept only if it may turn out to be accepted.
-    outcome: tuple[str, Any] | None = None
+    outcome: tuple[Any, ...] | None = None
     parent: _Parent | None = None
 
 
@@ -149,7 +149,7 @@ class Search:
         if groups:
             failure = _Failure(groups)
             if self.options.accept and may_grow and trial.hang is None:
-                failure = _Failure(groups, (trial.status, trial.state), await self._parent(trial))
+                failure = _Failure(groups, _outcome(trial), await self._parent(trial))
             if may_grow:
                 self._failures[frozenset(faults)] = failure
         elif last not in trial.plan.fired:
@@ -168,7 +168,7 @@ class Search:
         for subset in _subsets(trial.faults) if self._accepted else ():
             if (known := self._accepted.get(subset)) is not None:
                 accepted |= subset
-                if trial.status != "stuck" and same(known.outcome, (trial.status, trial.state)):
+                if trial.status != "stuck" and trial.hang is None and same(known.outcome, _outcome(trial)):
                     self._log(purpose, trial, known.groups[0].verdict.kind)
                     return known.groups
         verdicts = await self._judge.verdicts(trial, accepted)
@@ -202,6 +202,10 @@ class Search:
     def next_up(self) -> FaultSet:
         first = self.lab.baseline
         return simplified(self.coverage.next_up, first.execution) if first else ()
+
+
+def _outcome(trial: Trial) -> tuple[Any, ...]:
+    return trial.status, trial.state, trial.violation is None
 
 
 def _subsets(faults: FaultSet) -> list[frozenset[Fault]]:

@@ -1,6 +1,7 @@
 """Sagas with a known mistake, each beside its mended form."""
 
 import sqlite3
+from contextlib import closing
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -182,9 +183,8 @@ async def swap_after_reading(step, store):
 
 
 def database():
-    db = sqlite3.connect(":memory:")
-    yield {"db": db}
-    db.close()
+    with closing(sqlite3.connect(":memory:")) as db:
+        yield {"db": db}
 
 
 def tables(world):

@@ -163,7 +163,7 @@ class BruteForce:
             return "stuck" if status == "stuck" else "leftover" if state else None
         forms = [
             [None, replace(fault, kind="error", point=None)]
-            + [replace(fault, kind="timeout")] * (fault.kind in ("timeout", "late", "slow"))
+            + [replace(fault, kind="timeout", point=None)] * (fault.kind in ("timeout", "late", "slow"))
             for fault in faults
         ]
         references = (self.result(tuple(filter(None, choice))) for choice in product(*forms))
@@ -217,6 +217,8 @@ def check(saga, **options):
     OPTIONS,
 )
 def test_pruning_loses_no_behaviour_and_changes_no_verdict(shape, steps, options):
+    if shape in ("fallback", "on-timeout"):  # or one name and number would be another step on the other path
+        steps = [replace(spec, name=f"{spec.name}{n}") for n, spec in enumerate(steps)]
     saga = build(shape, steps, options)
     seen = set()
     report = check(

@@ -281,6 +281,22 @@ def test_an_accepted_finding_hides_nothing_behind_it():
     assert [finding.title for finding in report.findings] == ["The undo of 'charge' is not safe to repeat"]
 
 
+@pytest.mark.parametrize("judge", ["observe", "invariant"])
+def test_accepting_one_step_does_not_excuse_another_that_shares_its_code(judge):
+    async def workflow(step, made):
+        await forgetful(step, made, "email")
+        await forgetful(step, made, "charge")
+
+    def invariant(world, run):
+        return run.status == "complete" or not world["made"]
+
+    options = {"observe": None, "invariant": invariant} if judge == "invariant" else {}
+    assert len(check(workflow, **options).findings) == 1
+    report = check(workflow, accept="email:lost-reply", **options)
+    assert [finding.faults for finding in report.findings] == [(Fault("charge", "lost-reply"),)]
+    assert check(workflow, accept="*:lost-reply", **options).ok
+
+
 def test_a_misspelt_accept_is_warned_of():
     with pytest.warns(UserWarning, match="Did you mean 'email'"):
         assert not notifies_early("refund")(accept="emial:lost-reply").ok
