@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations, product
 
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import nbsaga
@@ -210,12 +210,15 @@ def check(saga, **options):
 
 
 @pytest.mark.usefixtures("no_log")
-@settings(phases=[Phase.generate], max_examples=8)
+@settings(phases=[Phase.explicit, Phase.generate], max_examples=8)
 @given(
     st.sampled_from(["parallel", "fallback", "on-timeout", "sequence"]),
     st.lists(specs(st.none() | st.sampled_from(BUGS)), min_size=2, max_size=3),
     OPTIONS,
 )
+@example("parallel", [Spec("a", retries=1), Spec("b", retries=1, latency=0.25)], {})
+@example("parallel", [Spec("a"), Spec("b", undo_retries=1)], {"rollback_mode": "parallel"})
+@example("on-timeout", [Spec("a", retries=1), Spec("b", bug="gives-up")], {})
 def test_pruning_loses_no_behaviour_and_changes_no_verdict(shape, steps, options):
     if shape in ("fallback", "on-timeout"):  # or one name and number would be another step on the other path
         steps = [replace(spec, name=f"{spec.name}{n}") for n, spec in enumerate(steps)]
