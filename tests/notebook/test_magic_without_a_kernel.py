@@ -1,6 +1,7 @@
 """The magic in terminal IPython and in a plain `InteractiveShell`."""
 
 import os
+import signal
 import subprocess
 import sys
 
@@ -70,7 +71,7 @@ def test_terminal_ipython_rolls_back_on_ctrl_c(tmp_path):
         terminal.sendline("await step.do('say', lambda: print('WAITING'.lower()))")
         terminal.sendline("await step.sleep('wait', '1 hour')\n\n")
         terminal.expect_exact("waiting")
-        terminal.sendintr()
+        terminal.kill(signal.SIGINT)  # a typed Ctrl-C also makes the terminal discard pending output
         for text in ("undo ran", "rolled back", "KeyboardInterrupt", "In [2]:"):
             terminal.expect_exact(text)
         terminal.sendline("run.status")
