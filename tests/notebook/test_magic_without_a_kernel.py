@@ -59,10 +59,20 @@ def test_background_run_in_a_plain_shell_says_how_to_drive_it(tmp_path):
     assert "Write: await run" in in_a_plain_shell(tmp_path, code)
 
 
+def heed_ctrl_c():
+    """A shell's background job ignores SIGINT, and so would its children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_terminal_ipython_rolls_back_on_ctrl_c(tmp_path):
     arguments = ["-m", "IPython", "--simple-prompt", "--no-banner", "--ext", "nbsaga"]
     terminal = pexpect.spawn(
-        sys.executable, arguments, env=environment(tmp_path), encoding="utf-8", timeout=120
+        sys.executable,
+        arguments,
+        env=environment(tmp_path),
+        encoding="utf-8",
+        timeout=120,
+        preexec_fn=heed_ctrl_c,
     )
     try:
         terminal.expect_exact("In [1]:")
@@ -71,7 +81,7 @@ def test_terminal_ipython_rolls_back_on_ctrl_c(tmp_path):
         terminal.sendline("await step.do('say', lambda: print('WAITING'.lower()))")
         terminal.sendline("await step.sleep('wait', '1 hour')\n\n")
         terminal.expect_exact("waiting")
-        terminal.kill(signal.SIGINT)  # a typed Ctrl-C also makes the terminal discard pending output
+        terminal.sendintr()
         for text in ("undo ran", "rolled back", "KeyboardInterrupt", "In [2]:"):
             terminal.expect_exact(text)
         terminal.sendline("run.status")
