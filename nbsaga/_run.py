@@ -103,6 +103,7 @@ class Run(Frames, Generic[T]):
         execution = self._whole("has no result")
         if not execution.ended:
             raise RuntimeError(f"run {self.id!r} is still {self.status}. Write: (await run).result()")
+        del self  # the error's traceback would keep the run
         if execution.store_error is not None:
             raise execution.store_error
         if execution.error is not None:
@@ -189,13 +190,21 @@ class Run(Frames, Generic[T]):
     def _repr_html_(self) -> str:
         from nbsaga._views.timeline import timeline_html
 
-        return timeline_html(self._journal)
+        return timeline_html(self._journal, handle=self._handle)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         from nbsaga._views.timeline import timeline_text
 
         is_in_a_container = len(printer.stack) > 1
-        printer.text(repr(self) if is_in_a_container else timeline_text(self._journal))
+        printer.text(repr(self) if is_in_a_container else timeline_text(self._journal, handle=self._handle))
+
+    @property
+    def _handle(self) -> str | None:
+        """How a view tells its user to reach the run: None for through `nbsaga.history`."""
+        execution = self._execution
+        if execution is not None and execution.store_error is None:
+            return "" if execution.quiet else None
+        return "" if execution is None else f"db.recover({self._journal.saga})[{self.id!r}]"
 
     def _journals(self) -> Sequence[Journal]:
         return (self._journal,)

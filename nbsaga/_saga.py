@@ -102,13 +102,14 @@ class Saga(Generic[P, T]):
                 # The caller was cancelled just as the run ended, and will never learn that it took effect.
                 run._start_rollback(force=True)
                 await own(execution)
+            if cancel is not None:
+                raise cancel
+            if execution.interruption is not None or watch.presses:
+                watch.raise_again()
+            return run.result()
         finally:
             watch.close()
-        if cancel is not None:
-            raise cancel
-        if execution.interruption is not None or watch.presses:
-            watch.raise_again()
-        return run.result()
+            del run
 
     def __repr__(self) -> str:
         return f"<Saga {self.name}({', '.join(self.__signature__.parameters)})>"
@@ -171,6 +172,9 @@ def launch(run: Run[Any], workflow: Coroutine[Any, Any, Any], *, at_once: bool) 
     execution = run._whole("cannot start")
     if not execution.quiet:
         history._follow(run)
+    # A run's error keeps the frames that led to it, which must not keep the run, and so all of its outputs.
+    # Hence each `del run` in this module.
+    del run
     execution.start(workflow, at_once=at_once)
 
 
@@ -178,19 +182,23 @@ def block(loop: AbstractEventLoop, run: Run[T], workflow: Coroutine[Any, Any, T]
     execution = run._whole("cannot start")
     earlier_tasks = None if loop.is_running() else asyncio.all_tasks(loop)
 
-    async def see_through() -> None:
+    async def see_through(run: Run[T]) -> None:
         launch(run, workflow, at_once=True)
+        del run
         await join(execution, watch)
 
     watch = Watch(execution, blocking=True)
     try:
-        run_blocking(loop, see_through(), execution.press_interrupt)
+        run_blocking(loop, see_through(run), execution.press_interrupt)
     finally:
         watch.close()
     if earlier_tasks is not None and execution.resources is None:
         end_tasks(loop, asyncio.all_tasks(loop) - earlier_tasks)
-    watch.raise_again()
-    return run
+    try:
+        watch.raise_again()
+        return run
+    finally:
+        del run
 
 
 class _Decorator(Protocol):

@@ -12,10 +12,12 @@ from nbsaga._engine.call import Call
 from nbsaga._engine.context import StepContext
 from nbsaga._engine.future import StepFuture
 from nbsaga._engine.outputs import CONTAINERS, copy_plain
+from nbsaga._engine.scope import SCOPE
 
 if TYPE_CHECKING:
     from nbsaga._engine.attempt import Attempt
     from nbsaga._engine.callables import Passing
+    from nbsaga._engine.clock import Clock
     from nbsaga._engine.config import Policy
     from nbsaga._engine.context import Identity
     from nbsaga._engine.execution import Execution
@@ -23,41 +25,83 @@ if TYPE_CHECKING:
     from nbsaga._engine.undo import Undo
 
 STEPS_PER_TURN = 64
+_enter_scope = SCOPE.set
 
 
 class Action(Call):
-    phase = "do"
-    kind: StepKind = "do"
-    # A sleep's length, or a wait's event type.
-    about: int | str | None = None
-    starter: Task[Any] | None = None
+    """It is also the `Scope` of its attempts and of its undo's."""
 
-    handler: Callable[..., Any] | None = None
+    __slots__ = (
+        "_result",
+        "about",
+        "ended_after",
+        "future",
+        "handler",
+        "handler_passing",
+        "handler_policy",
+        "kind",
+        "output",
+        "output_text",
+        "returned",
+        "settled",
+        "skipped",
+        "starter",
+        "undo",
+        "was_interrupted",
+    )
     handler_passing: Passing
     handler_policy: Policy
-    undo: Undo | None = None
-    # Its undo is done, or given up.
-    settled = False
-    skipped = False
-
-    returned = False
-    output: Any = None
-    output_text: str | None = None
-    # How many steps had started when this one ended.
-    ended_after = 0
-    _result: Any = None
-    was_interrupted = False
 
     def __init__(
-        self, execution: Execution, name: str, function: Callable[..., Any], passing: Passing, policy: Policy
+        self,
+        execution: Execution,
+        name: str,
+        function: Callable[..., Any],
+        passing: Passing,
+        policy: Policy,
+        thread: bool = False,
     ) -> None:
-        self.execution = execution
-        self.name = name
-        self.function = function
-        self.passing = passing
-        self.policy = policy
-        self.context = copy_context()
+        Call.__init__(self, execution, "do", name, function, passing, policy, thread, False)
+        self.context = context = copy_context()
+        context.run(_enter_scope, self)
         self.future: StepFuture[Any] = StepFuture(loop=execution.loop)
+        self.kind: StepKind = "do"
+        # A sleep's length, or a wait's event type.
+        self.about: int | str | None = None
+        # The task that started it, unless that is the workflow's own.
+        self.starter: Task[Any] | None = None
+        self.handler: Callable[..., Any] | None = None
+        self.undo: Undo | None = None
+        # `settled`: its undo is done, or given up.
+        self.returned = self.settled = self.skipped = self.was_interrupted = False
+        self.output: Any = None
+        self._result: Any = None
+        self.output_text: str | None = None
+        # How many steps had started when this one ended.
+        self.ended_after = 0
+
+    @property
+    def clock(self) -> Clock:
+        return self.execution.clock
+
+    @property
+    def outer(self) -> Execution:
+        return self.execution
+
+    @property
+    def ended(self) -> bool:
+        return self.execution.ended
+
+    def reach(self, label: str) -> None:
+        attempt = self.attempt if self.undo is None else self.undo.attempt
+        if attempt is not None:
+            attempt.reach(label)
+
+    def release(self) -> None:
+        """Break the cycles that would keep its output and its handler until the next garbage collection."""
+        if self.stray is None and (self.undo is None or self.undo.stray is None):
+            self.output = self.error = self.handler = self.undo = None
+            del self.function, self.future, self.context
 
     @property
     def title(self) -> str:
@@ -86,17 +130,17 @@ class Action(Call):
         found = (self.stray, None if self.undo is None else self.undo.stray)
         return [stray for stray in found if stray is not None and stray.in_flight]
 
-    def make_ctx(self, attempt: int, error: BaseException | None = None) -> StepContext:
+    def ctx_for(self, attempt: int, error: BaseException | None) -> StepContext:
         return StepContext(self.identity, attempt, error)
 
     def accept(self, result: Any) -> BaseException | None:
         self.returned = True
-        self._result = result
-        self.output = copy_plain(result) if type(result) in CONTAINERS else result
+        self.output = self._result = result
+        self.output_text = None
         if result is not None or self.sensitive:
+            if type(result) in CONTAINERS:
+                self.output = copy_plain(result)
             self.output_text = self.execution.describer.output(result, self.sensitive)
-        else:
-            self.output_text = None
         if self.execution.store is not None:
             try:
                 self.execution.store.check(result)

@@ -12,59 +12,69 @@ from typing import TYPE_CHECKING, Any
 
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.eager import start_eagerly
-from nbsaga._engine.errors import StepTimeoutError
+from nbsaga._engine.errors import StepTimeoutError, without_catcher
 from nbsaga._engine.threads import ThreadWork
-from nbsaga._engine.user_code import await_user, call_user
+from nbsaga._engine.user_code import await_user
 from nbsaga._engine.waits import threads_under
 
 if TYPE_CHECKING:
     from nbsaga._engine.call import Call
     from nbsaga._engine.clock import Clock, Timer
-    from nbsaga._engine.execution import Execution
 
 # Even with no grace, a cancelled coroutine gets this long to clean up.
 CLEANUP_TIME = 5 * SECOND
-# After a call that blocked for this long, the loop gets a turn.
-_LONG_BLOCK = SECOND // 50
-_NEVER_AWAITABLE = frozenset({type(None), bool, int, float, str, dict, list, tuple})
+_NEVER_AWAITABLE = frozenset({bool, int, float, str, dict, list, tuple})
 
 
 class Attempt:
     """An attempt ends when the journal says so. If its callable then still runs, it is a stray until it lands."""
 
+    __slots__ = (
+        "_awaited",
+        "_calling",
+        "_patience",
+        "_patience_timer",
+        "_task",
+        "_threads",
+        "_timer",
+        "_verdict",
+        "_waited",
+        "began",
+        "call",
+        "context",
+        "ended",
+        "gated",
+        "number",
+    )
     context: Context
-    # Whether the gate counts it.
-    gated = False
-    ended = False
-    # The callable is on the stack right now.
-    _calling = False
-    _awaited = False
-    _waited = False
-    _task: Task[None] | None = None
-    _threads: tuple[ThreadWork, ...] = ()
-    _timer: Timer | None = None
-    # Why the engine is stopping it: its timeout, or a cancellation.
-    _verdict: BaseException | None = None
-    # How long to wait for it as a stray, where that is not the run's grace.
-    _patience: int | None = None
-    _patience_timer: Timer | None = None
 
-    def __init__(self, call: Call, number: int, began: int) -> None:
+    def __init__(self, call: Call, number: int, began: int, gated: bool = False) -> None:
         self.call = call
         self.number = number
         self.began = began
+        self.gated = gated
+        self.ended = self._awaited = self._waited = False
+        # The callable is on the stack right now.
+        self._calling = False
+        self._task: Task[None] | None = None
+        self._threads: tuple[ThreadWork, ...] = ()
+        self._timer: Timer | None = None
+        # Why the engine is stopping it: its timeout, or a cancellation.
+        self._verdict: BaseException | None = None
+        # How long to wait for it as a stray, where that is not the run's grace.
+        self._patience: int | None = None
+        self._patience_timer: Timer | None = None
 
     @property
     def clock(self) -> Clock:
         return self.call.execution.clock
 
     @property
-    def outer(self) -> Execution:
-        return self.call.execution
-
-    @property
     def in_flight(self) -> bool:
         return self._task is not None or bool(self._threads)
+
+    def make_ctx(self) -> object:
+        return self.call.ctx_for(self.number, None)
 
     def reach(self, label: str) -> None:
         plan = self.call.execution.faults
@@ -80,9 +90,9 @@ class Attempt:
             return
         self._calling = True
         try:
-            result = context.run(call_user, self, call.passing, call.function, self._make_ctx)
+            result = context.run(call.passing, call.function, self)
         except BaseException as error:
-            self._land(None, error)
+            self._land(None, without_catcher(without_catcher(error)))
         else:
             if type(result) is CoroutineType and self._verdict is None:
                 self._await(result)
@@ -127,13 +137,10 @@ class Attempt:
             execution.open_gate_soon()
             execution.wake()
 
-    def _make_ctx(self) -> object:
-        return self.call.make_ctx(self.number)
-
     def _submit(self, context: Context) -> ThreadFuture[Any]:
         call = self.call
         pool = call.execution.thread_pool()
-        return pool.submit(context.run, call_user, self, call.passing, call.function, self._make_ctx)
+        return pool.submit(context.run, call.passing, call.function, self)
 
     def _await(self, coroutine: Any) -> None:
         call = self.call
@@ -187,7 +194,8 @@ class Attempt:
     def _land(self, result: Any, error: BaseException | None) -> None:
         """The callable has returned or raised."""
         self._task = None
-        if type(result) not in _NEVER_AWAITABLE and (work := self._work_promised_by(result)) is not None:
+        promising = result is not None and type(result) not in _NEVER_AWAITABLE
+        if promising and (work := self._work_promised_by(result)) is not None:
             if self._verdict is None or work is not result:
                 self._await(work)
                 return
@@ -195,10 +203,8 @@ class Attempt:
             error = CancelledError()
         call = self.call
         now = call.execution.clock.now()
-        if not self._waited and call.does_real_work:
-            timeout = call.policy.timeout
-            if now - self.began > _LONG_BLOCK or (timeout is not None and now - self.began > timeout):
-                self._blocked_for(now - self.began)
+        if now - self.began > call.policy.longest_block and not self._waited and call.does_real_work:
+            self._blocked_for(now - self.began)
         if error is None:
             error = self._accept(result)
         if error is not None or self._verdict is not None:

@@ -24,38 +24,74 @@ INTERRUPTIONS = (CancelledError, KeyboardInterrupt, SystemExit)
 class Call:
     """Driven by callbacks, not by a coroutine, so that only users' code ever runs in an attempt's task."""
 
-    phase: Phase
-    execution: Execution
+    __slots__ = (
+        "_after_stray",
+        "_retry_timer",
+        "attempt",
+        "attempts",
+        "cancelled",
+        "context",
+        "does_real_work",
+        "done",
+        "error",
+        "execution",
+        "function",
+        "name",
+        "occurrence",
+        "order",
+        "passing",
+        "phase",
+        "policy",
+        "sensitive",
+        "stopped",
+        "stray",
+        "thread",
+    )
     order: int
-    name: str
     occurrence: int
-    function: Callable[..., Any]
-    passing: Passing
-    policy: Policy
     context: Context
-    thread = False
-    sensitive = False
-    # False for a sleep or an event wait, which the gate does not hold and a failure ends at once.
-    does_real_work = True
-
-    attempts = 0
     # Attempts from before this call, which do not use up its retries.
     earlier_attempts = 0
-    attempt: Attempt | None = None
-    stray: Attempt | None = None
-    error: BaseException | None = None
-    done = False
-    stopped = False
-    cancelled = False
-    _retry_timer: Timer | None = None
-    _after_stray: Callable[[], None] | None = None
+
+    def __init__(
+        self,
+        execution: Execution,
+        phase: Phase,
+        name: str,
+        function: Callable[..., Any],
+        passing: Passing,
+        policy: Policy,
+        thread: bool,
+        sensitive: bool,
+    ) -> None:
+        self.execution = execution
+        self.phase = phase
+        self.name = name
+        self.function = function
+        self.passing = passing
+        self.policy = policy
+        self.thread = thread
+        self.sensitive = sensitive
+        # False for a sleep or an event wait, which the gate does not hold and a failure ends at once.
+        self.does_real_work = True
+        self.attempts = 0
+        self.attempt: Attempt | None = None
+        self.stray: Attempt | None = None
+        self.error: BaseException | None = None
+        self.done = self.stopped = self.cancelled = False
+        self._retry_timer: Timer | None = None
+        self._after_stray: Callable[[], None] | None = None
 
     @property
     def title(self) -> str:
         raise NotImplementedError
 
-    def make_ctx(self, attempt: int, error: BaseException | None = None) -> object:
+    def ctx_for(self, attempt: int, error: BaseException | None) -> object:
         raise NotImplementedError
+
+    def make_ctx(self) -> object:
+        """The `ctx` of a delay function."""
+        return self.ctx_for(self.attempts, self.error)
 
     def accept(self, result: Any) -> BaseException | None:
         """Take what the callable returned, in time or not. Give an error if that fails the attempt."""
@@ -78,26 +114,21 @@ class Call:
         if not execution.ended:
             execution.record((execution.clock.now(), event, self.order, self.phase, attempt, detail))
 
-    def begin(self) -> None:
+    def begin(self, admitted: bool = False) -> None:
+        """Start the next attempt, once the gate admits it."""
         execution = self.execution
-        if (execution.ungated and not self.thread) or not self.does_real_work:
-            self.launch(False)
-        else:
+        if (self.thread or not execution.ungated) and self.does_real_work and not admitted:
             execution.gate.admit(self)
-
-    def launch(self, gated: bool) -> None:
-        execution = self.execution
+            return
         self.attempts = number = self.attempts + 1
         began = execution.clock.now()
         plan = execution.faults
         if plan is None or not (
             fault := plan.choose(self.name, self.occurrence, self.phase, number, not self.does_real_work)
         ):
-            attempt = self.attempt = Attempt(self, number, began)
+            attempt = self.attempt = Attempt(self, number, began, admitted)
         else:
-            attempt = self.attempt = FaultyAttempt(self, number, began, fault, plan)
-        if gated:
-            attempt.gated = True
+            attempt = self.attempt = FaultyAttempt(self, number, began, admitted, fault, plan)
         execution.record((began, "attempt_started", self.order, self.phase, number, None))
         if not attempt.ended:  # a journal that cannot be stored stops the run
             attempt.begin()
@@ -114,9 +145,12 @@ class Call:
             self.cancelled = True
             self.finish(now)
         else:
-            event = "attempt_timeout" if isinstance(error, StepTimeoutError) else "attempt_error"
-            record((now, event, self.order, self.phase, self.attempts, self.describe(error)))
-            self.retry_or_give_up(error)
+            self.attempt_failed(error, now)
+
+    def attempt_failed(self, error: BaseException, now: int) -> None:
+        event = "attempt_timeout" if isinstance(error, StepTimeoutError) else "attempt_error"
+        self.execution.record((now, event, self.order, self.phase, self.attempts, self.describe(error)))
+        self.retry_or_give_up(error)
 
     def retry_or_give_up(self, error: BaseException) -> None:
         failures = self.attempts - self.earlier_attempts
@@ -126,8 +160,11 @@ class Call:
             self.give_up()
             return
         try:
-            wait = retries.wait_after(failures, lambda: self.make_ctx(self.attempts, error))
-        except Exception as broken_delay:
+            wait = retries.wait_after(failures, self)
+        except (KeyboardInterrupt, SystemExit) as interrupt:
+            self.interrupted_by(interrupt)
+            self.stop(cancel=True)
+        except BaseException as broken_delay:
             broken_delay.__context__, broken_delay.__suppress_context__ = error, False
             self.error = broken_delay
             self.give_up()

@@ -4,24 +4,29 @@ import inspect
 from collections.abc import Callable, Hashable
 from functools import partial
 from types import BuiltinFunctionType, CoroutineType, FunctionType, MethodType
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 from nbsaga._engine.errors import ConfigError
 
-Passing: TypeAlias = Callable[[Callable[..., Any], Callable[[], object]], Any]
+
+class HasContext(Protocol):
+    def make_ctx(self) -> object: ...
+
+
+Passing: TypeAlias = Callable[[Callable[..., Any], HasContext], Any]
 Role: TypeAlias = Literal["action", "rollback", "delay"]
 
 
-def without_ctx(function: Callable[..., Any], make_ctx: Callable[[], object]) -> Any:
+def without_ctx(function: Callable[..., Any], attempt: HasContext) -> Any:
     return function()
 
 
-def by_position(function: Callable[..., Any], make_ctx: Callable[[], object]) -> Any:
-    return function(make_ctx())
+def by_position(function: Callable[..., Any], attempt: HasContext) -> Any:
+    return function(attempt.make_ctx())
 
 
-def by_keyword(function: Callable[..., Any], make_ctx: Callable[[], object]) -> Any:
-    return function(ctx=make_ctx())
+def by_keyword(function: Callable[..., Any], attempt: HasContext) -> Any:
+    return function(ctx=attempt.make_ctx())
 
 
 # Reading a signature costs several times as much as a whole step.

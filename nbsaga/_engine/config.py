@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Mapping
 from operator import index
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
 
-from nbsaga._engine.callables import Passing, how_to_pass_ctx
-from nbsaga._engine.durations import LONGEST, Duration, nanoseconds
+from nbsaga._engine.callables import HasContext, Passing, how_to_pass_ctx
+from nbsaga._engine.durations import LONGEST, SECOND, Duration, nanoseconds
 from nbsaga._engine.errors import ConfigError, did_you_mean
 from nbsaga._engine.limits import MAX_RETRIES
 
@@ -31,6 +31,7 @@ class StepConfig(TypedDict, total=False):
 if TYPE_CHECKING:
     Config = StepConfig | Mapping[str, Any]
 
+_LONG_BLOCK = SECOND // 50
 _KEYS = frozenset({"retries", "timeout"})
 _RETRY_DEFAULTS: dict[str, Any] = {"limit": 0, "delay": 1, "backoff": "exponential", "max_delay": None}
 _GROWTH: dict[str, Callable[[int], int]] = {
@@ -63,20 +64,22 @@ class Retries:
         else:
             self._delay = nanoseconds(self._delay, self._what)
 
-    def wait_after(self, failures: int, make_ctx: Callable[[], object]) -> int:
+    def wait_after(self, failures: int, failed: HasContext) -> int:
         delay: int = self._delay
         if self._passing is not None:
-            delay = nanoseconds(self._passing(self._delay, make_ctx), f"the result of {self._what}")
+            delay = nanoseconds(self._passing(self._delay, failed), f"the result of {self._what}")
         return min(delay * self._growth(failures), self._longest)
 
 
 class Policy:
-    __slots__ = ("retries", "timeout", "written_timeout")
+    __slots__ = ("longest_block", "retries", "timeout", "written_timeout")
 
     def __init__(self, retries: Retries, timeout: int | None = None, written_timeout: Any = None) -> None:
         self.retries = retries
         self.timeout = timeout
         self.written_timeout = written_timeout
+        # A call that blocks for longer has timed out, or has at least earned the loop a turn.
+        self.longest_block = _LONG_BLOCK if timeout is None or timeout > _LONG_BLOCK else timeout
 
     def overridden(self, config: object, owner: str) -> Policy:
         """This policy, with the keys that `config` gives replaced. `owner` names the config in errors."""

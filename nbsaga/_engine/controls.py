@@ -20,11 +20,7 @@ WITHOUT_ROLLBACK = "the run was terminated without a rollback"
 
 
 class Controls(RunState):
-    _walk_wanted = True
-    _walk_was_asked_for = False
-    _cancels_known = 0
-    _loop_is_closing = False
-    _gate_turns = 0
+    __slots__ = ()
 
     @property
     def stops_at_once(self) -> bool:
@@ -56,13 +52,16 @@ class Controls(RunState):
             self.note("event_received", 0, event_type)
             self._mailbox(event_type).put_nowait(payload)
 
-    def pause(self, paused: bool) -> None:
+    def pause(self, paused: bool, *, at_once: bool = True) -> None:
         if not self.ended and paused != self.gate.paused:
             self.note("paused" if paused else "resumed")
             self.ungated = False
             self.gate.pause(paused)
             self.clock.hold_event_waits(paused)
-            self.gate.open()
+            if at_once:
+                self.gate.open()
+            else:
+                self.open_gate_soon()
 
     def advance(self) -> None:
         if not self.ended:
@@ -117,7 +116,8 @@ class Controls(RunState):
         self.interruption = error
         self.note("interrupted", 0, self.describer.error(error))
         self._cancel_workflow()
-        self.pause(False)
+        if self._gate is not None and self._gate.paused:
+            self.pause(False, at_once=False)  # the caller may go on to stop the walk
         self.wake()
 
     def abandon(self) -> None:

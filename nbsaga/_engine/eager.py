@@ -1,55 +1,69 @@
 """Run a coroutine up to its first wait at once, as a task of its own, on every supported Python.
 
 The first slice has to run as its own task, or an `asyncio.timeout` in it would cancel its caller. A task costs
-more than the rest of a step, so the slice borrows a spare one, and keeps it only if it waits. A spare that
-nobody keeps ends on the loop's next turn.
+more than the rest of a step, so the slice borrows a spare one, and keeps it only if it waits. A spare sleeps
+unlisted, so it keeps no loop from ending.
 """
 
 import asyncio
-from asyncio import AbstractEventLoop, CancelledError, Future, Task, current_task
+import threading
+from asyncio import AbstractEventLoop, CancelledError, Future, Task
 from asyncio.tasks import _enter_task, _leave_task, _register_task, _unregister_task
 from collections.abc import Callable, Coroutine, Generator
 from contextvars import Context
+from sys import getrefcount
 from typing import Any, TypeAlias
+
+from nbsaga._engine.errors import without_catcher
+from nbsaga._engine.waits import current_task
 
 OnEnd: TypeAlias = Callable[[Any, BaseException | None], None]
 
-_spares: dict[AbstractEventLoop, list["Driver"]] = {}
 _NOTHING: Any = object()
+
+
+class _Spares(threading.local):
+    of_loop: tuple[AbstractEventLoop | None, list["Driver"]] = (None, [])
+
+
+_spares = _Spares()
 
 
 def start_eagerly(
     loop: AbstractEventLoop, coroutine: Coroutine[Any, Any, Any], context: Context, on_end: OnEnd
 ) -> Task[None] | None:
     """Give the coroutine's task if it waits. `on_end` gets its result or its error, whatever that is."""
-    spares = _spares.get(loop)
+    their_loop, spares = _spares.of_loop
+    if their_loop is not loop:
+        _, spares = _spares.of_loop = loop, []
     driver = spares.pop() if spares else Driver(loop)
     task = driver.task
     caller = current_task(loop)
     if caller is not None:
         _leave_task(loop, caller)
+    holders = getrefcount(task)
     _enter_task(loop, task)
-    driver.busy = True
     result = error = None
     try:
         waiting_for = context.run(coroutine.send, None)
     except StopIteration as stop:
         result = stop.value
     except BaseException as raised:
-        error = raised
+        error = without_catcher(raised)
     else:
         driver.adopt(coroutine, context, on_end, waiting_for)
         return task
     finally:
-        driver.busy = False
         _leave_task(loop, task)
         if caller is not None:
             _enter_task(loop, caller)
-        if driver.parked is not None and not driver.parked.done():
-            driver.parked.set_result(None)
-    if driver.parked is None and not task.cancelling():
-        _spares.setdefault(loop, []).append(driver)
+    # A task that the slice kept hold of could be cancelled later, when it belongs to another.
+    if getrefcount(task) <= holders and not task.cancelling() and not task._callbacks:
+        spares.append(driver)
+    else:
+        driver.retire()
     on_end(result, error)
+    del error, caller  # an error's traceback keeps this frame
     return None
 
 
@@ -64,14 +78,15 @@ def enlist(task: Task[None]) -> None:
 class Driver(Coroutine[Any, Any, None]):
     """Stands in as a spare task's coroutine, and passes its turns on to the coroutine that it adopts."""
 
-    __slots__ = ("_context", "_first_wait", "_on_end", "_thrown", "busy", "cr_await", "parked", "task")
+    __slots__ = ("_context", "_first_wait", "_on_end", "_parked", "_retired", "_thrown", "cr_await", "task")
 
     def __init__(self, loop: AbstractEventLoop) -> None:
-        self.busy = False
-        self.parked: Future[None] | None = None
         self.cr_await: Coroutine[Any, Any, Any] | None = None
+        self._parked: Future[None] | None = None
+        self._retired = False
         self._thrown: BaseException | None = None
         self.task: Task[None] = Task(self, loop=loop, context=Context())
+        self.task._log_destroy_pending = False  # type: ignore[attr-defined]
         _unregister_task(self.task)
 
     def adopt(self, coroutine: Coroutine[Any, Any, Any], context: Context, on_end: OnEnd, wait: Any) -> None:
@@ -79,6 +94,11 @@ class Driver(Coroutine[Any, Any, None]):
         if getattr(wait, "_asyncio_future_blocking", False):
             # Until the task takes the future over, others must be able to await it.
             wait._asyncio_future_blocking = False
+        self._unpark()
+
+    def retire(self) -> None:
+        self._retired = True
+        self._unpark()
 
     def send(self, value: object) -> Any:
         return self.resume(None)
@@ -96,13 +116,14 @@ class Driver(Coroutine[Any, Any, None]):
     def resume(self, error: BaseException | None) -> Any:
         coroutine = self.cr_await
         if coroutine is None:
-            return self._idle(error)
-        wait, self._first_wait = self._first_wait, _NOTHING
+            return self._park(error)
+        wait = self._first_wait
         if wait is not _NOTHING:
+            self._first_wait = _NOTHING
             error, self._thrown = error or self._thrown, None
             if not asyncio.isfuture(wait):
-                # This turn was queued before the slice ran, so a `sleep(0)` has yet to let others go first.
-                if error is None:
+                # If this turn was queued before the slice ran, a `sleep(0)` has yet to let others go first.
+                if error is None and (wait is not None or self._parked is None):
                     return wait
             elif error is None or (isinstance(error, CancelledError) and wait.cancel(*error.args)):
                 wait._asyncio_future_blocking = True
@@ -115,25 +136,24 @@ class Driver(Coroutine[Any, Any, None]):
         except StopIteration as stop:
             result, error = stop.value, None
         except BaseException as raised:
-            error = raised
+            error = without_catcher(raised)
         on_end = self._on_end
         self.cr_await = None
         del self.task, self._on_end, self._context
         on_end(result, error)
+        del error, on_end
         raise StopIteration
 
-    def _idle(self, error: BaseException | None) -> Future[None]:
-        loop = self.task.get_loop()
-        if self.busy:
-            # The first slice made a blocking call that runs the loop, so the task's turn came too early.
-            self._thrown = error or self._thrown
-            self.parked = loop.create_future()
-            self.parked._asyncio_future_blocking = True
-            return self.parked
-        spares = _spares.get(loop, [])
-        if self in spares:
-            spares.remove(self)
-        if not spares:
-            _spares.pop(loop, None)
-        del self.task
-        raise StopIteration
+    def _park(self, error: BaseException | None) -> Future[None]:
+        if self._retired:
+            del self.task
+            raise StopIteration
+        # A slice that makes a blocking call, which runs the loop, may be cancelled before it has waited.
+        self._thrown = error or self._thrown
+        self._parked = self.task.get_loop().create_future()
+        self._parked._asyncio_future_blocking = True
+        return self._parked
+
+    def _unpark(self) -> None:
+        if self._parked is not None and not self._parked.done():
+            self._parked.set_result(None)

@@ -67,6 +67,11 @@ def is_injected(error: BaseException) -> bool:
     return any(isinstance(e, InjectedError | StepTimeoutError) and e.injected for e in causes(error))
 
 
+def without_catcher(error: BaseException) -> BaseException:
+    """Take the frame that has just caught the error off its traceback. It is noise, and would form a cycle."""
+    return error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
+
+
 def replace_note(error: BaseException, start: str, note: str) -> None:
     """Add a note in place of any that begins with `start`. Writing to `__dict__` suits frozen errors too."""
     kept = [old for old in getattr(error, "__notes__", ()) if not str(old).startswith(start)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from asyncio import AbstractEventLoop, CancelledError, current_task
+from asyncio import AbstractEventLoop, CancelledError
 from collections.abc import Coroutine
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
@@ -13,22 +13,24 @@ from nbsaga._engine.attempt import CLEANUP_TIME
 from nbsaga._engine.call import INTERRUPTIONS
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.eager import enlist, start_eagerly
-from nbsaga._engine.errors import causes
+from nbsaga._engine.errors import causes, without_catcher
 from nbsaga._engine.injection import land_late_calls
 from nbsaga._engine.reporting import log_failed_close, log_stuck, warn_of_unmatched_faults
 from nbsaga._engine.scope import SCOPE
 from nbsaga._engine.starting import StepStarter
 from nbsaga._engine.user_code import await_user
+from nbsaga._engine.waits import current_task
 from nbsaga._engine.walk import steps_to_walk, walk
 
 if TYPE_CHECKING:
     from nbsaga._engine.action import Action
+    from nbsaga._engine.journal import Status
 
 
 class Execution(StepStarter):
     """One run, and the task that sees it through."""
 
-    globals_at_end: rebound.Snapshot | None = None
+    __slots__ = ("__weakref__",)
 
     def start(self, workflow: Coroutine[Any, Any, Any], *, at_once: bool) -> None:
         """Without `at_once`, nothing runs until the loop's next turn, so the caller can still pause the run."""
@@ -68,8 +70,8 @@ class Execution(StepStarter):
         self._end()
 
     async def _run(self, workflow: Coroutine[Any, Any, Any], at_once: bool) -> None:
-        self.task = task = current_task(self.loop)
-        assert task is not None
+        self.task = current_task(self.loop)
+        assert self.task is not None
         error = None
         try:
             if not at_once:
@@ -78,16 +80,17 @@ class Execution(StepStarter):
         except GeneratorExit:
             raise
         except BaseException as raised:
-            error = raised
+            error = without_catcher(without_catcher(raised))
         workflow.close()
         self.stage = "draining"
         if error is not None:
-            cancelled = isinstance(error, CancelledError) and task.cancelling() > self._cancels_known
+            cancelled = isinstance(error, CancelledError) and self.task.cancelling() > self._cancels_known
             self._loop_is_closing = cancelled
             if cancelled or isinstance(error, KeyboardInterrupt | SystemExit):
                 self.interrupt(error)
-        self._cancels_known = task.cancelling()
+        self._cancels_known = self.task.cancelling()
         await self._conclude(error)
+        self.task = error = None  # an error's traceback keeps this frame
 
     async def _conclude(self, error: BaseException | None) -> None:
         if error is None and (self.live or self.branches or self.strays or self.failures):
@@ -109,7 +112,7 @@ class Execution(StepStarter):
     async def _drain(self) -> BaseException | None:
         """Once the workflow has returned, wait for what it left running. Give the error that fails the run."""
         for step in self._live_steps():
-            if not step.does_real_work and step.starter is self.task:
+            if not step.does_real_work and step.starter is None:
                 step.stop(cancel=True)
         while self.interruption is None and (self._is_busy() or self._errors_are_in_transit()):
             await self.until(lambda: not self._is_busy() or self.interruption is not None)
@@ -147,6 +150,8 @@ class Execution(StepStarter):
             step.future.take_forgotten_error()
 
     def _step_that_raised(self, error: BaseException) -> int:
+        if self.failures and self.failures[-1].error is error:
+            return self.failures[-1].order
         raised_by = {id(step.error): step.order for step in self.failures}
         return next((raised_by[id(cause)] for cause in causes(error) if id(cause) in raised_by), 0)
 
@@ -177,13 +182,16 @@ class Execution(StepStarter):
         self._forget_failures()
         if self.late_attempts:
             await land_late_calls(self)
-        if any(step.owed for step in self.steps):
-            self.outcome = "stuck"
-            return
+        outcome: Status = "failed"
+        for step in self.steps:
+            if step.settled:
+                outcome = "rolled_back"
+            elif step.owed:
+                self.outcome = "stuck"
+                return
         if self.resources is not None and (failure := await self._close_resources()) is not None:
             log_failed_close(self, failure)
-        walked = any(step.settled for step in self.steps)
-        self.outcome = "rolled_back" if walked else "failed"
+        self.outcome = outcome
 
     async def _stop_what_is_left(self) -> None:
         for branch in self.branches:

@@ -10,7 +10,7 @@ class Waiter(Protocol):
     thread: bool
     done: bool
 
-    def launch(self, gated: bool) -> None: ...
+    def begin(self, admitted: bool) -> None: ...
 
 
 class Gate:
@@ -41,7 +41,7 @@ class Gate:
 
     def release(self, thread: bool) -> None:
         self._free += 1
-        self._free_threads += thread
+        self._free_threads += bool(thread)
 
     def pause(self, paused: bool) -> None:
         self.paused = paused
@@ -68,8 +68,8 @@ class Gate:
                     self._thread_queue.append(waiter)
                     continue
                 self._free -= 1
-                self._free_threads -= waiter.thread
+                self._free_threads -= bool(waiter.thread)
                 self._passes -= self.paused
-                waiter.launch(True)
+                waiter.begin(True)
         finally:
             self._opening = False

@@ -9,7 +9,7 @@ from nbsaga._engine.attempt import CLEANUP_TIME, Attempt
 from nbsaga._engine.durations import SECOND, nanoseconds
 from nbsaga._engine.eager import start_eagerly
 from nbsaga._engine.errors import InjectedError, StepTimeoutError
-from nbsaga._engine.user_code import await_user, call_user
+from nbsaga._engine.user_code import await_user
 
 if TYPE_CHECKING:
     from nbsaga._engine.call import Call
@@ -23,8 +23,10 @@ class FaultyAttempt(Attempt):
     _struck_inside = False
     _delay: Timer | None = None
 
-    def __init__(self, call: Call, number: int, began: int, fault: Fault, plan: FaultPlan) -> None:
-        super().__init__(call, number, began)
+    def __init__(
+        self, call: Call, number: int, began: int, gated: bool, fault: Fault, plan: FaultPlan
+    ) -> None:
+        super().__init__(call, number, began, gated)
         self._fault = fault
         self._plan = plan
 
@@ -60,7 +62,7 @@ class FaultyAttempt(Attempt):
         if call.thread:
             result = await asyncio.wrap_future(self._submit(call.context.copy()))
         else:
-            result = call_user(self, call.passing, call.function, self._make_ctx)
+            result = call.passing(call.function, self)
         if (work := self._work_promised_by(result)) is not None:
             await await_user(work)
 

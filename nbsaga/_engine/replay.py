@@ -63,6 +63,7 @@ class DurableExecution(RecordingExecution):
         self._arrived: dict[int, Action] = {}
         self._new_steps: list[tuple[Action, Place]] = []
         self._orders_from_outside: list[Callable[[], None]] = []
+        self._events_from_outside: list[Callable[[], None]] = []
         self._last_events: dict[Call, Event] = {}
         self._undelivered: dict[str, deque[Any]] = {}
         self._activity = Activity(loop, lambda: None)
@@ -106,7 +107,7 @@ class DurableExecution(RecordingExecution):
         self._once_live(partial(super().send_event, event_type, payload))
 
     def terminate(self, rollback: bool) -> None:
-        self._once_live(partial(super().terminate, rollback))
+        self._once_live(partial(super().terminate, rollback), is_stop=True)
 
     def interrupt(self, error: BaseException) -> None:
         if self._replaying and self.refusal is None:
@@ -119,9 +120,9 @@ class DurableExecution(RecordingExecution):
     def _verdict_is_known(self) -> bool:
         return bool(self._entries) and self._verdict is not None
 
-    def _once_live(self, order: Callable[[], None]) -> None:
+    def _once_live(self, order: Callable[[], None], is_stop: bool = False) -> None:
         if self._replaying:
-            self._orders_from_outside.append(order)
+            (self._orders_from_outside if is_stop else self._events_from_outside).append(order)
         else:
             order()
 
@@ -289,6 +290,8 @@ class DurableExecution(RecordingExecution):
         for event_type, payloads in self._undelivered.items():
             for payload in payloads:
                 self._mailbox(event_type).put_nowait(payload)
+        for deliver in self._events_from_outside:
+            deliver()
         now = self.journal.epoch + self.clock.now()
         for call in list(self.live):
             call.stopped |= call.phase == "do" and self._verdict is not None

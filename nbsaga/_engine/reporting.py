@@ -29,10 +29,9 @@ def how_it_ended(run: RunState) -> str:
     if run.outcome == "failed":
         return f"{subject} failed, and no started step had an undo."
     if run.outcome != "stuck":
-        undone = [step for step in reversed(run.steps) if step.settled and not step.skipped]
-        skipped = [step for step in reversed(run.steps) if step.skipped]
-        given_up = f" Skipped: {list_steps(skipped)}." if skipped else ""
-        return f"{subject} was rolled back. Undone: {list_steps(undone) or 'nothing'}.{given_up}"
+        skipped = [step for step in run.steps if step.skipped]
+        given_up = f", but for the undos that were skipped: {list_steps(skipped)}" if skipped else ""
+        return f"{subject} was rolled back{given_up}."
     owed = [step for step in reversed(run.steps) if step.owed]
     reasons = [
         f"{step.undo.title} failed ({step.undo.describe(step.undo.error)})"
@@ -40,9 +39,12 @@ def how_it_ended(run: RunState) -> str:
         if step.undo is not None and step.undo.error is not None and not step.undo.cancelled
     ][:3]
     reasons += [f"{step.title} is still running" for step in reversed(run.steps) if step.strays][:3]
+    finish = f"nbsaga.history[{run.journal.run_id!r}].rollback()"
+    if run.store_error is not None:
+        reasons, finish = ["its journal could not be stored"], "connect again, and call db.recover(saga)"
     return (
         f"{subject} is stuck: {'; '.join(reasons) or 'its rollback was stopped'}. "
-        f"Undos owed: {list_steps(owed)}. To finish: nbsaga.history[{run.journal.run_id!r}].rollback()"
+        f"Undos owed: {list_steps(owed)}. To finish: {finish}"
     )
 
 

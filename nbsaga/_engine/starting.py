@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from asyncio import CancelledError, Task, current_task
+from asyncio import CancelledError, Task
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from nbsaga._engine.errors import TerminatedError
 from nbsaga._engine.limits import MAX_STEPS
 from nbsaga._engine.scope import SCOPE
 from nbsaga._engine.state import RunState
-from nbsaga._engine.waits import has_unseen_cancel
+from nbsaga._engine.waits import current_task, has_unseen_cancel
 
 if TYPE_CHECKING:
     from nbsaga._engine.action import Action
@@ -21,10 +21,10 @@ _MOST_REFUSALS = 10_000
 
 
 class StepStarter(Controls):
-    _refusals = 0
+    __slots__ = ()
 
     def start_step(self, step: Action) -> asyncio.Future[Any]:
-        task = step.starter = current_task(self.loop)
+        task = current_task(self.loop)
         usual = task is self.task and self.stage == "workflow" and self.interruption is None
         if (usual and SCOPE.get() is self and len(self.steps) < MAX_STEPS) or self._may_start(step, task):
             self.enrol(step)
@@ -53,6 +53,7 @@ class StepStarter(Controls):
                 self.branches[task] = None
                 task.add_done_callback(self._branch_ended)
                 self.clock.watch(task, False)
+            step.starter = None if task is self.task else task
             return True
         self._count_refusal()
         step.future.on_cancel = None

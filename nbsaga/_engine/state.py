@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from nbsaga._engine.definition import Definition
     from nbsaga._engine.faults import FaultPlan
     from nbsaga._engine.injection import FaultyAttempt
+    from nbsaga._engine.rebound import Snapshot
     from nbsaga._engine.store import Store
 
 Stage = Literal["workflow", "draining", "settling", "walking", "closing", "ended"]
@@ -35,28 +36,15 @@ Stage = Literal["workflow", "draining", "settling", "walking", "closing", "ended
 class RunState:
     """The ground layer of an `Execution`. Use it on its loop's thread."""
 
-    stage: Stage = "workflow"
-    ended = False
-    outcome: Status = "running"
-    output: Any = None
-    error: BaseException | None = None
-    # The first interrupt. A KeyboardInterrupt or a SystemExit is raised again once the run has ended.
-    interruption: BaseException | None = None
-    abandoned = False
-    walks = 0
-    undo_has_failed = False
-    store: Store | None = None
-    store_error: BaseException | None = None
-    has_secrets = False
-    loop_is_starved = False
-    # The checker's runs neither log nor warn.
-    quiet = False
-    task: Task[Any] | None = None
-    waiting: EngineFuture[None] | None = None
-    resources: AsyncExitStack | None = None
-    resources_closed = False
-    _gate: Gate | None = None
-    _pool: ThreadPoolExecutor | None = None
+    # An instance's own dict stops being quick past 30 attributes.
+    __slots__ = (
+        "_cancels_known", "_gate", "_gate_turns", "_loop_is_closing", "_mailboxes", "_occurrences", "_pool",
+        "_refusals", "_walk_wanted", "_walk_was_asked_for", "abandoned", "branches", "clock", "definition",
+        "describer", "ended", "error", "failures", "faults", "globals_at_end", "has_secrets", "interruption",
+        "journal", "late_attempts", "live", "loop", "loop_is_starved", "on_end", "outcome", "outer", "output",
+        "quiet", "record", "resources", "resources_closed", "stage", "steps", "store", "store_error", "strays",
+        "task", "token", "undo_has_failed", "ungated", "waiting", "walks",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -72,6 +60,28 @@ class RunState:
         self.definition = definition
         self.loop = loop
         self.faults = faults
+        self.stage: Stage = "workflow"
+        self.outcome: Status = "running"
+        self.output: Any = None
+        self.error: BaseException | None = None
+        # The first interrupt. A KeyboardInterrupt or a SystemExit is raised again once the run has ended.
+        self.interruption: BaseException | None = None
+        self.ended = self.abandoned = self.undo_has_failed = self.has_secrets = self.loop_is_starved = False
+        # The checker's runs neither log nor warn, and stay out of the history.
+        self.quiet = False
+        self.walks = 0
+        self.store: Store | None = None
+        self.store_error: BaseException | None = None
+        self.task: Task[Any] | None = None
+        self.waiting: EngineFuture[None] | None = None
+        self.resources: AsyncExitStack | None = None
+        self.resources_closed = False
+        self.globals_at_end: Snapshot | None = None
+        self._gate: Gate | None = None
+        self._pool: ThreadPoolExecutor | None = None
+        self._walk_wanted = True
+        self._walk_was_asked_for = self._loop_is_closing = False
+        self._cancels_known = self._gate_turns = self._refusals = 0
         self.outer = outer = SCOPE.get()
         if outer is not None and outer.clock.virtual and outer.clock.loop is loop and not outer.ended:
             self.clock = outer.clock
@@ -169,8 +179,7 @@ class RunState:
     def release(self) -> None:
         """Let go of outputs and handlers now, without waiting for the garbage collector."""
         for step in self.steps:
-            if step.stray is None and (step.undo is None or step.undo.stray is None):
-                step.__dict__.clear()
+            step.release()
         self.steps, self.failures = [], []
-        self.output = self.error = self.interruption = None
+        self.output = self.error = self.interruption = self.globals_at_end = None
         self._mailboxes.clear()

@@ -95,13 +95,11 @@ class Step:
             policy = execution.definition.policy
             if config is not None:
                 policy = policy.overridden(config, f"the config of step {name!r}")
-            step = Action(execution, name, action, passing, policy)
+            step = Action(execution, name, action, passing, policy, thread)
             self._attach(step, rollback, rollback_config, sys._getframe(1))
         except ConfigError:
             discard_coroutines(name, action, rollback)
             raise
-        if thread:
-            step.thread = True
         if sensitive:
             step.sensitive = execution.has_secrets = True
         return execution.start_step(step)

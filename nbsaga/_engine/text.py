@@ -47,7 +47,7 @@ class Describer:
         text = type(error).__name__
         if isinstance(error, BaseExceptionGroup):
             text += ": " + "; ".join(map(self.error, error.exceptions[:3]))
-        elif not self.hides(error) and (message := _message(error)):
+        elif not (self._hidden_errors and self.hides(error)) and (message := _message(error)):
             text += f": {message}"
         text = self.clean(text)
         if NO_OUTPUT_NOTE in getattr(error, "__notes__", ()):
@@ -56,7 +56,7 @@ class Describer:
 
     def hides(self, error: BaseException) -> bool:
         """Whether the error is a sensitive step's, or came of one, so that only its type may be shown."""
-        return bool(self._hidden_errors) and any(id(cause) in self._hidden_errors for cause in causes(error))
+        return any(id(cause) in self._hidden_errors for cause in causes(error))
 
     def scrub(self, text: str) -> str:
         for secret in self._secrets:

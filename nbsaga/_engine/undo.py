@@ -15,31 +15,28 @@ if TYPE_CHECKING:
 
 
 class Undo(Call):
-    phase = "undo"
+    __slots__ = ("earlier_attempts", "step", "walk")
 
     def __init__(self, step: Action) -> None:
-        assert step.handler is not None
+        execution, handler = step.execution, step.handler
+        assert handler is not None
+        passing, policy = step.handler_passing, step.handler_policy
+        Call.__init__(
+            self, execution, "undo", step.name, handler, passing, policy, step.thread, step.sensitive
+        )
         self.step = step
-        self.execution = step.execution
-        self.walk = step.execution.walks
+        self.walk = execution.walks
         self.order = step.order
-        self.name = step.name
         self.occurrence = step.occurrence
-        self.function = step.handler
-        self.passing = step.handler_passing
-        self.policy = step.handler_policy
         self.context = step.context
-        self.thread = step.thread
-        self.sensitive = step.sensitive
-        if step.undo is not None:
-            self.attempts = self.earlier_attempts = step.undo.attempts
+        self.attempts = self.earlier_attempts = 0 if step.undo is None else step.undo.attempts
         step.undo = self
 
     @property
     def title(self) -> str:
         return f"the rollback of step {self.name!r}"
 
-    def make_ctx(self, attempt: int, error: BaseException | None = None) -> RollbackContext[Any]:
+    def ctx_for(self, attempt: int, error: BaseException | None) -> RollbackContext[Any]:
         step = self.step
         error = self.execution.error if error is None else error
         ctx: RollbackContext[Any] = RollbackContext(step.identity, step.attempts, error)
@@ -59,10 +56,10 @@ class Undo(Call):
         self.execution.interrupt(error)
         self.execution.abandon()
 
-    def attempt_ended(self, error: BaseException | None, now: int) -> None:
-        if isinstance(error, Exception) and not self.step.returned and not getattr(error, "injected", False):
+    def attempt_failed(self, error: BaseException, now: int) -> None:
+        if not self.step.returned and not getattr(error, "injected", False):
             replace_note(error, NO_OUTPUT_NOTE, NO_OUTPUT_NOTE)
-        Call.attempt_ended(self, error, now)
+        super().attempt_failed(error, now)
 
     def give_up(self) -> None:
         # The next undo must not overlap a handler that timed out and still runs.

@@ -2,8 +2,9 @@
 
 import asyncio
 import concurrent.futures
+import sys
 from asyncio import Future, Task
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import Context
 from types import FrameType
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -11,6 +12,11 @@ from typing import Any, Literal, TypeAlias, TypeVar
 T = TypeVar("T")
 AnyFuture: TypeAlias = Future[Any]
 Wait: TypeAlias = Literal["engine", "lock", "signal", "outside"]
+
+# Python 3.11 wraps this in a function that costs three times as much, and each step asks twice.
+current_task: Callable[[asyncio.AbstractEventLoop], Task[Any] | None] = (
+    asyncio.current_task if sys.version_info >= (3, 12) else asyncio.tasks._current_tasks.get  # type: ignore[attr-defined, unused-ignore]
+)
 
 
 class EngineFuture(Future[T]):
@@ -28,7 +34,8 @@ def waiter_of(task: Task[Any]) -> AnyFuture | None:
 
 
 def has_unseen_cancel(task: Task[Any]) -> bool:
-    return bool(task._must_cancel)  # type: ignore[attr-defined]
+    waiter = task._fut_waiter  # type: ignore[attr-defined]
+    return bool(task._must_cancel or (waiter is not None and waiter.cancelled()))  # type: ignore[attr-defined]
 
 
 def error_was_taken(future: AnyFuture) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from nbsaga._engine.action import STEPS_PER_TURN, Action
@@ -13,16 +13,19 @@ if TYPE_CHECKING:
 
 
 async def walk(execution: Execution, steps: list[Action]) -> None:
-    """`steps` is what `steps_to_walk` gave. An undo starts only once the undos that it depends on have ended."""
-    for count, (newest, ready) in enumerate(_waves(steps, execution.definition.parallel), 1):
-        if _must_stop(execution):
+    """Undo `steps`, which are newest first: each only once all newer ones are undone, or together with them."""
+    together = _by_end(steps) if execution.definition.parallel else None
+    for count, newest in enumerate(steps, 1):
+        if execution.abandoned or (execution.undo_has_failed and execution.definition.stop_on_error):
             break
-        for step in ready:
-            _start_undo(execution, step)
-        undo = newest.undo
-        if undo is not None and not undo.done:
-            await execution.until(lambda: undo.done or _must_stop(execution))  # noqa: B023
-        elif execution.loop_is_starved or not count % STEPS_PER_TURN:
+        if together is None:
+            _start_undo(execution, newest)
+        else:
+            for step in _take_those_that_overlap(together, newest):
+                _start_undo(execution, step)
+        if execution.live:
+            await execution.until(partial(_is_past, execution, newest))
+        if execution.loop_is_starved or not count % STEPS_PER_TURN:
             await execution.breathe()
     if execution.live:
         await execution.until(lambda: not execution.live or execution.abandoned)
@@ -38,17 +41,16 @@ def steps_to_walk(execution: Execution) -> list[Action]:
     return steps
 
 
-def _waves(steps: list[Action], parallel: bool) -> Iterator[tuple[Action, list[Action]]]:
-    """Each step in turn, with the steps whose undos may start once all newer ones than it are undone."""
-    if not parallel:
-        yield from ((step, [step]) for step in steps)
-        return
-    by_end = sorted(steps, key=lambda step: step.ended_after)
-    for newest in steps:
-        ready = []
-        while by_end and by_end[-1].ended_after >= newest.order:
-            ready.append(by_end.pop())
-        yield newest, sorted(ready, key=lambda step: -step.order)
+def _by_end(steps: list[Action]) -> list[Action]:
+    return sorted(steps, key=lambda step: step.ended_after)
+
+
+def _take_those_that_overlap(by_end: list[Action], newest: Action) -> list[Action]:
+    """The steps that had not ended when `newest` started, so that their undos need not wait for its undo."""
+    taken = []
+    while by_end and by_end[-1].ended_after >= newest.order:
+        taken.append(by_end.pop())
+    return sorted(taken, key=lambda step: -step.order)
 
 
 def _start_undo(execution: Execution, step: Action) -> None:
@@ -64,5 +66,5 @@ def _start_undo(execution: Execution, step: Action) -> None:
         undo.begin()
 
 
-def _must_stop(execution: Execution) -> bool:
-    return execution.abandoned or (execution.undo_has_failed and execution.definition.stop_on_error)
+def _is_past(execution: Execution, step: Action) -> bool:
+    return step.undo is None or step.undo.done or execution.abandoned

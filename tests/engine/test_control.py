@@ -202,6 +202,19 @@ async def test_terminating_a_paused_run_undoes_only_what_ran(world):
 
 
 @in_a_loop
+async def test_stopping_a_paused_walk_runs_no_further_undo(world):
+    @nbsaga.saga
+    async def workflow(step):
+        await world.do(step, "a", fails=True)
+
+    ran = workflow.start()
+    ran.advance()
+    await turns()
+    ran.terminate(rollback=False)
+    assert ((await ran).status, world.log) == ("stuck", ["do a"])
+
+
+@in_a_loop
 async def test_events_are_kept_in_order_and_a_wait_has_its_own_undo():
     undone = []
 

@@ -61,6 +61,21 @@ def test_a_first_sleep_of_zero_lets_earlier_tasks_run():
     assert run(workflow).result() == ([True], [True])
 
 
+def test_a_task_that_an_instant_action_kept_is_never_another_steps(world):
+    kept = []
+
+    async def keep():
+        kept.append(asyncio.current_task())
+
+    async def workflow(step):
+        await step.do("keep", keep)
+        pending = world.do(step, "a", takes=1)
+        kept[0].cancel()
+        await pending
+
+    assert run(workflow).status == "complete"
+
+
 def test_steps_may_await_one_future():
     async def workflow(step):
         shared = asyncio.get_running_loop().create_future()

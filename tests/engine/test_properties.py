@@ -172,7 +172,7 @@ def skips_the_step_that_failed(monkeypatch):
 )
 def test_the_properties_catch_a_broken_engine(monkeypatch, breakage, complaint):
     @settings(max_examples=1000, phases=[Phase.generate], report_multiple_bugs=False)
-    @given(**CASES)
+    @given(**CASES | {"tree": workflows(threads=False)})
     def search(tree, faults, terminate, options):
         try:
             asyncio.run(play(tree, faults, terminate, options))

@@ -3,11 +3,16 @@
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
+import nbsaga
+
 SCRIPT = """
-import asyncio, sys, time, nbsaga
+import asyncio, signal, sys, time, nbsaga
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 
 def say(text):
     print(text, flush=True)
@@ -60,6 +65,7 @@ def test_ctrl_c_rolls_back_and_a_second_stops_the_walk(entry, busy_with, presses
         for line in process.stdout:
             lines.append(line.strip())
             if lines[-1] in ("busy", "undoing"):
+                time.sleep(0.1)  # Python 3.14 overlooks a signal that comes just before a blocking call
                 process.send_signal(signal.SIGINT)
     ending = {
         "once": ["undo a", "interrupted"],
@@ -69,8 +75,6 @@ def test_ctrl_c_rolls_back_and_a_second_stops_the_walk(entry, busy_with, presses
 
 
 def test_a_programs_own_handler_is_left_alone():
-    import nbsaga
-
     seen = []
 
     @nbsaga.saga
@@ -80,8 +84,9 @@ def test_a_programs_own_handler_is_left_alone():
     stock = signal.signal(signal.SIGINT, lambda *_: seen.append("ours"))
     try:
         assert (workflow.run().status, seen) == ("complete", ["ours"])
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with pytest.raises(KeyboardInterrupt):
+            workflow.run()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGINT, stock)
-    with pytest.raises(KeyboardInterrupt):
-        workflow.run()
-    assert signal.getsignal(signal.SIGINT) is stock

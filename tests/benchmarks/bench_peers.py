@@ -1,0 +1,151 @@
+"""The same saga in nbsaga and in other libraries: async steps, each with an undo, and a history kept.
+
+Every step has a timeout where the library has them (python-cqrs has none). In "undo", the last step fails.
+"""
+
+import dataclasses
+import logging
+from contextlib import suppress
+from datetime import timedelta
+
+from timing import best_of, repeated
+
+import nbsaga
+
+calls = {"do": 0, "undo": 0}
+
+
+async def act(*_):
+    calls["do"] += 1
+
+
+async def fail(*_):
+    calls["do"] += 1
+    raise ValueError("no")
+
+
+async def undo(*_):
+    calls["undo"] += 1
+
+
+async def act_alone():
+    calls["do"] += 1
+
+
+async def fail_alone():
+    calls["do"] += 1
+    raise ValueError("no")
+
+
+async def undo_alone():
+    calls["undo"] += 1
+
+
+def plan(steps, fails, good, bad):
+    return [(f"step {n}", bad if fails and n == steps - 1 else good) for n in range(steps)]
+
+
+def with_nbsaga(steps, fails):
+    actions = plan(steps, fails, act_alone, fail_alone)
+
+    @nbsaga.saga(config={"timeout": 30})
+    async def workflow(step):
+        for name, action in actions:
+            await step.do(name, action, rollback=undo_alone)
+
+    return workflow
+
+
+def with_spakky(steps, fails):
+    from spakky.saga.data import AbstractSagaData
+    from spakky.saga.engine import run_saga_flow
+    from spakky.saga.flow import saga_flow, step
+
+    class Data(AbstractSagaData):
+        def validate(self):
+            pass
+
+    timeout = timedelta(seconds=30)
+    flow = saga_flow(*(step(action, compensate=undo, timeout=timeout) for _, action in plan(steps, fails, act, fail)))
+    return lambda: run_saga_flow(flow, Data())
+
+
+def with_cqrs(steps, fails):
+    from cqrs.handlers.saga import SagaStepHandler
+    from cqrs.saga.models import SagaContext
+    from cqrs.saga.saga import Saga
+    from cqrs.saga.storage.memory import MemorySagaStorage
+
+    @dataclasses.dataclass
+    class Context(SagaContext):
+        pass
+
+    def handler(name, action):
+        class Handler(SagaStepHandler[Context, None]):
+            events = []
+
+            async def act(self, context):
+                return self._generate_step_result(await action())
+
+            async def compensate(self, context):
+                await undo()
+
+        Handler.__name__ = name
+        return Handler
+
+    class Container:
+        async def resolve(self, kind):
+            return kind()
+
+    handlers = [handler(*each) for each in plan(steps, fails, act, fail)]
+
+    class Flow(Saga[Context]):
+        steps = handlers
+
+    async def run():
+        async with Flow().transaction(Context(), Container(), MemorySagaStorage()) as transaction:
+            async for _ in transaction:
+                pass
+
+    return run
+
+
+def with_sagaz(steps, fails):
+    from sagaz import Saga
+
+    saga, earlier = Saga(name="flow"), []
+    for name, action in plan(steps, fails, act, fail):
+        saga.add_step(name, action, undo, depends_on=earlier, max_retries=0, timeout_seconds=30)
+        earlier = [name]
+    return lambda: saga.run({})
+
+
+def checked(run, steps, fails, times):
+    async def once():
+        with suppress(ValueError):
+            await run()
+
+    timed = repeated(once, times)
+
+    def work():
+        calls.update(do=0, undo=0)
+        timed()
+        # nbsaga also undoes the step that failed, which the others do not.
+        assert calls["do"] == steps * times and (calls["undo"] >= (steps - 1) * times) == fails, calls
+
+    return work
+
+
+def measure(peers=None):
+    peers = peers or {"spakky-saga": with_spakky, "python-cqrs": with_cqrs, "sagaz": with_sagaz}
+    logging.disable(logging.CRITICAL)
+    figures = {}
+    for steps, fails in [(5, False), (10, False), (5, True), (10, True), (2000, False), (2000, True)]:
+        times = max(2000 // steps, 1)
+        makers = {"nbsaga": with_nbsaga, **peers}
+        took = best_of({name: checked(make(steps, fails), steps, fails, times) for name, make in makers.items()})
+        case = f"{steps:,} steps, {'undo' if fails else 'success'}"
+        figures[f"{case}: nbsaga, µs per step"] = took["nbsaga"] / times / steps * 1e6
+        figures |= {f"{case}: nbsaga / {name}": took["nbsaga"] / took[name] for name in peers}
+    logging.disable(logging.NOTSET)
+    return figures
