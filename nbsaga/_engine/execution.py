@@ -165,15 +165,19 @@ class Execution(StepStarter):
         await self.until(lambda: not (self.live or self.strays) or self.abandoned)
 
     async def _resume_walk(self) -> None:
-        self.task = task = current_task(self.loop)
-        self._cancels_known = task.cancelling() if task else 0
-        await self.breathe()
-        for step in steps_to_walk(self):
-            for stray in step.strays:
+        self.task = current_task(self.loop)
+        self._cancels_known = self.task.cancelling() if self.task else 0
+        if not self.is_a_trial:
+            await self.breathe()
+        steps = steps_to_walk(self)
+        for step in steps:
+            for stray in step.strays if step.stray is not None or step.undo is not None else ():
                 stray.await_landing()
-        await self.until(lambda: not self.strays or self.abandoned)
-        await walk(self, steps_to_walk(self))
+        if self.strays:
+            await self.until(lambda: not self.strays or self.abandoned)
+        await walk(self, steps)
         await self._wrap_up()
+        self.task = None
 
     async def _wrap_up(self) -> None:
         self.stage = "closing"
@@ -222,7 +226,7 @@ class Execution(StepStarter):
         self.note("run_ended", 0, self.outcome)
         self.ended = True
         self.journal.now = None
-        if self.outcome in ("complete", "stuck"):
+        if self.outcome in ("complete", "stuck") and not self.is_a_trial:
             self.globals_at_end = rebound.snapshot([s.handler for s in self.steps if s.handler is not None])
         if self._pool is not None:
             pool, self._pool = self._pool, None

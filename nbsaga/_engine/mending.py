@@ -27,7 +27,7 @@ def take_up_walk(
     force: bool,
 ) -> None:
     """Start the walk of an ended run again, if there is anything to undo."""
-    if not isinstance(replace, Mapping | None):
+    if replace is not None and not isinstance(replace, Mapping):
         raise ConfigError(f'replace is {replace!r:.80}, not a dict. Write: replace={{"debit": handler}}')
     find = _finder(execution)
     one = isinstance(skip, str) or (isinstance(skip, tuple) and len(skip) == 2 and isinstance(skip[1], int))

@@ -115,6 +115,11 @@ class RunState:
         return self.outcome
 
     @property
+    def is_a_trial(self) -> bool:
+        """A run of the checker, in a world that is thrown away: nobody steers it, or comes back to it."""
+        return self.quiet and self.store is None
+
+    @property
     def gate(self) -> Gate:
         if self._gate is None:
             self._gate = Gate(self.definition.max_concurrency)
