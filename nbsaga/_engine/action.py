@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from asyncio import Task
 from collections.abc import Callable
-from contextvars import copy_context
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +11,11 @@ from nbsaga._engine.call import Call
 from nbsaga._engine.context import StepContext
 from nbsaga._engine.future import StepFuture
 from nbsaga._engine.outputs import CONTAINERS, copy_plain
-from nbsaga._engine.scope import SCOPE
+from nbsaga._engine.step_scope import context_for
 
 if TYPE_CHECKING:
     from nbsaga._engine.attempt import Attempt
     from nbsaga._engine.callables import Passing
-    from nbsaga._engine.clock import Clock
     from nbsaga._engine.config import Policy
     from nbsaga._engine.context import Identity
     from nbsaga._engine.execution import Execution
@@ -25,12 +23,9 @@ if TYPE_CHECKING:
     from nbsaga._engine.undo import Undo
 
 STEPS_PER_TURN = 64
-_enter_scope = SCOPE.set
 
 
 class Action(Call):
-    """It is also the `Scope` of its attempts and of its undo's."""
-
     __slots__ = (
         "_result",
         "about",
@@ -62,8 +57,7 @@ class Action(Call):
         thread: bool = False,
     ) -> None:
         Call.__init__(self, execution, "do", name, function, passing, policy, thread, False)
-        self.context = context = copy_context()
-        context.run(_enter_scope, self)
+        self.context = context_for(self, execution)
         self.future: StepFuture[Any] = StepFuture(loop=execution.loop)
         self.kind: StepKind = "do"
         # A sleep's length, or a wait's event type.
@@ -80,28 +74,11 @@ class Action(Call):
         # How many steps had started when this one ended.
         self.ended_after = 0
 
-    @property
-    def clock(self) -> Clock:
-        return self.execution.clock
-
-    @property
-    def outer(self) -> Execution:
-        return self.execution
-
-    @property
-    def ended(self) -> bool:
-        return self.execution.ended
-
-    def reach(self, label: str) -> None:
-        attempt = self.attempt if self.undo is None else self.undo.attempt
-        if attempt is not None:
-            attempt.reach(label)
-
     def release(self) -> None:
         """Break the cycles that would keep its output and its handler until the next garbage collection."""
         if self.stray is None and (self.undo is None or self.undo.stray is None):
             self.output = self.error = self.handler = self.undo = None
-            del self.function, self.future, self.context
+            self.function = self.future = self.context = None  # type: ignore[assignment]
 
     @property
     def title(self) -> str:
@@ -191,6 +168,7 @@ class Action(Call):
         elif not future.done():
             if error is None:
                 future.set_result(result)
+                del self.future  # a long run would give the garbage collector all of them to visit
             else:
                 future.set_exception(error)
         if execution.waiting is not None:

@@ -24,11 +24,11 @@ class StepStarter(Controls):
     __slots__ = ()
 
     def start_step(self, step: Action) -> asyncio.Future[Any]:
-        task = current_task(self.loop)
+        task, future = current_task(self.loop), step.future
         usual = task is self.task and self.stage == "workflow" and self.interruption is None
         if (usual and SCOPE.get() is self and len(self.steps) < MAX_STEPS) or self._may_start(step, task):
             self.enrol(step)
-        return step.future
+        return future
 
     def enrol(self, step: Action) -> None:
         name = step.name

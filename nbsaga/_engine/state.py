@@ -20,6 +20,7 @@ from nbsaga._engine.waits import EngineFuture
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
     from contextlib import AsyncExitStack
+    from contextvars import Context
 
     from nbsaga._engine.action import Action
     from nbsaga._engine.attempt import Attempt
@@ -42,8 +43,8 @@ class RunState:
         "_refusals", "_walk_wanted", "_walk_was_asked_for", "abandoned", "branches", "clock", "definition",
         "describer", "ended", "error", "failures", "faults", "globals_at_end", "has_secrets", "interruption",
         "journal", "late_attempts", "live", "loop", "loop_is_starved", "on_end", "outcome", "outer", "output",
-        "quiet", "record", "resources", "resources_closed", "stage", "steps", "store", "store_error", "strays",
-        "task", "token", "undo_has_failed", "ungated", "waiting", "walks",
+        "quiet", "record", "resources", "resources_closed", "shared_context", "stage", "steps", "store",
+        "store_error", "strays", "task", "token", "undo_has_failed", "ungated", "waiting", "walks",
     )  # fmt: skip
 
     def __init__(
@@ -77,6 +78,7 @@ class RunState:
         self.resources: AsyncExitStack | None = None
         self.resources_closed = False
         self.globals_at_end: Snapshot | None = None
+        self.shared_context: tuple[object, Context] | None = None
         self._gate: Gate | None = None
         self._pool: ThreadPoolExecutor | None = None
         self._walk_wanted = True
@@ -186,5 +188,5 @@ class RunState:
         for step in self.steps:
             step.release()
         self.steps, self.failures = [], []
-        self.output = self.error = self.interruption = self.globals_at_end = None
+        self.output = self.error = self.interruption = self.globals_at_end = self.shared_context = None
         self._mailboxes.clear()

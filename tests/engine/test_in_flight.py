@@ -45,6 +45,20 @@ def test_an_action_has_a_task_and_a_context_of_its_own():
     assert seen == ["ours", "changed", "ours", "ours"]
 
 
+def test_each_undo_sees_the_context_variables_of_its_own_step():
+    tenant, seen = contextvars.ContextVar("tenant"), []
+
+    async def workflow(step):
+        for value in (1, True, 1.0):
+            tenant.set(value)
+            for _ in range(2):
+                await step.do("a", lambda: tenant.set("changed"), rollback=lambda: seen.append(tenant.get()))
+        boom()
+
+    run(workflow)
+    assert list(map(repr, seen)) == ["1.0", "1.0", "True", "True", "1", "1"]
+
+
 def test_a_first_sleep_of_zero_lets_earlier_tasks_run():
     async def spawn_and_yield():
         task = asyncio.create_task(nbsaga.sleep(0))

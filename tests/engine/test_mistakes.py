@@ -145,6 +145,16 @@ def test_durations(duration, seconds):
     assert nanoseconds(duration, "it") == seconds * 10**9
 
 
+def test_configs_that_are_alike_in_their_bytes_stay_apart():
+    async def workflow(step):
+        tiny = numpy.int64(7).view(numpy.float64)
+        return [
+            await step.do("a", lambda ctx: ctx.config, config={"timeout": t}) for t in (numpy.int64(7), tiny)
+        ]
+
+    assert isinstance(run(workflow).error, nbsaga.StepTimeoutError)
+
+
 def test_ctx_of_an_action_and_its_handler():
     seen = []
 
