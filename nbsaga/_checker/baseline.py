@@ -21,6 +21,8 @@ def require_completion(options: Options, trial: Trial) -> None:
         fix = "Mend that first, in the saga or in the world that setup builds."
         if failed is not None and failed.kind == "wait" and isinstance(error, StepTimeoutError):
             fix = f"Send it the event: events={{{failed.about!r}: payload}}"
+            if failed.about in options.events:
+                fix = "Each of the events is sent once, so give each wait an event type of its own."
         who = "the workflow" if failed is None else failed.title
         raise ConfigError(
             f"{_START} the run without faults does not complete, since {who} raised "

@@ -97,7 +97,7 @@ class Detective:
         return Culprit(step, "undo" if undid else "do")
 
     def _suspicion(self, step: Action, path: Path, trial: Trial) -> tuple[bool, ...]:
-        is_struck = any(aims_at(fault, step) for fault in trial.faults)
+        is_struck = any(aims_at(fault, step) and fault.kind != "slow" for fault in trial.faults)
         return (path, step.label) in self._known, is_struck, step.handler is None
 
 

@@ -118,7 +118,14 @@ CAUSES = {
         '`rollback_mode="sequential"`. Or have each undo touch only what its own step changed.',
     ),
     "retry": Cause("retry", "action", "A retry of {step} does its work twice", _SKIP_A_REPEAT),
-    "retry-leftover": Cause("retry", "action", "A retry of {step} does its work twice", _SKIP_A_REPEAT),
+    "retry-leftover": Cause(
+        "retry",
+        "action",
+        "A retry of {step} does its work twice",
+        _SKIP_A_REPEAT
+        + " If the undo puts back an old value from `ctx.output`, a retry has returned the new one: read it in "
+        "an earlier step.",
+    ),
     "late-retry": Cause(
         "retry",
         "action",

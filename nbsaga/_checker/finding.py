@@ -1,6 +1,6 @@
 """One cause of trouble, told in plain words."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from nbsaga._checker.causes import CAUSES
@@ -8,9 +8,10 @@ from nbsaga._checker.diff import Diff
 from nbsaga._checker.judge import FindingKind, Verdict
 from nbsaga._checker.options import Options
 from nbsaga._checker.source import Place, place_of, place_raised, reproduction, written
-from nbsaga._checker.targets import FaultSet, aims_at, simplified
+from nbsaga._checker.targets import FaultSet, simplified, struck_by
 from nbsaga._checker.trial import Lab, Trial
 from nbsaga._engine.action import Action
+from nbsaga._engine.durations import nanoseconds
 from nbsaga._engine.faults import Fault
 from nbsaga._run import Run
 from nbsaga._views.markup import clip, duration_text
@@ -50,8 +51,9 @@ class Finding:
     reproduce: str
     sentence: str
     _cause: str
+    _code: str
     _place: Place | None
-    _other_steps: list[str] = field(default_factory=list)
+    _other_steps: list[str]
 
     @property
     def location(self) -> str | None:
@@ -99,6 +101,14 @@ def place_to_mend(options: Options, trial: Trial, verdict: Verdict) -> Place | N
     return place_of(step.handler)
 
 
+def _code_to_show(options: Options, trial: Trial, verdict: Verdict) -> tuple[str, Place | None]:
+    """With `rollback=path.unlink`, what there is to mend is in the workflow."""
+    place, workflow = place_to_mend(options, trial, verdict), place_of(options.saga._definition.workflow)
+    if place is None or (place.is_in_a_library and workflow is not None and not workflow.is_in_a_library):
+        return "workflow", workflow
+    return CAUSES[verdict.cause].code, place
+
+
 def make_finding(
     options: Options, lab: Lab, trial: Trial, verdict: Verdict, number: int, other_steps: list[str]
 ) -> Finding:
@@ -122,7 +132,7 @@ def make_finding(
         reproduction(options, faults, number, twice=trial.first is not None, resumed=trial.resumed),
         f"{_condition(trial)}, {consequence}{diff.summary() if ends_in_the_diff else ''}.",
         verdict.cause,
-        place_to_mend(options, trial, verdict),
+        *_code_to_show(options, trial, verdict),
         other_steps,
     )
 
@@ -147,7 +157,7 @@ def _name(trial: Trial, step: Action) -> str:
 def _condition(trial: Trial) -> str:
     if trial.first is not None:
         failed = [step for step in trial.execution.failures if step.error is trial.run.error]
-        error = trial.run.error and _error_text(trial.execution.describer.error(trial.run.error))
+        error = trial.run.error and first_line(trial.execution.describer.error(trial.run.error))
         failure = f" and {_name(trial, failed[0]) if failed else 'it'} fails ({error})"
         return f"If the saga is run a second time{failure if error and not trial.hang else ''}"
     clauses = [_clause(trial, fault, trial.faults[:place]) for place, fault in enumerate(trial.faults)]
@@ -155,7 +165,7 @@ def _condition(trial: Trial) -> str:
 
 
 def _clause(trial: Trial, fault: Fault, earlier: FaultSet) -> str:
-    step = next((step for step in trial.execution.steps if aims_at(fault, step)), None)
+    step = struck_by(fault, trial.execution)
     subject = repr(fault.step) if step is None or fault.occurrence is None else _name(trial, step)
     if step is not None and step.kind == "wait" and fault.phase == "do":
         return f"the event for {subject} {'is slow to come' if fault.kind == 'slow' else 'never comes'}"
@@ -169,6 +179,8 @@ def _clause(trial: Trial, fault: Fault, earlier: FaultSet) -> str:
         subject = f"{'the first attempt' if fault.times == 1 else f'attempt {fault.times}'} of {subject}"
     elif step is not None and (step.policy if fault.phase == "do" else step.handler_policy).retries.limit:
         subject = f"every attempt of {subject}"
+    if fault.delay is not None:
+        return f"{subject} takes {duration_text(nanoseconds(fault.delay, 'the delay'))} longer"
     return f"{subject} {WHAT_BEFALLS[fault.kind]}" + ("" if fault.point is None else f" (at {fault.point!r})")
 
 
@@ -185,7 +197,7 @@ def _consequence(options: Options, trial: Trial, verdict: Verdict) -> tuple[str,
     if verdict.kind == "stuck":
         return _stuck(trial, verdict.step, name), False
     if verdict.kind == "invariant":
-        message = "" if trial.execution.has_secrets else _error_text(str(trial.violation))
+        message = "" if trial.execution.has_secrets else first_line(str(trial.violation))
         ending = {"complete": "completes", "failed": "fails"}.get(trial.status, "rolls back")
         return f"the saga {ending}, but the invariant fails{f': {message}' if message else ''}", False
     if verdict.cause == "endless":
@@ -196,7 +208,7 @@ def _consequence(options: Options, trial: Trial, verdict: Verdict) -> tuple[str,
 
 def _stuck(trial: Trial, step: Action | None, name: str) -> str:
     if step is not None and step.undo is not None and step.undo.error is not None:
-        trouble = f"the undo of {name} fails too ({_error_text(step.undo.describe(step.undo.error))})"
+        trouble = f"the undo of {name} fails too ({first_line(step.undo.describe(step.undo.error))})"
     else:
         trouble = f"{name} keeps running"
     owed = [other for other in reversed(trial.execution.steps) if other.owed and other is not step]
@@ -207,5 +219,5 @@ def _stuck(trial: Trial, step: Action | None, name: str) -> str:
     return f"{trouble}. The rollback is stuck, and {listed} {'is' if len(owed) == 1 else 'are'} never undone"
 
 
-def _error_text(text: str) -> str:
+def first_line(text: str) -> str:
     return clip(text.partition("\n")[0].rstrip("."), 200)

@@ -29,6 +29,7 @@ class Groups:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._groups: dict[Hashable, Group] = {}
+        self._raised: set[object] = set()
 
     def add(self, trial: Trial, verdict: Verdict) -> Group:
         cause, step = CAUSES[verdict.cause], verdict.step
@@ -71,7 +72,15 @@ class Groups:
         if family == "invariant":
             # Without a state to follow, all that tells causes apart is the way in which the run ended.
             return place, trial.status == "complete", any(fault.phase == "undo" for fault in trial.faults)
-        return family, place or (verdict.step and verdict.step.name)
+        code = place or (verdict.step and verdict.step.name)
+        if verdict.kind == "stuck" and verdict.step is not None and verdict.step.undo is not None:
+            # "Not found" when there was nothing to undo, and again once it is undone, has one mend.
+            raised = code, type(verdict.step.undo.error)
+            if family == "raises":
+                self._raised.add(raised)
+            elif verdict.cause == "raises-again" and raised in self._raised:
+                family = "raises"
+        return family, code
 
     def _accepts(self, fault: Fault) -> bool:
         return any(
@@ -85,4 +94,6 @@ class Groups:
 
 
 def _clarity(trial: Trial, verdict: Verdict) -> tuple[int, ...]:
-    return trial.first is not None, len(trial.faults), trial.resumed, _RANKS[verdict.cause]
+    # A plain error is the easiest way to see how the rollback was set off.
+    subtle = sum(fault.kind != "error" for fault in trial.faults[:-1])
+    return trial.first is not None, len(trial.faults), trial.resumed, _RANKS[verdict.cause], subtle

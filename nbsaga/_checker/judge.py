@@ -9,7 +9,7 @@ from nbsaga._checker.blame import Culprit, Detective
 from nbsaga._checker.options import Options
 from nbsaga._checker.scenarios import Purpose
 from nbsaga._checker.states import same
-from nbsaga._checker.targets import FaultSet, aims_at
+from nbsaga._checker.targets import FaultSet, aims_at, struck_by
 from nbsaga._checker.trial import Lab, Trial
 from nbsaga._engine.action import Action
 from nbsaga._engine.faults import Fault
@@ -62,7 +62,7 @@ class Judge:
         last = trial.faults[-1] if trial.faults else None
         if last is not None and last.phase == "undo" and not accepted:
             # Without this fault the rollback was clean.
-            culprits = [Culprit(_struck(trial, last), "late" if last.kind == "late" else "undo")]
+            culprits = [Culprit(struck_by(last, trial.execution), "late" if last.kind == "late" else "undo")]
         else:
             culprits, again = await self._detective.culprits(trial)
             if again.first is not None:
@@ -86,15 +86,20 @@ class Judge:
         if not suspects:
             return None
         expected = baseline
+        # A workflow that takes another path when a step misses its deadline has chosen what it completes with.
+        has_chosen = any(fault.delay is not None for fault in suspects)
         for choice in product(*(_harmless_forms(fault, fault in accepted) for fault in trial.faults)):
             reference = await self._reference(tuple(fault for fault in choice if fault is not None))
             if reference.status == "complete":
                 if same(reference.state, trial.state):
                     return None
-                if _outcomes(reference) == _outcomes(trial) != _outcomes(expected):
-                    expected = reference
+                if _outcomes(reference) == _outcomes(trial):
+                    has_chosen = False
+                    expected = expected if _outcomes(expected) == _outcomes(trial) else reference
+        if has_chosen:
+            return None
         fault = suspects[-1]
-        step = _struck(trial, fault)
+        step = struck_by(fault, trial.execution)
         if fault.kind == "slow":
             cause = "race"
         elif step is None or not step.returned:
@@ -118,20 +123,16 @@ class Judge:
 
 def _harmless_forms(fault: Fault, is_accepted: bool) -> list[Fault | None]:
     forms: list[Fault | None] = [fault] if is_accepted or fault.kind == "timeout" else []
-    forms += [None, replace(fault, kind="error", point=None)]
-    return [*forms, replace(fault, kind="timeout")] if fault.kind in ("late", "slow") else forms
+    forms += [None, replace(fault, kind="error", point=None, delay=None)]
+    return [*forms, replace(fault, kind="timeout", delay=None)] if fault.kind in ("late", "slow") else forms
 
 
 def _outcomes(trial: Trial) -> set[Any]:
     return {(step.label, step.returned) for step in trial.execution.steps}
 
 
-def _struck(trial: Trial, fault: Fault) -> Action | None:
-    return next((step for step in trial.execution.steps if aims_at(fault, step)), None)
-
-
 def _last_struck(trial: Trial) -> Action | None:
-    return _struck(trial, trial.faults[-1]) if trial.faults else None
+    return struck_by(trial.faults[-1], trial.execution) if trial.faults else None
 
 
 def _kinds_on(trial: Trial, step: Action, phase: str) -> set[str]:
@@ -143,8 +144,11 @@ def _why_stuck(trial: Trial) -> list[Verdict]:
     verdicts = []
     for step in reversed(trial.execution.steps):
         if step.label in failed:
-            if isinstance(failed[step.label], NotImplementedError):
+            error = failed[step.label]
+            if isinstance(error, NotImplementedError):
                 cause = "stub"
+            elif isinstance(error, NameError) and "is not defined" in str(error):
+                cause = "raises"
             elif _kinds_on(trial, step, "undo") & {"lost-reply", "partial", "late"}:
                 cause = "raises-again"
             else:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from nbsaga._checker.causes import CAUSES
 from nbsaga._checker.report_text import MOST_IN_FULL, also_in
 from nbsaga._views import markup
 from nbsaga._views.markup import GREY, MONO, MUTED, RED, RULE, clip, div, escape, span
@@ -16,12 +15,6 @@ if TYPE_CHECKING:
     from nbsaga._checker.scope import Scope
 
 _MOST_LISTED = 100
-_CODE_LABELS = {
-    "undo": "The undo",
-    "action": "The action",
-    "workflow": "The workflow",
-    "invariant": "The invariant",
-}
 
 
 def report_view(report: Report) -> str:
@@ -56,7 +49,7 @@ def _card(finding: Finding, prefix: str, colour: str, *, in_full: bool, is_alone
         timeline = timeline_html(finding.run._journal, handle="")
         sections = {
             "The state": div("margin:-10px 0 -14px", finding.diff.html()) if finding.diff else "",
-            _CODE_LABELS[CAUSES[finding._cause].code]: _where(finding),
+            f"The {finding._code}": _where(finding),
             "Usual fix": _prose(finding.fix),
             "Reproduce": _block(finding.reproduce),
         }

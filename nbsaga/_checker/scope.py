@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from nbsaga._checker.finding import WHAT_BEFALLS
+from nbsaga._checker.finding import WHAT_BEFALLS, first_line
 from nbsaga._checker.search import Search
+from nbsaga._checker.source import written
 from nbsaga._engine.faults import KINDS
 from nbsaga._views.markup import clip, count, duration_text
 
@@ -111,6 +112,11 @@ def _not_tried(search: Search) -> list[str]:
     if coverage.unreached:
         lines.append(
             f"Some failures of {_names(coverage.unreached)}, which the saga starts in some runs only."
+        )
+    if coverage.slip is not None:
+        error, faults = coverage.slip
+        lines.append(
+            f"The rest of the path after `{written(faults)}`, where the workflow itself raised {first_line(error)}."
         )
     if options.observe is None:
         lines.append(

@@ -13,7 +13,7 @@ from nbsaga._checker.progress import Progress
 from nbsaga._checker.runner import Runner
 from nbsaga._checker.scenarios import Purpose, Scenarios
 from nbsaga._checker.states import same
-from nbsaga._checker.targets import Catalogue, FaultSet, find_targets, has_overlaps, on_every_use, simplified
+from nbsaga._checker.targets import Catalogue, FaultSet, find_targets, harsher_form, has_overlaps, simplified
 from nbsaga._checker.trial import Lab, Trial
 from nbsaga._engine.errors import ConfigError
 from nbsaga._engine.faults import Fault
@@ -21,6 +21,7 @@ from nbsaga._engine.faults import Fault
 # A run that starts this many steps more than ten fault-free ones never stops.
 _SPARE_STEPS = 10_000
 _ALL_SLOW = Fault("*", "slow")
+_SLIPS = (ConfigError, NameError, AttributeError, TypeError)
 
 
 class _Parent(NamedTuple):
@@ -61,6 +62,8 @@ class Coverage:
     next_up: FaultSet = ()
     # Names of steps that one run had, and that its repeat with a further fault did not reach.
     unreached: dict[str, None] = field(default_factory=dict)
+    # The first mistake in the workflow's own code that ended a run, and the faults that led to it.
+    slip: tuple[str, FaultSet] | None = None
     seconds: float = 0.0
 
 
@@ -145,6 +148,8 @@ class Search:
         trial = await self.lab.trial(faults)
         groups = await self._record("faults", trial)
         level.tried += 1
+        if isinstance(trial.execution.error, _SLIPS):
+            self._note_slip(trial.execution.error, trial)
         last, may_grow = faults[-1], len(faults) < self.options.max_faults
         if groups:
             failure = _Failure(groups)
@@ -158,9 +163,17 @@ class Search:
         else:
             if may_grow:
                 children.append(await self._parent(trial))
-            if (everywhere := on_every_use(last, trial.execution)) is not None:
+            if (harsher := harsher_form(last, trial.execution)) is not None:
                 level.planned += 1
-                await self._try((*faults[:-1], everywhere), level, children)
+                self._progress.total += 1
+                await self._try((*faults[:-1], harsher), level, children)
+                self._progress.advance()
+
+    def _note_slip(self, error: Exception, trial: Trial) -> None:
+        """The rollback may be right, but the rest of that path goes unchecked."""
+        execution = trial.execution
+        if self.coverage.slip is None and not any(step.error is error for step in execution.failures):
+            self.coverage.slip = execution.describer.error(error), simplified(trial.faults, execution)
 
     async def _record(self, purpose: Purpose, trial: Trial) -> list[Group]:
         """Judge and log a trial. Give the causes that it shows."""
@@ -194,9 +207,9 @@ class Search:
         """Instant steps never overlap, even in a `gather`. So the run is repeated with every step slow."""
         if {"slow", "timeout"}.isdisjoint(self.options.kinds) or has_overlaps(trial.execution):
             return False
-        probe = await self.lab.trial((*trial.faults, _ALL_SLOW), judged=False)
+        probe = await self.lab.trial((*trial.faults, _ALL_SLOW))
         self._log("probe", probe)
-        is_the_same = probe.hang is None and same((probe.status, probe.state), (trial.status, trial.state))
+        is_the_same = probe.hang is None and same(_outcome(probe), _outcome(trial))
         return is_the_same and not has_overlaps(probe.execution)
 
     def next_up(self) -> FaultSet:

@@ -4,8 +4,10 @@ import inspect
 import linecache
 import os
 import sys
+import sysconfig
 from functools import partial
 from textwrap import dedent
+from traceback import walk_tb
 from typing import Any, NamedTuple
 
 from nbsaga._checker.options import Options
@@ -26,6 +28,10 @@ class Place(NamedTuple):
         return f"{self.file.removeprefix(os.getcwd() + os.sep)}, line {self.line}"
 
     @property
+    def is_in_a_library(self) -> bool:
+        return "site-packages" in self.file or self.file.startswith(sysconfig.get_path("stdlib") + os.sep)
+
+    @property
     def text(self) -> str:
         """The line, or for a `def` its first few."""
         lines = linecache.getlines(self.file)[self.line - 1 :]
@@ -42,13 +48,11 @@ def place_of(function: Any) -> Place | None:
 
 
 def place_raised(error: BaseException) -> Place | None:
-    place, traceback = None, error.__traceback__
-    while traceback is not None:
-        place, traceback = (
-            Place(traceback.tb_frame.f_code.co_filename, traceback.tb_lineno),
-            traceback.tb_next,
-        )
-    return place
+    """The user's line, also when a library's assertion failed."""
+    places = [Place(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)]
+    places = [place for place in places if os.path.dirname(place.file) != os.path.dirname(__file__)]
+    own = [place for place in places if not place.is_in_a_library]
+    return own[-1] if own else next(iter(places), None)
 
 
 def _innermost(function: Any) -> Any:

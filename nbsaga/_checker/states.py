@@ -6,12 +6,15 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping, MappingView, Set
 from dataclasses import fields, is_dataclass
 from enum import Enum
+from io import BytesIO, StringIO
+from itertools import islice
 from types import SimpleNamespace
 from typing import Any
 
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 SEQUENCES = (list, tuple, deque)
 _PLAIN = ATOMS | {dict, list, tuple, set}
+_MOST_READ = 1_000_000
 
 
 def is_table(value: object) -> bool:
@@ -60,19 +63,40 @@ def _copy(value: Any) -> Any:
     if isinstance(value, MappingView) and isinstance(value, Set):
         # Like its dict, a view of keys or items has no order that matters.
         return _copy(sorted(value, key=repr))
-    if isinstance(value, MappingView | Iterator):
-        return _copy(list(value))  # type: ignore[arg-type]
+    if isinstance(value, MappingView):
+        return _copy(list(value))  # type: ignore[call-overload]
+    if isinstance(value, Iterator):
+        return _copy(_read(value))
     if is_labels(value):
         return _copy(value.tolist())
     if hasattr(kind, "to_pandas"):
         return _copy(value.to_pandas())
     try:
-        return copy.deepcopy(value)
+        return _copy_object(value)
     except TypeError as error:
         raise TypeError(
             f"observe gave a {kind.__name__}, which cannot be copied ({error}). "
             "Return the data that it holds: numbers, text, lists, dicts or DataFrames."
         ) from None
+
+
+def _read(iterator: Iterator[Any]) -> Any:
+    if isinstance(iterator, StringIO | BytesIO):  # iterating would skip all that has been written
+        return iterator.getvalue()
+    items = list(islice(iterator, _MOST_READ + 1))
+    if len(items) > _MOST_READ:
+        raise TypeError(
+            f"observe gave a {type(iterator).__name__} that had not ended after {_MOST_READ:,} items. "
+            "Leave it out of the state, or if it does end, return list(...) of it."
+        )
+    return items
+
+
+def _copy_object(value: Any) -> Any:
+    memo: dict[int, Any] = {}
+    copied = copy.deepcopy(value, memo)
+    tables = {original: _copy_table(each) for original, each in memo.items() if is_table(each)}
+    return copy.deepcopy(value, tables) if tables else copied
 
 
 def _copy_table(table: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 from nbsaga._checker.options import Options
 from nbsaga._engine.action import Action
 from nbsaga._engine.config import Policy
+from nbsaga._engine.durations import SECOND
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.faults import Fault, FaultPlan, Kind
 from nbsaga._engine.journal import Phase
@@ -13,6 +14,7 @@ from nbsaga._engine.journal import Phase
 FaultSet = tuple[Fault, ...]
 
 ATTEMPT_ENDS = frozenset({"attempt_ok", "attempt_error", "attempt_timeout", "attempt_cancelled"})
+_STEP_ENDS = frozenset({"step_complete", "step_failed", "step_cancelled"})
 
 
 class ExactFault(Fault):
@@ -44,6 +46,10 @@ class Target:
 
 def aims_at(fault: Fault, step: Action) -> bool:
     return fault.step == step.name and fault.occurrence in (None, step.occurrence)
+
+
+def struck_by(fault: Fault, execution: Execution) -> Action | None:
+    return next((step for step in execution.steps if aims_at(fault, step)), None)
 
 
 def find_targets(execution: Execution, plan: FaultPlan) -> list[Target]:
@@ -148,9 +154,36 @@ class Catalogue:
         return self._faults[key]
 
 
-def on_every_use(fault: Fault, execution: Execution) -> Fault | None:
+def harsher_form(fault: Fault, execution: Execution) -> Fault | None:
+    """What to try in place of a fault that this run has got over."""
+    if fault.phase != "do":
+        return None
+    return _outlasting(fault, execution) if fault.kind == "slow" else _on_every_use(fault, execution)
+
+
+def _outlasting(fault: Fault, execution: Execution) -> Fault | None:
+    """So slow that the step ends after all that was still running beside it, such as the sleep of a deadline."""
+    slow = struck_by(fault, execution)
+    if slow is None or fault.delay is not None:
+        return None
+    began: dict[int, int] = {}
+    ends: dict[int, int] = {}
+    for time, event, order, _, _, _ in execution.journal.events:
+        if event == "step_started" and slow.order not in ends:
+            began[order] = time
+        elif event in _STEP_ENDS and order in began:
+            about = execution.steps[order - 1].about
+            ends[order] = began[order] + about if isinstance(about, int) else time
+    if slow.order not in ends or max(ends.values()) <= ends[slow.order]:
+        return None
+    seconds = round((max(ends.values()) - began[slow.order]) / SECOND) + 1
+    would_time_out = slow.policy.timeout is not None and seconds * SECOND >= slow.policy.timeout
+    return None if would_time_out else replace(fault, delay=seconds)
+
+
+def _on_every_use(fault: Fault, execution: Execution) -> Fault | None:
     """The fault on all uses of its name, if the run went on to use the name again: a service that stays down."""
-    if fault.occurrence == 1 and fault.times is None and fault.phase == "do" and fault.kind != "slow":
+    if fault.occurrence == 1 and fault.times is None:
         again = (step for step in execution.steps if step.occurrence == 2 and step.name == fault.step)
         if any(step.kind == "do" for step in again):
             return replace(fault, occurrence=None)
@@ -163,9 +196,7 @@ def has_overlaps(execution: Execution) -> bool:
     for event in execution.journal.events:
         if event[1] in ("step_started", "workflow_failed") and running:
             return True
-        running += (event[1] == "step_started") - (
-            event[1] in ("step_complete", "step_failed", "step_cancelled")
-        )
+        running += (event[1] == "step_started") - (event[1] in _STEP_ENDS)
     return len({step.starter for step in execution.steps}) > 1
 
 

@@ -12,7 +12,7 @@ EXPECTED = {
     "always_refunds": [("leftover", ["debit"], "debit")],
     "gives_up": [("leftover", ["credit:lost-reply"], "credit")],
     "charge": [("diverged", ["charge:lost-reply:1"], "charge")],
-    "refund": [("leftover", ["charge:lost-reply", "undo:charge:lost-reply:1"], "charge")],
+    "refund": [("leftover", ["ship", "undo:charge:lost-reply:1"], "charge")],
     "cached_row": [("leftover", [str(Fault("write", "partial", point="cache set"))], "write")],
     "booking": [("leftover", ["reserve:late"], "reserve")],
     "swap": [("leftover", ["swap"], "swap")],

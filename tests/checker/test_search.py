@@ -2,9 +2,13 @@
 
 import asyncio
 import gc
+import io
+import itertools
 import weakref
 from functools import partial
+from types import SimpleNamespace
 
+import pandas as pd
 import pytest
 from checked_sagas import CASES, balances, bank_world, transfer
 
@@ -143,6 +147,152 @@ def test_a_race_between_instant_parallel_steps_is_found():
     assert found(check(workflow)) == [("diverged", ["a:slow"])]
 
 
+def test_a_race_with_a_step_that_takes_longer_than_a_second_is_found():
+    @nbsaga.saga
+    async def workflow(step, made):
+        async def write(value, seconds):
+            await nbsaga.sleep(seconds)
+            made.clear()
+            made.add(value)
+
+        quick = step.do("quick", lambda: write("old", 1), rollback=made.clear)
+        await asyncio.gather(quick, step.do("long", lambda: write("new", 20), rollback=made.clear))
+
+    (finding,) = check(workflow).findings
+    assert finding.kind == "diverged" and finding.sentence.startswith("If 'quick' takes 21 s longer")
+    made = set()
+    exec(finding.reproduce, {"workflow": workflow, "nbsaga": nbsaga, "setup": lambda: {"made": made}})
+    assert made == {"old"}
+
+
+def test_the_path_of_a_missed_deadline_is_checked_and_is_no_divergence():
+    def with_deadline(escalate):
+        async def workflow(step, made):
+            work = make(step, made, "work")
+            await asyncio.wait([work, step.sleep("deadline", "1 hour")], return_when="FIRST_COMPLETED")
+            if not work.done():
+                await escalate(step, made, "escalate")
+            await work
+
+        return workflow
+
+    assert check(with_deadline(make)).ok
+    (finding,) = check(with_deadline(forgetful)).findings
+    assert finding.faults == (Fault("work", "slow", delay=3601), Fault("escalate", "lost-reply"))
+
+
+def test_a_slow_step_is_not_blamed_for_what_another_does_meanwhile():
+    async def workflow(step, made):
+        work = make(step, made, "work")
+        await asyncio.wait([work, step.sleep("deadline", 0.1)], return_when="FIRST_COMPLETED")
+        if not work.done():
+            await step.do("alert", lambda: made.add("alert"))
+            raise TimeoutError
+        await work
+
+    assert [finding.title for finding in check(workflow).findings] == ["'alert' has no undo"]
+
+
+def test_an_invariant_alone_sees_what_slowness_does_to_steps_in_a_row():
+    async def workflow(step, made):
+        async def expire():
+            await nbsaga.sleep(0.5)
+            made.discard("hold")
+
+        expiries = []
+
+        def hold():
+            made.add("hold")
+            expiries.append(asyncio.create_task(expire()))
+
+        await step.do("hold", hold, rollback=made.clear)
+        await step.do("confirm", lambda: "hold" in made and made.add("confirmed"))
+
+    def invariant(world, run):
+        return run.status != "complete" or "confirmed" in world["made"]
+
+    assert found(check(workflow, observe=None, invariant=invariant)) == [("invariant", ["confirm:slow"])]
+
+
+def test_a_mistake_on_a_failure_path_is_named_as_what_was_not_tried():
+    async def workflow(step, made):
+        try:
+            await step.do("look", lambda: None)
+        except Exception:
+            await step.do("fallback", lambda: None, rollback=lambda output: None)
+        await make(step, made, "last")
+
+    assert 'after `["look"]`, where the workflow itself raised ConfigError' in str(check(workflow))
+
+
+def test_an_undo_that_raises_in_two_ways_is_two_findings():
+    async def workflow(step, made):
+        def undo(ctx):
+            made.remove(ctx.output.lower())
+
+        await step.do("a", lambda: made.add("a") or "A", rollback=undo)
+        await step.do("b", lambda: None)
+
+    assert found(check(workflow)) == [("stuck", ["a"]), ("stuck", ["b", "undo:a:lost-reply"])]
+
+
+def test_a_misspelt_name_in_the_last_undo_is_not_put_down_to_a_missing_output():
+    async def workflow(step, made):
+        await step.do("a", lambda: made.add("a"), rollback=lambda: maid.clear())  # noqa: F821
+
+    assert [finding.title for finding in check(workflow).findings] == ["The undo of 'a' raises an error"]
+
+
+def test_a_finding_points_into_the_users_code_and_not_into_a_library(tmp_path):
+    path = tmp_path / "file"
+
+    @nbsaga.saga
+    async def workflow(step):
+        await step.do("touch", path.touch, rollback=path.unlink)
+
+    (finding,) = nbsaga.check(
+        workflow, setup=lambda: path.unlink(missing_ok=True), observe=lambda _: path.exists()
+    ).findings
+    assert "test_search.py" in finding.location and "rollback=path.unlink" in str(finding)
+
+    def invariant(world, run):
+        pd.testing.assert_series_equal(pd.Series(balances(world)), pd.Series({"alice": 400, "bob": 100}))
+
+    finding = nbsaga.check(transfer, setup=bank_world, invariant=invariant).findings[0]
+    assert "test_search.py" in finding.location and "pd.testing.assert_series_equal" in str(finding)
+
+
+@pytest.mark.parametrize(
+    ("make_log", "write"),
+    [
+        (io.StringIO, lambda log: log.write("x")),
+        (io.BytesIO, lambda log: log.write(b"x")),
+        (lambda: SimpleNamespace(df=pd.DataFrame({"tags": [[]]})), lambda log: log.df.tags[0].append("x")),
+    ],
+)
+def test_what_is_left_in_a_buffer_or_deep_in_an_object_is_seen(make_log, write):
+    @nbsaga.saga
+    async def workflow(step, made, log):
+        await step.do("a", lambda: (made.add(1), write(log)), rollback=made.clear)
+
+    report = nbsaga.check(workflow, setup=lambda: {"made": set(), "log": make_log()}, observe=lambda w: w)
+    assert found(report) == [("leftover", ["a:lost-reply"])]
+
+
+def test_an_endless_iterator_in_the_state_is_refused():
+    with pytest.raises(TypeError, match="a count that had not ended"):
+        nbsaga.check(transfer, setup=bank_world, observe=lambda world: [balances(world), itertools.count()])
+
+
+def test_two_waits_for_one_event_type_are_told_that_it_is_sent_once():
+    async def workflow(step, made):
+        for name in ("first", "second"):
+            await step.wait_for_event(name, type="approved")
+
+    with pytest.raises(ConfigError, match="sent once"):
+        check(workflow, events={"approved": None})
+
+
 def test_a_fallback_must_cancel_the_attempt_that_it_gave_up():
     def booking(cancels):
         async def workflow(step, made):
@@ -209,10 +359,7 @@ def test_what_a_stuck_run_entered_is_closed_before_the_next():
         await step.enter(lock)
         await step.do("a", lambda: made.add("a"), rollback=lambda: made.remove("a"))
 
-    assert found(check(workflow, hang_after=5)) == [
-        ("stuck", ["a"]),
-        ("stuck", ["a:lost-reply", "undo:a:lost-reply"]),
-    ]
+    assert found(check(workflow, hang_after=5)) == [("stuck", ["a"])]
     assert not lock.locked()
 
 
