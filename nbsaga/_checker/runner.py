@@ -17,7 +17,7 @@ from nbsaga._engine.outputs import copy_plain
 from nbsaga._engine.signals import Watch
 from nbsaga._engine.waiting import end_of
 from nbsaga._run import Run
-from nbsaga._saga import Saga, launch
+from nbsaga._saga import Saga
 
 T = TypeVar("T")
 Stop = Literal["max_time", "interrupt"]
@@ -117,26 +117,32 @@ class Runner:
     ) -> Run[Any]:
         """One run to its end. Runs with one `token` have the same id and keys."""
         self._raise_if_stopped()
-        execution = self.saga._execution(self._loop, (), True, token and token[:12], seed)
+        plan, run_id = FaultPlan(faults, seed), token and token[:12]
+        execution = Execution(
+            self.saga._definition,
+            self._loop,
+            faults=plan,
+            virtual=True,
+            run_id=run_id,
+            token=token,
+            seed=seed,
+        )
         execution.quiet = True
-        execution.faults = FaultPlan(faults, seed)
-        if token is not None:
-            execution.token = token
         run, workflow = self.saga._prepare(execution, world)
         if before_start is not None:
             before_start(run)
         self._watch.execution = self.watchdog.execution = execution
-        launch(run, workflow, at_once=not self._events)
+        execution.start(workflow, at_once=not self._events)
         for event_type, payload in self._events.items():
             execution.send_event(event_type, copy_plain(payload))
-        await self._see_through(run, execution)
+        await self._see_through(execution)
         return run
 
-    async def resume(self, run: Run[Any], execution: Execution) -> None:
+    async def resume(self, execution: Execution) -> None:
         """Go on with a stuck walk, as an operator would."""
         self.watchdog.execution = execution
-        run._start_rollback(force=True)
-        await self._see_through(run, execution)
+        execution.walk_again(self._loop, [])
+        await self._see_through(execution)
 
     async def give_up(self, execution: Execution) -> None:
         """Close what a stuck run has entered, which may be a lock that the next run needs."""
@@ -149,7 +155,7 @@ class Runner:
         hang = self.watchdog.hang
         return hang if hang is not None and hang.execution is self._watch.execution else None
 
-    async def _see_through(self, run: Run[Any], execution: Execution) -> None:
+    async def _see_through(self, execution: Execution) -> None:
         if not execution.ended:
             await self._wait_for(execution)
         self.watchdog.execution = None
@@ -161,9 +167,9 @@ class Runner:
             self.stopped = "interrupt"
         if self.stopped:
             # Neither an injected fault nor a first interrupt may leave undos owed in the user's world.
-            if run.status == "stuck" and max(self._stops, self._watch.presses) < 2 and not self.hang:
+            if execution.status == "stuck" and max(self._stops, self._watch.presses) < 2 and not self.hang:
                 self.watchdog.execution = execution
-                run._start_rollback(force=True)
+                execution.walk_again(self._loop, [])
                 await self._wait_for(execution)
             await self.give_up(execution)
             raise Stopped

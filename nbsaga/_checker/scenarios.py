@@ -21,7 +21,7 @@ class Scenarios:
         self._outcomes: dict[tuple[Purpose, int, str, bool, str | None], int] = {}
         # For each run, the number of its outcome, then the numbers of its faults.
         self._numbers = array("I")
-        self._tried: dict[Fault, None] = {}
+        self._tried: dict[int, Fault] = {}
         self.count = 0
         self.repeated_names: set[str] = set()
 
@@ -33,15 +33,15 @@ class Scenarios:
         for fault in faults:
             self._numbers.append(self._faults.setdefault(fault, len(self._faults)))
         if purpose == "faults":
-            self._tried[faults[-1]] = None
+            self._tried[self._numbers[-1]] = faults[-1]
         self.count += 1
 
     def struck(self) -> list[tuple[str, str, str]]:
         """The (step, phase, kind) of the faults that were tried."""
-        return list(dict.fromkeys((fault.step, fault.phase, fault.kind) for fault in self._tried))
+        return list(dict.fromkeys((fault.step, fault.phase, fault.kind) for fault in self._tried.values()))
 
     def has_retries(self) -> bool:
-        return any(fault.times for fault in self._tried)
+        return any(fault.times for fault in self._tried.values())
 
     def frame(self) -> DataFrame:
         import pandas as pd

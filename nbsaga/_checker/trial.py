@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from inspect import isawaitable
 from typing import Any
 
 from nbsaga._checker.diff import Diff, diff_states
@@ -13,7 +12,7 @@ from nbsaga._checker.states import same, snapshot
 from nbsaga._checker.targets import FaultSet, simplified
 from nbsaga._checker.watchdog import Hang
 from nbsaga._checker.worlds import fresh_world, resolved
-from nbsaga._engine.errors import ConfigError, is_injected
+from nbsaga._engine.errors import ConfigError, InjectedError, is_injected
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.faults import FaultPlan
 from nbsaga._run import Run
@@ -92,7 +91,7 @@ class Lab:
             return None
         try:
             state = observe(world)
-            if type(state) is not dict and isawaitable(state):
+            if hasattr(state, "__await__"):
                 self.observe_is_async = True
                 state = await state
             return snapshot(state)
@@ -113,7 +112,7 @@ class Lab:
         trial = Trial(await self._runner.run(world, faults, token=token, before_start=before_start))
         if trial.status == "stuck" and self._runner.hang is None and _an_operator_would_resume(trial):
             trial.resumed = True
-            await self._runner.resume(trial.run, trial.execution)
+            await self._runner.resume(trial.execution)
         trial.hang, trial.before = self._runner.hang, before
         if trial.hang is None:
             trial.state = await self.look(world)
@@ -148,4 +147,4 @@ class Lab:
 
 def _an_operator_would_resume(trial: Trial) -> bool:
     errors = trial.run.rollback_errors.values()
-    return not errors or any(map(is_injected, errors))
+    return not errors or InjectedError in map(type, errors) or any(map(is_injected, errors))

@@ -1,8 +1,7 @@
 """The world that a run acts on: building it, looking at it, and cleaning it up."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from inspect import isawaitable
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any, TypeAlias
 
@@ -24,8 +23,8 @@ async def observe_state(observe: Observe, world: Any) -> Any:
     return snapshot(await resolved(observe(world)))
 
 
-async def resolved(result: Any | Awaitable[Any]) -> Any:
-    return await result if type(result) is not dict and isawaitable(result) else result
+async def resolved(result: Any) -> Any:
+    return await result if hasattr(result, "__await__") else result
 
 
 class _World:

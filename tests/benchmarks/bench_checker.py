@@ -3,9 +3,12 @@
 import asyncio
 import gc
 import logging
+import re
 import tracemalloc
 from importlib.util import find_spec
 from time import process_time
+
+from timing import best_of
 
 import nbsaga
 
@@ -27,43 +30,66 @@ def check(saga, **options):
     return report
 
 
-def fastest(work, repeats):
-    times = []
-    for _ in range(repeats):
-        began = process_time()
-        result = work()
-        times.append(process_time() - began)
-    return min(times), result
-
-
-def spakky_seconds(steps, runs=300):
-    """One plain run, in which no step fails."""
+def spakky_runs(steps, failing):
+    """A plain run for each item of `failing`: the number of the step that raises, or None."""
     from spakky.saga import AbstractSagaData, run_saga_flow, saga_flow, step
 
     done = set()
 
-    def transaction(name):
+    def transaction(number, fails):
         async def act(data):
-            done.add(name)
+            if fails:
+                raise ValueError("no funds")
+            done.add(number)
 
         async def undo(data):
-            done.discard(name)
+            done.discard(number)
 
         return step(act, compensate=undo)
 
     class Data(AbstractSagaData):
         pass
 
-    flow = saga_flow(*(transaction(f"step {number}") for number in range(steps)))
+    flows = {at: saga_flow(*(transaction(n, n == at) for n in range(steps))) for at in set(failing)}
 
     async def run_all():
-        for _ in range(runs):
-            await run_saga_flow(flow, Data())
+        for at in failing:
+            done.clear()
+            await run_saga_flow(flows[at], Data())
+            assert len(done) == (steps if at is None else 0)
 
-    logging.getLogger("spakky").setLevel(logging.ERROR)
-    seconds, _ = fastest(lambda: asyncio.run(run_all()), 5)
-    assert len(done) == steps
-    return seconds / runs
+    return lambda: asyncio.run(run_all())
+
+
+def failing_steps(report):
+    """For each of a check's runs, the number of the step that failed, or None."""
+    runs = report.scenarios
+    return [
+        None if status == "complete" else int(re.match(r"step (\d+)", faults)[1])
+        for status, faults in zip(runs.status, runs.faults, strict=True)
+    ]
+
+
+def against_spakky(steps):
+    """A scenario includes its setup, two looks at the world, the verdict, and resuming a stuck walk."""
+    saga = ledger(steps)
+    failing = failing_steps(check(saga))
+    contestants = {"check": lambda: check(saga)}
+    if find_spec("spakky"):
+        contestants["that succeeds"] = spakky_runs(steps, [None] * len(failing))
+        contestants["that fails at the same step and compensates"] = spakky_runs(steps, failing)
+    logging.disable()  # the checker's runs log nothing either
+    best = best_of(contestants, rounds=100 // steps)
+    logging.disable(logging.NOTSET)
+    seconds = best.pop("check")
+    figures = {
+        f"check, {steps} steps, two faults (s)": seconds,
+        f"check, {steps} steps, two faults (runs)": len(failing),
+        f"check, {steps} steps, one scenario (µs)": seconds / len(failing) * 1e6,
+    }
+    return figures | {
+        f"  / a spakky-saga run {label} ({steps} steps)": seconds / best[label] for label in best
+    }
 
 
 def peak_bytes(saga, max_faults):
@@ -81,17 +107,10 @@ def measure() -> dict[str, float]:
     figures = {}
     retries = {"config": {"retries": 2}, "rollback_config": {"retries": 2}}
     for steps in (5, 20):
-        seconds, report = fastest(lambda: check(ledger(steps)), 5)
-        runs = len(report.scenarios)
-        figures[f"check, {steps} steps, two faults (s)"] = seconds
-        figures[f"check, {steps} steps, two faults (runs)"] = runs
-        figures[f"check, {steps} steps, one scenario (µs)"] = seconds / runs * 1e6
-        if find_spec("spakky"):
-            figures[f"check, {steps} steps, one scenario / a spakky-saga run"] = (
-                seconds / runs / spakky_seconds(steps)
-            )
-        seconds, report = fastest(lambda: check(ledger(steps, **retries)), 1)
-        figures[f"check, {steps} steps that all retry, two faults (s)"] = seconds
+        figures |= against_spakky(steps)
+        began = process_time()
+        report = check(ledger(steps, **retries))
+        figures[f"check, {steps} steps that all retry, two faults (s)"] = process_time() - began
         figures[f"check, {steps} steps that all retry, two faults (runs)"] = len(report.scenarios)
     for max_faults in (1, 2):
         peak, kept, runs = peak_bytes(ledger(20), max_faults)
@@ -102,4 +121,4 @@ def measure() -> dict[str, float]:
 
 if __name__ == "__main__":
     for label, figure in measure().items():
-        print(f"{label:<66}{figure:>12,.3f}")
+        print(f"{label:<76}{figure:>12,.3f}")
