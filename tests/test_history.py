@@ -52,7 +52,7 @@ def test_a_complete_run_that_gets_stuck_is_held_again(monkeypatch):
     assert nbsaga.history[run_id].owed == [("a", 1)]
 
 
-@pytest.mark.parametrize("fails", ["never", "at once", "after a wait", "by a fault"])
+@pytest.mark.parametrize("fails", ["never", "at once", "in a plain call", "after a wait", "by a fault"])
 @pytest.mark.parametrize("how", ["run", "start", "call"])
 def test_of_earlier_runs_only_the_journal_stays(extension_loaded, no_collector, how, fails):
     made, faults = weakref.WeakSet(), "last:lost-reply" if fails == "by a fault" else ()
@@ -70,7 +70,9 @@ def test_of_earlier_runs_only_the_journal_stays(extension_loaded, no_collector, 
     @nbsaga.saga
     async def workflow(step):
         big = await step.do("make", make, rollback=lambda: None)
-        await step.do("last", last, rollback=lambda: repr(big))
+        await step.do(
+            "last", (lambda: boom(big)) if fails == "in a plain call" else last, rollback=lambda: repr(big)
+        )
         return big
 
     async def main():

@@ -5,15 +5,16 @@ from __future__ import annotations
 import asyncio
 import inspect
 from asyncio import CancelledError, Task
+from collections.abc import Iterable
 from concurrent.futures import Future as ThreadFuture
 from contextvars import Context
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from nbsaga._engine.durations import SECOND
-from nbsaga._engine.eager import start_eagerly
+from nbsaga._engine.eager import left_running_by, start_eagerly
 from nbsaga._engine.errors import StepTimeoutError, without_catcher
-from nbsaga._engine.threads import ThreadWork
+from nbsaga._engine.leftovers import Leftover
 from nbsaga._engine.user_code import await_user
 from nbsaga._engine.waits import threads_under
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 # Even with no grace, a cancelled coroutine gets this long to clean up.
 CLEANUP_TIME = 5 * SECOND
+_NO_LEFTOVERS: dict[Leftover, None] = {}
 _NEVER_AWAITABLE = frozenset({bool, int, float, str, dict, list, tuple})
 
 
@@ -35,7 +37,7 @@ class Attempt:
         "_patience",
         "_patience_timer",
         "_task",
-        "_threads",
+        "_leftovers",
         "_timer",
         "_verdict",
         "_waited",
@@ -57,7 +59,7 @@ class Attempt:
         # The callable is on the stack right now.
         self._calling = False
         self._task: Task[None] | None = None
-        self._threads: tuple[ThreadWork, ...] = ()
+        self._leftovers: dict[Leftover, None] = _NO_LEFTOVERS
         self._timer: Timer | None = None
         # Why the engine is stopping it: its timeout, or a cancellation.
         self._verdict: BaseException | None = None
@@ -71,7 +73,12 @@ class Attempt:
 
     @property
     def in_flight(self) -> bool:
-        return self._task is not None or bool(self._threads)
+        return self._task is not None or bool(self._leftovers)
+
+    @property
+    def unfinished(self) -> list[ThreadFuture[Any] | asyncio.Future[Any]]:
+        work = [*(leftover.future for leftover in self._leftovers), *([self._task] if self._task else [])]
+        return [future for future in work if not future.done()]
 
     def make_ctx(self) -> object:
         return self.call.ctx_for(self.number, None)
@@ -85,7 +92,7 @@ class Attempt:
         call = self.call
         self.context = context = call.context.copy()
         if call.thread:
-            self._threads = (ThreadWork(call.execution, self._submit(context), self._thread_returned),)
+            self._leftovers = {Leftover(call.execution, self._submit(context), self._thread_returned): None}
             self._start_timeout()
             return
         self._calling = True
@@ -113,22 +120,25 @@ class Attempt:
     def await_landing(self) -> None:
         """Hold back the retry and the undos until the callable lands, or patience runs out."""
         execution = self.call.execution
-        for thread in self._threads:
-            thread.poll()
+        for leftover in list(self._leftovers):
+            leftover.poll()
         if self.in_flight and self not in execution.strays:
-            for thread in self._threads:
-                thread.hold_clock()
+            for leftover in self._leftovers:
+                leftover.hold_clock()
             execution.strays[self] = None
             patience = execution.definition.grace if self._patience is None else self._patience
-            self._patience, self._patience_timer = None, self.clock.call_later(patience, self.stop_waiting)
+            self._patience, self._patience_timer = (
+                None,
+                self.clock.call_later(patience, self._run_out_of_patience),
+            )
 
     def stop_waiting(self) -> None:
         execution = self.call.execution
         if self._patience_timer is not None:
             self._patience_timer.cancel()
             self._patience_timer = None
-            for thread in self._threads:
-                thread.release_clock()
+            for leftover in self._leftovers:
+                leftover.release_clock()
             del execution.strays[self]
             if self.gated:
                 self.gated = False
@@ -168,9 +178,7 @@ class Attempt:
         self._verdict = self._verdict or verdict
         if self._task is not None:
             execution = self.call.execution
-            self._threads += tuple(
-                ThreadWork(execution, t, self._thread_done) for t in threads_under(self._task)
-            )
+            self._follow(threads_under(self._task))
             self._task.cancel()
             if self._timer is not None:
                 self._timer.cancel()
@@ -181,19 +189,37 @@ class Attempt:
         elif not self._calling:
             self._end(self._verdict, self.clock.now())
 
-    def _thread_returned(self, thread: ThreadWork) -> None:
-        self._threads = ()
+    def _follow(self, futures: Iterable[ThreadFuture[Any] | asyncio.Future[Any]]) -> None:
+        more = [Leftover(self.call.execution, future, self._leftover_done) for future in futures]
+        self._leftovers = {**self._leftovers, **dict.fromkeys(more)}
+
+    def _run_out_of_patience(self) -> None:
+        """Cancel what can be, and wait for it to clean up. Give up on the rest."""
+        futures = [each.future for each in self._leftovers if not isinstance(each.future, ThreadFuture)]
+        if not futures:
+            self.stop_waiting()
+            return
+        self._follow([thread for future in futures for thread in threads_under(future)])
+        for future in futures:
+            future.cancel()
+        self._patience_timer = self.clock.call_later(CLEANUP_TIME, self.stop_waiting)
+
+    def _thread_returned(self, thread: Leftover) -> None:
+        self._leftovers = _NO_LEFTOVERS
         error = thread.future.exception()
         self._land(thread.future.result() if error is None else None, error)
 
-    def _thread_done(self, thread: ThreadWork) -> None:
-        self._threads = tuple(other for other in self._threads if other is not thread)
+    def _leftover_done(self, leftover: Leftover) -> None:
+        del self._leftovers[leftover]
         if not self.in_flight:
             self.stop_waiting()
 
     def _land(self, result: Any, error: BaseException | None) -> None:
         """The callable has returned or raised."""
-        self._task = None
+        if self._task is not None:
+            if unfinished := left_running_by(self._task):
+                self._follow(unfinished)
+            self._task = None
         promising = result is not None and type(result) not in _NEVER_AWAITABLE
         if promising and (work := self._work_promised_by(result)) is not None:
             if self._verdict is None or work is not result:
@@ -212,7 +238,7 @@ class Attempt:
         self._calling = False
         if not self.ended:
             self._end(error, now)
-        elif not self._threads:
+        elif not self._leftovers:
             self.stop_waiting()
 
     def _work_promised_by(self, result: Any) -> Any:
@@ -249,8 +275,8 @@ class Attempt:
         if isinstance(verdict, CancelledError) and not self.ended and not isinstance(error, CancelledError):
             verdict = None  # it ended in its own way before the cancellation could stop it
         if verdict is None:
-            if isinstance(error, CancelledError | StopIteration):
-                # As a step's error, either would end the awaiting task in silence, and lose the failure.
+            if isinstance(error, CancelledError | StopIteration | GeneratorExit):
+                # As a step's error, each would end the awaiting task in silence, and lose the failure.
                 wrapped = RuntimeError(f"{self.call.title} raised {type(error).__name__}")
                 wrapped.__cause__ = error
                 return wrapped
@@ -267,7 +293,7 @@ class Attempt:
         if self._timer is not None:
             self._timer.cancel()
             self._timer = None
-        if self._task is not None or self._threads:
+        if self._task is not None or self._leftovers:
             call.stray = self
             self.await_landing()
         if not self.gated or self._patience_timer is not None:

@@ -67,7 +67,8 @@ def _shape(function: Any) -> Hashable:
     kind = type(function)
     if kind is FunctionType:
         if function.__dict__:
-            return _shape(function.__wrapped__) if function.__dict__.keys() == {"__wrapped__"} else None
+            inner = _shape(function.__wrapped__) if function.__dict__.keys() == {"__wrapped__"} else None
+            return inner and (inner, function.__code__)
         defaults, keywords = function.__defaults__ or (), function.__kwdefaults__
         unset = [default is None for default in defaults]
         return function.__code__, *unset, keywords and (*keywords, keywords.get("ctx") is None)
@@ -82,6 +83,15 @@ def _shape(function: Any) -> Hashable:
     else:
         return None
     return inner and (inner, bound)
+
+
+def _takes_a_positional(function: Any) -> bool:
+    """A decorator's wrapper shows the signature of what it wraps, but may take keywords alone."""
+    try:
+        inspect.signature(function, follow_wrapped=False).bind_partial(None)
+    except (TypeError, ValueError) as error:
+        return isinstance(error, ValueError)
+    return True
 
 
 def _read_signature(function: Any, role: Role, owner: str) -> Passing:
@@ -108,7 +118,7 @@ def _read_signature(function: Any, role: Role, owner: str) -> Passing:
         if name == "ctx" and (required or parameter.default is None):
             if name not in getattr(function, "keywords", ()):
                 first = position == 0 and parameter.kind is not parameter.KEYWORD_ONLY
-                passing = by_position if first else by_keyword
+                passing = by_position if first and _takes_a_positional(function) else by_keyword
         elif required:
             noun = {"action": "an action", "rollback": "a handler", "delay": "a delay function"}[role]
             body = "...ctx.output..." if role == "rollback" else f"fn({name}=...)"

@@ -15,7 +15,7 @@ from sys import getrefcount
 from typing import Any, TypeAlias
 
 from nbsaga._engine.errors import without_catcher
-from nbsaga._engine.waits import current_task
+from nbsaga._engine.waits import AnyFuture, current_task, unfinished_in
 
 OnEnd: TypeAlias = Callable[[Any, BaseException | None], None]
 
@@ -75,15 +75,21 @@ def enlist(task: Task[None]) -> None:
     _register_task(task)
 
 
+def left_running_by(task: Task[None]) -> list[AnyFuture]:
+    """What still runs of the gathers that failed under an eagerly started task."""
+    driver: Any = task.get_coro()
+    return [future for future in driver.left_running if not future.done()]
+
+
 class Driver(Coroutine[Any, Any, None]):
     """Stands in as a spare task's coroutine, and passes its turns on to the coroutine that it adopts."""
-
-    __slots__ = ("_context", "_first_wait", "_on_end", "_parked", "_retired", "_thrown", "cr_await", "task")
 
     def __init__(self, loop: AbstractEventLoop) -> None:
         self.cr_await: Coroutine[Any, Any, Any] | None = None
         self._parked: Future[None] | None = None
         self._retired = False
+        self._last_wait: object = None
+        self.left_running: list[AnyFuture] = []
         self._thrown: BaseException | None = None
         self.task: Task[None] = Task(self, loop=loop, context=Context())
         self.task._log_destroy_pending = False  # type: ignore[attr-defined]
@@ -91,6 +97,7 @@ class Driver(Coroutine[Any, Any, None]):
 
     def adopt(self, coroutine: Coroutine[Any, Any, Any], context: Context, on_end: OnEnd, wait: Any) -> None:
         self.cr_await, self._context, self._on_end, self._first_wait = coroutine, context, on_end, wait
+        self._last_wait = wait
         if getattr(wait, "_asyncio_future_blocking", False):
             # Until the task takes the future over, others must be able to await it.
             wait._asyncio_future_blocking = False
@@ -131,14 +138,17 @@ class Driver(Coroutine[Any, Any, None]):
         result = None
         try:
             if error is None:
-                return self._context.run(coroutine.send, None)
-            return self._context.run(coroutine.throw, error)
+                self._last_wait = self._context.run(coroutine.send, None)
+            else:
+                self.left_running += unfinished_in(self._last_wait)
+                self._last_wait = self._context.run(coroutine.throw, error)
+            return self._last_wait
         except StopIteration as stop:
             result, error = stop.value, None
         except BaseException as raised:
             error = without_catcher(raised)
         on_end = self._on_end
-        self.cr_await = None
+        self.cr_await = self._last_wait = None
         del self.task, self._on_end, self._context
         on_end(result, error)
         del error, on_end

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from nbsaga._engine.waits import AnyFuture, EngineFuture, error_was_taken, gather_calling
+from nbsaga._engine.waits import AnyFuture, EngineFuture, error_was_taken, gather_calling, is_callback_of_wait
 
 T = TypeVar("T")
 
@@ -16,9 +16,14 @@ class StepFuture(EngineFuture[T]):
     _watched = False
     _gather: AnyFuture | None = None
 
-    def add_done_callback(self, *args: Any, **kwargs: Any) -> None:
-        self._watched = True
-        super().add_done_callback(*args, **kwargs)
+    def add_done_callback(self, fn: Callable[[Any], object], /, **options: Any) -> None:
+        # `asyncio.wait` raises no error, so it is up to its caller to look at the steps that it gives back.
+        self._watched |= not is_callback_of_wait(fn)
+        super().add_done_callback(fn, **options)
+
+    def remove_done_callback(self, fn: Callable[[Any], object], /) -> int:
+        self._watched |= not self.done()  # it has lost a race
+        return super().remove_done_callback(fn)
 
     def exception(self) -> BaseException | None:
         self._gather = gather_calling(sys._getframe(1)) or self._gather
@@ -36,7 +41,7 @@ class StepFuture(EngineFuture[T]):
         return self._watched and not self.cancelled() and not error_was_taken(self)
 
     def take_forgotten_error(self) -> BaseException | None:
-        """The step's error, if nothing awaited the step or the `gather` that it was given to."""
+        """The step's error, if nothing took it from the step or from the `gather` that it was given to."""
         if self.cancelled():
             return None
         gather = self._gather

@@ -2,7 +2,9 @@
 
 import asyncio
 import concurrent.futures
+import dis
 import inspect
+from functools import partial
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
@@ -40,11 +42,13 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
     return copy
 
 
-def work_not_done(result: object) -> str | None:
+def work_not_done(handler: object, result: object) -> str | None:
     """If a handler's result is work that it has not done, say what it is and how to mend the handler."""
     if isinstance(result, GeneratorType | AsyncGeneratorType | map | filter):
         kind = "generator" if isinstance(result, GeneratorType | AsyncGeneratorType) else "lazy iterator"
         return f"a {kind}, which does nothing until it is consumed. Do the work in a loop or a list"
+    if callable(result) and _only_names_its_result(handler, result):
+        return "a function, and did not call it. Add the parentheses, or pass that function as the rollback"
     found, seen = [result], set()
     for value in found:
         if isinstance(value, list | tuple | set | dict) and id(value) not in seen:
@@ -57,6 +61,16 @@ def work_not_done(result: object) -> str | None:
             "Return asyncio.gather(*them), or await each"
         )
     return None
+
+
+def _only_names_its_result(handler: object, result: object) -> bool:
+    """True of `lambda: vm.delete`, but not of `lambda: hooks.pop(name)`, which may give a function too."""
+    code = getattr(handler, "__code__", None)
+    if code is None:
+        return False
+    calls = sum(op.opname in ("CALL", "CALL_KW", "CALL_FUNCTION_EX") for op in dis.get_instructions(code))
+    made_by_it = isinstance(result, partial) and "partial" in code.co_names
+    return code.co_name == "<lambda>" and calls == made_by_it
 
 
 def _is_pending(value: object) -> bool:

@@ -64,7 +64,7 @@ def warn_of_unmatched_faults(run: RunState, plan: FaultPlan) -> None:
     started = dict.fromkeys(step.name for step in run.steps)
     # A name in the workflow's code is a step that this run did not reach, not a misspelling.
     code = getattr(inspect.unwrap(run.definition.workflow), "__code__", None)
-    written = set(_literals(code)) if code and run.outcome != "complete" else set()
+    written = set(literals_of(code)) if code and run.outcome != "complete" else set()
     for fault in unfired:
         if fault.step not in written and not any(map(fault.matches, started)):
             warnings.warn_explicit(
@@ -72,9 +72,9 @@ def warn_of_unmatched_faults(run: RunState, plan: FaultPlan) -> None:
             )
 
 
-def _literals(code: CodeType) -> Iterator[object]:
+def literals_of(code: CodeType) -> Iterator[object]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _literals(constant)
+            yield from literals_of(constant)
         else:
             yield from constant if isinstance(constant, tuple) else [constant]

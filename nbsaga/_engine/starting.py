@@ -28,7 +28,10 @@ class StepStarter(Controls):
         usual = task is self.task and self.stage == "workflow" and self.interruption is None
         if (usual and SCOPE.get() is self and len(self.steps) < MAX_STEPS) or self._may_start(step, task):
             self.enrol(step)
-        return future
+        try:
+            return future
+        finally:
+            del future  # an action's error keeps this frame, and the future keeps the error
 
     def enrol(self, step: Action) -> None:
         name = step.name

@@ -7,13 +7,13 @@ import os
 from asyncio import AbstractEventLoop, CancelledError, Task
 from collections.abc import Callable
 from time import perf_counter_ns, time_ns
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from nbsaga._engine.clock import Clock, VirtualClock
 from nbsaga._engine.gate import Gate
 from nbsaga._engine.journal import Event, Journal, Phase, Status
 from nbsaga._engine.limits import MAX_THREADS
-from nbsaga._engine.scope import SCOPE
+from nbsaga._engine.scope import SCOPE, Scope
 from nbsaga._engine.text import Describer
 from nbsaga._engine.waits import EngineFuture
 
@@ -96,7 +96,8 @@ class RunState:
             run_id or random[:12], definition.name, time_ns() - perf_counter_ns(), seed, self.clock.virtual
         )
         self.record: Callable[[Event], None] = journal.events.append
-        self.describer = Describer()
+        # A secret may pass between a saga and one that it runs.
+        self.describer: Describer = Describer() if outer is None or outer.ended else _run_of(outer).describer
         self.ungated = definition.max_concurrency is None
         self.steps: list[Action] = []
         self.live: dict[Call, None] = {}
@@ -137,6 +138,11 @@ class RunState:
         self.walks += 1
         self.undo_has_failed = False
         self.note("rollback_started")
+
+    def note_secrets(self) -> None:
+        self.has_secrets = True
+        if self.outer is not None and not self.outer.ended:
+            _run_of(self.outer).note_secrets()
 
     def thread_pool(self) -> ThreadPoolExecutor:
         if self._pool is None:
@@ -190,3 +196,7 @@ class RunState:
         self.steps, self.failures = [], []
         self.output = self.error = self.interruption = self.globals_at_end = self.shared_context = None
         self._mailboxes.clear()
+
+
+def _run_of(scope: Scope) -> RunState:
+    return scope if isinstance(scope, RunState) else cast(RunState, scope.outer)

@@ -101,7 +101,8 @@ class Step:
             discard_coroutines(name, action, rollback)
             raise
         if sensitive:
-            step.sensitive = execution.has_secrets = True
+            step.sensitive = True
+            execution.note_secrets()
         return execution.start_step(step)
 
     def sleep(self, name: str, duration: Duration) -> asyncio.Future[None]:

@@ -43,11 +43,11 @@ class Describer:
     def error(self, error: BaseException, sensitive: bool = False) -> str:
         if sensitive:
             self._hidden_errors[id(error)] = error
-            self._remember(_message(error))
+            self._remember(message_of(error))
         text = type(error).__name__
         if isinstance(error, BaseExceptionGroup):
             text += ": " + "; ".join(map(self.error, error.exceptions[:3]))
-        elif not (self._hidden_errors and self.hides(error)) and (message := _message(error)):
+        elif not (self._hidden_errors and self.hides(error)) and (message := message_of(error)):
             text += f": {message}"
         text = self.clean(text)
         if NO_OUTPUT_NOTE in getattr(error, "__notes__", ()):
@@ -110,7 +110,7 @@ class Describer:
         return opening + ", ".join(parts) + ("," if kind is tuple and len(value) == 1 else "") + closing
 
 
-def _message(error: BaseException) -> str:
+def message_of(error: BaseException) -> str:
     try:
         return str(error)
     except Exception:

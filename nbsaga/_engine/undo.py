@@ -47,7 +47,7 @@ class Undo(Call):
         return ctx
 
     def accept(self, result: Any) -> BaseException | None:
-        if result is not None and (problem := work_not_done(result)):
+        if result is not None and (problem := work_not_done(self.function, result)):
             self.stopped = True
             return TypeError(f"{self.title} returned {problem}.")
         return None

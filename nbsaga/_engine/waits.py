@@ -50,6 +50,10 @@ def gather_calling(frame: FrameType) -> AnyFuture | None:
     return None
 
 
+def is_callback_of_wait(callback: object) -> bool:
+    return getattr(callback, "__qualname__", "") == "_wait.<locals>._on_completion"
+
+
 def loop_has_work(loop: asyncio.AbstractEventLoop) -> bool:
     return bool(getattr(loop, "_ready", True))
 
@@ -85,7 +89,15 @@ def leaves_under(task: Task[Any], waiter: AnyFuture) -> tuple[Wait, list[AnyFutu
     return "engine" if all(map(is_task, leaves)) else "outside", leaves
 
 
-def threads_under(task: Task[Any]) -> list[concurrent.futures.Future[Any]]:
+def unfinished_in(wait: object) -> list[AnyFuture]:
+    """What still runs of a `gather`, which ends at its first error and leaves the rest running."""
+    found = list(getattr(wait, "_children", ()))
+    for child in found:
+        found.extend(getattr(child, "_children", ()))
+    return [child for child in found if not child.done() and not hasattr(child, "_children")]
+
+
+def threads_under(task: AnyFuture) -> list[concurrent.futures.Future[Any]]:
     """The work in threads that the task awaits (`asyncio.to_thread`), which a cancellation does not stop."""
     threads: list[concurrent.futures.Future[Any]] = []
     found: list[AnyFuture] = [task]
@@ -95,7 +107,7 @@ def threads_under(task: Task[Any]) -> list[concurrent.futures.Future[Any]]:
             waiter = waiter_of(future)  # type: ignore[arg-type]
             leaves = leaves_under(future, waiter)[1] if waiter else []  # type: ignore[arg-type]
             found.extend(leaf for leaf in leaves if leaf not in seen)
-            seen.update(leaves)  # type: ignore[arg-type]
+            seen.update(leaves)
         else:
             linked = _closed_over(future, "_chain_future.")
             threads.extend(each for each in linked if isinstance(each, concurrent.futures.Future))

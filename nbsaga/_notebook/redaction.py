@@ -9,7 +9,7 @@ from traceback import format_exception_only
 from nbsaga._engine.errors import causes
 from nbsaga._engine.journal import REDACTED
 from nbsaga._engine.reporting import NOTE_START
-from nbsaga._engine.text import Describer, _message
+from nbsaga._engine.text import Describer, message_of
 
 
 def redacted(error: BaseException, describers: Sequence[Describer]) -> BaseException:
@@ -35,7 +35,7 @@ def redacted(error: BaseException, describers: Sequence[Describer]) -> BaseExcep
             if isinstance(each, BaseExceptionGroup):
                 copy = kind(scrub(each.message), list(map(stand_in, each.exceptions)))
             else:
-                copy = kind(REDACTED if is_hidden(each) else scrub(_message(each)))
+                copy = kind(REDACTED if is_hidden(each) else scrub(message_of(each)))
             notes = map(str, getattr(each, "__notes__", ()))
             copy.__notes__ = [
                 scrub(note) for note in notes if note.startswith(NOTE_START) or not is_hidden(each)

@@ -7,7 +7,7 @@ from types import MemberDescriptorType
 from typing import Any
 
 from nbsaga._engine.errors import RecordedError
-from nbsaga._engine.text import _message
+from nbsaga._engine.text import message_of
 from nbsaga.durable._values import Unstorable, decode, encode
 
 _LONGEST_CHAIN = 20
@@ -17,7 +17,7 @@ def encode_error(error: BaseException, above: tuple[int, ...] = ()) -> dict[str,
     """Never fails: what cannot be stored of an error is left out."""
     kind = type(error)
     above = (*above, id(error))
-    data: dict[str, Any] = {"module": kind.__module__, "class": kind.__qualname__, "message": _message(error)}
+    data: dict[str, Any] = {"module": kind.__module__, "class": kind.__qualname__, "message": message_of(error)}
     if isinstance(error, BaseExceptionGroup):
         data["args"] = [encode(str(error.message))]
         data["members"] = [encode_error(member, above) for member in error.exceptions]

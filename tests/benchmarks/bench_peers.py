@@ -66,7 +66,9 @@ def with_spakky(steps, fails):
             pass
 
     timeout = timedelta(seconds=30)
-    flow = saga_flow(*(step(action, compensate=undo, timeout=timeout) for _, action in plan(steps, fails, act, fail)))
+    flow = saga_flow(
+        *(step(action, compensate=undo, timeout=timeout) for _, action in plan(steps, fails, act, fail))
+    )
     return lambda: run_saga_flow(flow, Data())
 
 
@@ -143,7 +145,9 @@ def measure(peers=None):
     for steps, fails in [(5, False), (10, False), (5, True), (10, True), (2000, False), (2000, True)]:
         times = max(2000 // steps, 1)
         makers = {"nbsaga": with_nbsaga, **peers}
-        took = best_of({name: checked(make(steps, fails), steps, fails, times) for name, make in makers.items()})
+        took = best_of(
+            {name: checked(make(steps, fails), steps, fails, times) for name, make in makers.items()}
+        )
         case = f"{steps:,} steps, {'undo' if fails else 'success'}"
         figures[f"{case}: nbsaga, µs per step"] = took["nbsaga"] / times / steps * 1e6
         figures |= {f"{case}: nbsaga / {name}": took["nbsaga"] / took[name] for name in peers}

@@ -14,7 +14,9 @@ import pytest
 import nbsaga
 from nbsaga._engine.eager import start_eagerly
 
-RECORDINGS = [json.loads(line) for line in Path(__file__).with_name("cloudflare.jsonl").read_text().splitlines()]
+RECORDINGS = [
+    json.loads(line) for line in Path(__file__).with_name("cloudflare.jsonl").read_text().splitlines()
+]
 DEFAULTS = {"retries": {"limit": 5, "delay": 1, "backoff": "exponential"}, "timeout": "10 minutes"}
 
 
@@ -110,7 +112,9 @@ class Player:
         elif op == "sleep":
             await step.sleep(node["name"], seconds(node["duration"]))
         else:
-            payload = await step.wait_for_event(node["name"], type=node["type"], timeout=seconds(node["timeout"]))
+            payload = await step.wait_for_event(
+                node["name"], type=node["type"], timeout=seconds(node["timeout"])
+            )
             self.trace.append({"ev": "event", "step": node["name"], "payload": payload})
 
     async def do(self, step, node):
@@ -177,7 +181,9 @@ def retry_waits(run):
     waits = []
     for position, (time, event, order, phase, attempt, wait) in enumerate(events):
         if event == "retry_scheduled":
-            retry = next(e for e in events[position:] if e[1:5] == ("attempt_started", order, phase, attempt + 1))
+            retry = next(
+                e for e in events[position:] if e[1:5] == ("attempt_started", order, phase, attempt + 1)
+            )
             assert retry[0] - time >= wait - 1_000_000
             step, count = names[order]
             waits.append({"phase": phase, "step": step, "count": count, "attempt": attempt, "ms": wait / 1e6})
@@ -194,7 +200,9 @@ def test_same_calls_order_statuses_and_retry_waits(recording):
     run, trace = asyncio.run(replay(recording["scenario"]))
     assert trace == expected["trace"]
     without_walk = {"complete": "complete", "errored": "failed", "terminated": "stuck"}[expected["status"]]
-    assert run.status == {"complete": "rolled_back", "failed": "stuck", None: without_walk}[expected["rollback"]]
+    assert (
+        run.status == {"complete": "rolled_back", "failed": "stuck", None: without_walk}[expected["rollback"]]
+    )
     error = {"kind": "terminated"} if expected["status"] == "terminated" else expected["error"]
     assert (run.error and describe(run.error)) == error
     assert retry_waits(run) == expected["retryWaits"]

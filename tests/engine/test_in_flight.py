@@ -210,6 +210,54 @@ def test_a_failure_that_something_awaited_is_not_the_runs(world, takes):
     assert run(workflow).status == "complete"
 
 
+@pytest.mark.parametrize("takes", [0, 1])
+@pytest.mark.parametrize(("looks", "status"), [(True, "complete"), (False, "rolled_back")])
+def test_a_failure_that_wait_gives_back_must_be_looked_at(world, takes, looks, status):
+    async def workflow(step):
+        done, _ = await asyncio.wait([world.do(step, "a", takes=takes, fails=True)])
+        return looks and done.pop().exception()
+
+    assert run(workflow).status == status
+
+
+def test_a_races_loser_may_fail(world):
+    async def workflow(step):
+        racers = [world.do(step, "a", takes=1), world.do(step, "b", takes=2, fails=True)]
+        await asyncio.wait(racers, return_when=asyncio.FIRST_COMPLETED)
+
+    assert run(workflow).status == "complete"
+
+
+@pytest.mark.parametrize(("takes", "ending"), [(5, "put"), ("1 day", "cancelled")])
+@pytest.mark.parametrize("phase", ["action", "handler"])
+def test_the_rest_of_a_gather_that_failed_inside_a_callable_ends_before_the_next_undo(
+    world, phase, takes, ending
+):
+    async def put():
+        try:
+            await nbsaga.sleep(takes)
+            world.log.append("put")
+        except asyncio.CancelledError:
+            await nbsaga.sleep(1)
+            world.log.append("cancelled")
+
+    async def fail():
+        boom()
+
+    async def both():
+        try:
+            await asyncio.gather(asyncio.gather(put()), fail())
+        finally:
+            await asyncio.sleep(0)
+
+    async def workflow(step):
+        await world.do(step, "a")
+        await step.do("b", both if phase == "action" else fail, rollback=both if phase == "handler" else None)
+
+    run(workflow, on_rollback_error="continue")
+    assert world.log == ["do a", ending, "undo a"]
+
+
 def test_a_timeout_cancels_an_async_attempt_before_its_retry():
     log = []
 
@@ -434,7 +482,7 @@ def test_a_runaway_loop_of_steps_rolls_back_even_if_it_catches_errors(monkeypatc
     assert "200 steps, the limit" in str(ran.error)
 
 
-@pytest.mark.parametrize("error", [asyncio.CancelledError, StopIteration])
+@pytest.mark.parametrize("error", [asyncio.CancelledError, StopIteration, GeneratorExit])
 def test_an_error_that_would_end_a_task_in_silence_fails_the_step(world, error):
     def action():
         raise error

@@ -111,6 +111,7 @@ def decorated(function):
         (lambda *args, **kwargs: (args, kwargs), ((), {})),
         (decorated(lambda ctx: ctx.name), "шаг"),
         (decorated(lambda: "none"), "none"),
+        (functools.wraps(lambda ctx: None)(lambda **options: options["ctx"].name), "шаг"),
         (dict, {}),
         ("abc".upper, "ABC"),
         (mock.Mock(return_value=3), 3),

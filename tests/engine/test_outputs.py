@@ -5,6 +5,8 @@ import pandas
 import pytest
 from effects import boom, run
 
+import nbsaga
+
 
 def test_a_handler_and_the_journal_see_an_output_as_it_was_returned():
     seen, lock = [], threading.Lock()
@@ -163,3 +165,24 @@ def test_the_output_of_a_run_with_a_sensitive_step_is_never_shown():
     ran = run(workflow)
     assert ran.output == "2retnuh"
     assert "retnuh" not in ran.journal.to_csv() + ran._repr_html_()
+
+
+@pytest.mark.parametrize("as_a_step", [True, False])
+def test_an_inner_sagas_secrets_stay_out_of_the_outer_runs_journal(as_a_step):
+    def refuse():
+        raise ValueError("swordfish")
+
+    @nbsaga.saga
+    async def login(step):
+        return await step.do("login", lambda: "hunter2", sensitive=True)
+
+    @nbsaga.saga
+    async def vault(step):
+        await step.do("vault", refuse, sensitive=True)
+
+    async def workflow(step):
+        for inner in (login, vault):
+            await (step.do("inner", inner) if as_a_step else inner())
+
+    shown = run(workflow).journal.to_csv()
+    assert "ValueError" in shown and "hunter2" not in shown and "swordfish" not in shown

@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import logging
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -179,6 +180,8 @@ async def async_generator():
         async_generator,
         lambda: (print(n) for n in [1]),
         lambda: map(print, [1]),
+        lambda: print,
+        lambda: functools.partial(print, 1),
         lambda: [asyncio.sleep(0)],
         lambda: {"x": (asyncio.sleep(0),)},
     ],
@@ -191,6 +194,16 @@ def test_a_handler_that_returns_work_not_done_has_failed(handler):
     ran = run(workflow)
     assert ran.owed == [("a", 1)]
     assert "the rollback of step 'a' returned" in str(ran.rollback_errors["a", 1])
+
+
+def test_a_handler_may_return_a_function_that_it_removed():
+    hooks = {}
+
+    async def workflow(step):
+        await step.do("a", lambda: hooks.update(a=print), rollback=lambda: hooks.pop("a"))
+        boom()
+
+    assert (run(workflow).status, hooks) == ("rolled_back", {})
 
 
 def stuck_run(world, broken=lambda: True, **options):

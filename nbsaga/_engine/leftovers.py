@@ -1,10 +1,10 @@
-"""Work in a thread, followed from the loop."""
+"""Work that may outlast the attempt that began it: a thread, or the rest of a `gather` that has failed."""
 
 from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future as ThreadFuture
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +12,18 @@ if TYPE_CHECKING:
     from nbsaga._engine.execution import Execution
 
 
-class ThreadWork:
+class Leftover:
     """Calls `on_done` on the run's loop, once. It outlives that loop, since a stuck run may move to another."""
 
-    def __init__(self, execution: Execution, future: Future[Any], on_done: Callable[[ThreadWork], None]):
+    def __init__(
+        self,
+        execution: Execution,
+        future: ThreadFuture[Any] | asyncio.Future[Any],
+        on_done: Callable[[Leftover], None],
+    ) -> None:
         self.future = future
         self._execution = execution
-        self._on_done: Callable[[ThreadWork], None] | None = on_done
+        self._on_done: Callable[[Leftover], None] | None = on_done
         self._real_work: asyncio.Future[None] | None = None
         self.hold_clock()
         future.add_done_callback(self._tell_loop)
@@ -30,7 +35,9 @@ class ThreadWork:
             on_done(self)
 
     def hold_clock(self) -> None:
-        if self._real_work is None:
+        if not isinstance(self.future, ThreadFuture):
+            self._execution.clock.watch(self.future, True)
+        elif self._real_work is None:
             self._real_work = self._execution.loop.create_future()
             self._execution.clock.watch(self._real_work, True)
 
@@ -39,6 +46,6 @@ class ThreadWork:
             self._real_work.cancel()
             self._real_work = None
 
-    def _tell_loop(self, _: Future[Any]) -> None:
+    def _tell_loop(self, _: object) -> None:
         with suppress(RuntimeError):  # the loop has closed; a later walk polls
             self._execution.loop.call_soon_threadsafe(self.poll)

@@ -1,0 +1,54 @@
+"""Every example in the docs runs, and every link leads somewhere."""
+
+import re
+
+import pytest
+from kernels import ROOT, Kernel
+
+import nbsaga
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def test_the_examples_of_a_page_run_in_order(page, tmp_path):
+    with Kernel(cwd=tmp_path) as kernel:
+        for example in examples(page):
+            kernel.ok(example)
+
+
+@pytest.mark.kernel
+def test_the_analysis_notebook_runs_and_leaves_no_files(tmp_path):
+    with Kernel(cwd=tmp_path) as kernel:
+        cells = kernel.run_notebook(ROOT / "notebooks" / "journal_analysis.ipynb")
+    assert [cell.text for cell in cells if cell.status != "ok"] == []
+    assert sum("image/png" in shown for cell in cells for shown in cell.displays) >= 3
+    assert list(tmp_path.iterdir()) == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)$", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"](docs/{page.name})" not in readme] == []
+
+
+def test_every_public_name_is_in_the_docs():
+    docs = "".join(page.read_text() for page in PAGES)
+    assert [name for name in nbsaga.__all__ if not re.search(rf"`(await )?(nbsaga\.)?{name}\b", docs)] == []

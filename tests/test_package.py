@@ -1,0 +1,96 @@
+"""The package's surface and its layers."""
+
+import ast
+import graphlib
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import nbsaga
+
+PACKAGE = Path(nbsaga.__file__).parent
+LAYERS = [
+    "_engine",
+    "_views",
+    "_blocking",
+    "_frames",
+    "_run",
+    "_history",
+    "_saga",
+    "durable",
+    "_checker",
+    "_notebook",
+]
+
+
+def test_the_public_names():
+    assert " ".join(sorted(nbsaga.__all__)) == (
+        "ConfigError Fault Finding History InjectedError NonRetryableError Panel RecordedError Report RetryConfig "
+        "RollbackContext Run Saga Step StepConfig StepContext StepTimeoutError TerminatedError UnknownOutcomeError "
+        "check check_async fault_point history load_ipython_extension saga sample sleep"
+    )
+
+
+@pytest.mark.parametrize("name", nbsaga.__all__)
+def test_every_public_name_and_member_has_a_docstring(name):
+    thing = getattr(nbsaga, name)
+    assert thing.__doc__
+    for member, value in vars(thing).items() if inspect.isclass(thing) else ():
+        if not member.startswith("_") and (inspect.isfunction(value) or isinstance(value, property)):
+            assert value.__doc__, member
+
+
+def test_importing_and_running_load_nothing_outside_the_standard_library():
+    code = """
+import sys
+before = set(sys.modules)
+import nbsaga
+
+@nbsaga.saga
+async def workflow(step):
+    await step.do("a", lambda: 1, rollback=lambda: 1)
+
+assert workflow.run(faults="a").owed == []
+print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["nbsaga"]
+
+
+def imports(node):
+    """The modules that a node imports when it runs, at any time."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Import):
+            yield from (alias.name for alias in child.names)
+        elif isinstance(child, ast.ImportFrom):
+            whole = (f"{child.module}.{alias.name}" for alias in child.names)
+            yield from (name if name in MODULES else child.module for name in whole)
+        elif not (isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"):
+            yield from imports(child)
+
+
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+}
+IMPORTS = {name: set(imports(ast.parse(path.read_text()))) for name, path in MODULES.items()}
+
+
+def test_the_engine_needs_only_the_standard_library():
+    for name, imported in IMPORTS.items():
+        if name.startswith("nbsaga._engine"):
+            outside = {each.partition(".")[0] for each in imported if not each.startswith("nbsaga._engine")}
+            assert outside <= sys.stdlib_module_names, name
+
+
+def test_imports_run_down_only():
+    for name, imported in IMPORTS.items():
+        for other in imported:
+            if name.startswith("nbsaga.") and other.startswith("nbsaga."):
+                assert LAYERS.index(other.split(".")[1]) <= LAYERS.index(name.split(".")[1]), (name, other)
+
+
+def test_there_is_no_import_cycle():
+    assert set(graphlib.TopologicalSorter(IMPORTS).static_order()) >= set(MODULES)
