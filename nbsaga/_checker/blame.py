@@ -22,6 +22,7 @@ Actor = tuple[int, str]
 
 _WHOLE: Path = ("whole",)
 _READABLE: Path = ("readable",)
+_NOT_CALLED = ("error", "timeout", "late")
 _DEEPEST = 8
 _MOST_FOLLOWED = 30
 
@@ -161,13 +162,16 @@ class _Recorder:
 
     def _on_event(self, event: Event) -> None:
         self._record(event)
-        _, name, order, phase, _, _ = event
+        _, name, order, phase, _, detail = event
         actor = order, phase or ""
         if name == "attempt_started":
             if not self._lab.observe_is_async:
                 self._look()
             self._running.add(actor)
             self._unseen.add(actor)
+        elif name == "fault_injected" and detail[1] in _NOT_CALLED:
+            self._running.discard(actor)
+            self._unseen.discard(actor)
         elif name in ATTEMPT_ENDS:
             self._running.discard(actor)
             self._look()

@@ -80,6 +80,8 @@ class Judge:
         assert baseline is not None
         if same(baseline.state, trial.state):
             return None
+        # A long delay has passed by itself, and the path that it opens is what a later fault is measured by.
+        accepted |= {fault for fault in trial.faults[:-1] if fault.delay is not None}
         suspects = [
             f for f in trial.faults if f.kind not in _PLAIN and f not in accepted and f in trial.plan.fired
         ]

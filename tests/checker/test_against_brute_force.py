@@ -267,6 +267,7 @@ def test_a_correct_saga_never_gets_a_finding(shape, steps, options):
     st.integers(0, 2),
     st.sampled_from(["no-undo", "no-op", "blind", "needs-output", "gives-up", "undo-no-key"]),
 )
+@example("parallel", [Spec("", timeout="90 s"), Spec("", latency=60), Spec("")], 1, "no-undo")
 def test_the_step_with_the_mistake_gets_the_blame(shape, steps, culprit, bug):
     steps = [replace(spec, name=f"s{n}", bug=bug if n == culprit else None) for n, spec in enumerate(steps)]
     report = check(build(shape, steps, {}))

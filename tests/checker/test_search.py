@@ -180,6 +180,13 @@ def test_the_path_of_a_missed_deadline_is_checked_and_is_no_divergence():
     (finding,) = check(with_deadline(forgetful)).findings
     assert finding.faults == (Fault("work", "slow", delay=3601), Fault("escalate", "lost-reply"))
 
+    def repeats(step, made, name):
+        return step.do(name, lambda: made.add(len(made)), config={"retries": 1}, rollback=made.clear)
+
+    assert [f.title for f in check(with_deadline(repeats)).findings] == [
+        "A retry of 'escalate' does its work twice"
+    ]
+
 
 def test_a_slow_step_is_not_blamed_for_what_another_does_meanwhile():
     async def workflow(step, made):
