@@ -5,6 +5,7 @@ Facts that most steps lack are class-level defaults, so that a step costs little
 """
 
 import gc
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -230,8 +231,9 @@ def _end_undo(step: Step, event: str, time: int, error: str | None) -> None:
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """A fold makes many objects and no cycle. Scanning them would take twice as long as making them."""
-    # Only who turned it off turns it on, and always does: folds on two threads may overlap.
-    if not gc.isenabled():
+    # The switch is the whole process's. A live view's thread leaves it alone, since the user's code goes on
+    # meanwhile, and may set it or fork.
+    if not gc.isenabled() or threading.current_thread() is not threading.main_thread():
         yield
         return
     gc.disable()

@@ -2,6 +2,7 @@ import asyncio
 import gc
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +12,7 @@ from view_sagas import blink_and_wait, nothing, order, race, raises, run_workflo
 import nbsaga
 from nbsaga._engine import journal as journal_module
 from nbsaga._views import frames
-from nbsaga._views.trace import owed
+from nbsaga._views.trace import collector_paused, owed
 
 TEXT, INT, TIME, SPAN = "string", "Int64", "datetime64[us, UTC]", "timedelta64[us]"
 DTYPES = {
@@ -257,6 +258,12 @@ def test_building_a_frame_leaves_the_garbage_collector_as_it_was(enabled):
         assert gc.isenabled() == enabled
     finally:
         gc.enable()
+
+
+def test_a_fold_on_another_thread_leaves_the_collectors_switch_to_the_user():
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(collector_paused()(gc.isenabled)).result()
+    assert not collector_paused()(gc.isenabled)()
 
 
 def test_manual_lists_every_column_and_event():
