@@ -106,9 +106,12 @@ class Kernel:
         self.manager.shutdown_kernel(now=True)
         self._home.cleanup()
 
-    def send(self, code):
-        """Queue a cell, and do not wait."""
-        cell = Cell(self.client.execute(code, allow_stdin=False))
+    def send(self, code, cell_id=None):
+        """Queue a cell, and do not wait. JupyterLab gives each cell an id."""
+        content = {"code": code, "silent": False, "allow_stdin": False}
+        request = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id})
+        self.client.shell_channel.send(request)
+        cell = Cell(request["msg_id"])
         self._cells[cell.id] = cell
         return cell
 
@@ -120,14 +123,14 @@ class Kernel:
                 replied.status = reply["content"]["status"]
         return cell
 
-    def run(self, code):
+    def run(self, code, cell_id=None):
         """Run a cell to its end. Its `status` is "ok", "error" or "aborted"."""
-        cell = self.wait(self.send(code))
+        cell = self.wait(self.send(code, cell_id))
         # After an error, a kernel aborts what it is sent until it has seen its queue empty.
-        return self.run(code) if cell.status == "aborted" else cell
+        return self.run(code, cell_id) if cell.status == "aborted" else cell
 
-    def ok(self, code):
-        cell = self.run(code)
+    def ok(self, code, cell_id=None):
+        cell = self.run(code, cell_id)
         assert cell.status == "ok", cell.text
         return cell
 

@@ -39,7 +39,7 @@ async def see_through(execution: Execution, begin: Callable[[], None]) -> None:
         raise cancel
 
 
-def raise_real_failure(run: Run[object]) -> None:
+def raise_real_failure(run: Run[object], *, only_of_undos: bool) -> None:
     """Raise an undo's own error, or else the workflow's, unless injected faults account for all of it."""
     execution = run._whole("has no error")
     error, undo_errors = run.error, run.rollback_errors
@@ -51,7 +51,7 @@ def raise_real_failure(run: Run[object]) -> None:
         step = next(step for step in execution.steps if step.label == label)
         error = _following(failure, original)
         replace_note(error, NOTE_START, f"{NOTE_START}raised by the undo of {list_steps([step])}.")
-    elif is_injected(error) and (undo_errors or run.status != "stuck"):
+    elif only_of_undos or (is_injected(error) and (undo_errors or run.status != "stuck")):
         return
     raise redacted(error, [execution.describer]) if execution.has_secrets else error
 

@@ -13,26 +13,23 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.error import UsageError
 from IPython.display import display
 
-from nbsaga._engine.execution import Execution
 from nbsaga._engine.faults import explain_unmatched
-from nbsaga._engine.waiting import end_of
 from nbsaga._history import history
 from nbsaga._notebook.cell import Cell
 from nbsaga._notebook.ending import raise_real_failure, see_through
 from nbsaga._notebook.interrupts import interruptible
 from nbsaga._notebook.namespace import check_rebinding, evaluate_defaults, expand_url, find_function
+from nbsaga._notebook.open_worlds import close_when_nothing_is_owed
 from nbsaga._notebook.options import parse_line
 from nbsaga._notebook.output import CellTimeline, is_kernel, show_output
 from nbsaga._notebook.step_names import read_steps
+from nbsaga._notebook.unfinished import unfinished_runs, warn_of
 from nbsaga._run import Run
 from nbsaga._saga import Saga, launch, saga
 from nbsaga._views.markup import count
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
-
-# The loop holds its tasks only weakly.
-_clean_ups: set[asyncio.Task[None]] = set()
 
 
 class Invocation:
@@ -59,7 +56,7 @@ class Invocation:
         self._check_faults()
         if header.name is not None:
             namespace[header.name] = self._saga
-        self._warn_of_earlier_runs()
+        warn_of(list(filter(self._is_earlier, unfinished_runs())))
 
     def begin(self) -> bool:
         """Do what takes no waiting. True if `finish` is still to be awaited."""
@@ -80,23 +77,10 @@ class Invocation:
             if fault.phase == "undo" and not any(step.has_undo for step in aimed_at):
                 raise UsageError(f"the fault {str(fault)!r} matches no undo. Give that step a rollback=...")
 
-    def _warn_of_earlier_runs(self) -> None:
-        for run in history._runs.values():
-            # The history holds live and stuck runs directly, and the others weakly.
-            if isinstance(run, Run) and run._execution is not None and self._is_earlier(run._execution):
-                reach = f"nbsaga.history[{run.id!r}]"
-                advice = (
-                    f"stuck, and still owes undos. To finish it: {reach}.rollback()"
-                    if run.status == "stuck"
-                    else f"still {run.status.replace('_', ' ')}. To end and undo it: {reach}.terminate()"
-                )
-                print(f"Warning: this saga's earlier run {run.id!r} is {advice}", file=sys.stderr)
-
-    def _is_earlier(self, execution: Execution) -> bool:
-        marks = getattr(execution.definition.workflow, "__nbsaga_marks__", ())
-        return execution.definition.name == self._options.header.name or not self._cell.marks.isdisjoint(
-            marks
-        )
+    def _is_earlier(self, run: Run[Any]) -> bool:
+        workflow = run._execution and run._execution.definition.workflow
+        marks = getattr(workflow, "__nbsaga_marks__", ())
+        return run._journal.saga == self._options.header.name or not self._cell.marks.isdisjoint(marks)
 
     def _bind(self, result: object) -> None:
         if self._options.o is not None:
@@ -148,20 +132,24 @@ class Invocation:
             if options.background:
                 begin(at_once=False)
                 timeline.show()
-                self._leave_running(execution, world.pop_all())
+                close_when_nothing_is_owed(world.pop_all(), execution)
+                self._explain_background(run)
                 return
-            await see_through(execution, partial(begin, at_once=True))
+            try:
+                await see_through(execution, partial(begin, at_once=True))
+            finally:
+                if run.status == "stuck":
+                    close_when_nothing_is_owed(world.pop_all(), execution)
             with interruptible():
                 await world.aclose()
         if execution.store_error is not None:
             raise execution.store_error
-        if not options.no_raise:
-            raise_real_failure(run)
+        raise_real_failure(run, only_of_undos=options.no_raise)
         if run.output is not None and self._cell.shows_output and not execution.has_secrets:
             show_output(self._shell, run.output)
 
     def _free_failed_runs(self) -> None:
-        """A traceback ties a run's variables, however large, into cycles that Python may leave for long."""
+        """An error that passed a `gather` or a timeout ties a run's variables, however large, into a cycle."""
         latest = history._latest.get(self._saga.name)
         if latest is not None and latest.error is not None:
             gc.collect()
@@ -188,17 +176,9 @@ class Invocation:
             self._saga, params, faults=options.faults
         ), lambda at_once: None
 
-    def _leave_running(self, execution: Execution, world: AsyncExitStack) -> None:
-        async def clean_up() -> None:
-            await end_of(execution)
-            await world.aclose()
-
-        if self._setup is not None:
-            task = asyncio.create_task(clean_up())
-            _clean_ups.add(task)
-            task.add_done_callback(_clean_ups.discard)
+    def _explain_background(self, run: Run[Any]) -> None:
         if not is_kernel(self._shell):
-            run = self._options.o or f"nbsaga.history[{execution.journal.run_id!r}]"
+            name = self._options.o or f"nbsaga.history[{run.id!r}]"
             print(
-                f"Outside Jupyter a run moves only while a cell awaits. Write: await {run}", file=sys.stderr
+                f"Outside Jupyter a run moves only while a cell awaits. Write: await {name}", file=sys.stderr
             )

@@ -20,26 +20,25 @@ _PAUSE_PER_DRAWING = 10
 class Follower:
     """Calls `redraw` now and then while the run is live, and a last time when it ends, or at once if it has.
 
-    Make it on the run's loop, where `redraw` is called too. With `thread`, all but the last call come from
-    another thread, and so go on while a plain callable blocks the loop. Calls never overlap.
+    Make it on the run's loop, where the last call comes from. The others come from another thread, and so go on
+    while a plain callable blocks the loop. Calls never overlap.
     A run that ends within a tick is drawn once. For a later rollback of the same run, make a new one.
     """
 
-    def __init__(self, run: Run[Any], redraw: Callable[[], object], *, thread: bool = False) -> None:
+    def __init__(self, run: Run[Any], redraw: Callable[[], object], *, only_at_end: bool = False) -> None:
         self._journal = run._journal
         self._redraw: Callable[[], object] | None = redraw
-        self._thread = thread
         self._lock = threading.RLock()
-        self._timer: asyncio.TimerHandle | threading.Timer | None = None
+        self._timer: threading.Timer | None = None
         self._events_seen = 0
         self._changed_at = self._drawn_at = monotonic()
         execution = run._execution
         if execution is None or execution.ended:
             self._finish()
         else:
-            self._loop = execution.loop
             execution.on_end.append(self._finish)
-            self._tick_after(_TICK)
+            if not only_at_end:
+                self._tick_after(_TICK)
 
     def stop(self) -> None:
         """Draw no more, not even at the end."""
@@ -49,13 +48,10 @@ class Follower:
                 self._timer.cancel()
 
     def _tick_after(self, pause: float) -> None:
-        if self._thread:
-            # The context tells a kernel to which cell the output belongs.
-            self._timer = threading.Timer(pause, copy_context().run, [self._tick])
-            self._timer.daemon = True
-            self._timer.start()
-        else:
-            self._timer = self._loop.call_later(pause, self._tick)
+        # The context tells a kernel to which cell the output belongs.
+        self._timer = threading.Timer(pause, copy_context().run, [self._tick])
+        self._timer.daemon = True
+        self._timer.start()
 
     def _tick(self) -> None:
         with self._lock:

@@ -24,7 +24,7 @@ _OPTIONS = {
     "--fail": ("SPEC", "inject a fault, [undo:]step[:kind[:times]]; repeatable"),
     "--virtual-time": ("", "skip waits for retries, sleeps and timeouts; actions still really run"),
     "-o": ("NAME", "bind the run, also when it fails; or the panel, or the report"),
-    "--no-raise": ("", "let Run All go on after a failure or a finding"),
+    "--no-raise": ("", "let Run All go on after a failure or a finding; an undo's own error still raises"),
     "--background": ("", "end the cell at once, and let the run go on"),
     "--continue-rollback": ("", "walk on past an undo that fails"),
     "--parallel-rollback": ("", "undo together the steps that ran together"),

@@ -28,26 +28,23 @@ class CellTimeline:
     """
 
     def __init__(self, shell: InteractiveShell, run: Run[Any]) -> None:
-        self._journal = run._journal
+        self._run = run
         # Held, so that a %%capture in a later cell does not take the updates of a run in the background.
         self._publisher = shell.display_pub
         assert shell.display_formatter is not None
         self._takes_html = "text/html" in shell.display_formatter.active_types
-        self._redraws = is_kernel(shell) and not isinstance(self._publisher, CapturingDisplayPublisher)
+        can_redraw = is_kernel(shell) and not isinstance(self._publisher, CapturingDisplayPublisher)
         self._id = os.urandom(16).hex()
         self._is_shown = False
-        Follower(run, self._redraw, thread=self._redraws)
+        Follower(run, self.show, only_at_end=not can_redraw)
 
     def show(self) -> None:
-        bundle = {"text/plain": timeline_text(self._journal)}
+        journal, handle = self._run._journal, self._run._handle
+        bundle = {"text/plain": timeline_text(journal, handle=handle)}
         if self._takes_html:
-            bundle["text/html"] = timeline_html(self._journal)
+            bundle["text/html"] = timeline_html(journal, handle=handle)
         is_update, self._is_shown = self._is_shown, True
         self._publisher.publish(bundle, metadata={}, transient={"display_id": self._id}, update=is_update)
-
-    def _redraw(self) -> None:
-        if self._redraws or self._journal.ended:
-            self.show()
 
 
 def show_output(shell: InteractiveShell, output: object) -> None:

@@ -12,7 +12,7 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
 from nbsaga._engine.journal import StepKind
-from nbsaga._engine.reporting import _literals
+from nbsaga._engine.reporting import literals_of
 
 if TYPE_CHECKING:
     from nbsaga._saga import Saga
@@ -45,10 +45,6 @@ class StepNames:
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys(step.name for step in self.steps if not step.is_pattern))
-
-    @property
-    def patterns(self) -> list[str]:
-        return list(dict.fromkeys(step.name for step in self.steps if step.is_pattern))
 
 
 def read_steps(saga: Saga[..., Any]) -> StepNames:
@@ -106,7 +102,7 @@ class _Reader:
             return None
         # The file may have been edited since it was imported.
         written = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
-        for text in _literals(function.__code__):
+        for text in literals_of(function.__code__):
             if isinstance(text, str) and not (text in written or text in source or text == function.__doc__):
                 self.lose_track()
         return tree

@@ -44,6 +44,7 @@ class Lab:
         self.folder = Path(folder)
         self._home = self.folder / ".jupyter"
         self._token = secrets.token_hex()
+        self._contexts = {}
 
     def __enter__(self):
         for plugin, values in _SETTINGS.items():
@@ -87,7 +88,11 @@ class Lab:
         return self.open(name, **page_options)
 
     def open(self, name, *, width=1200, height=1400, scale=1):
-        page = self._browser.new_page(viewport={"width": width, "height": height}, device_scale_factor=scale)
+        # Pages of one context share its cache of JupyterLab's scripts.
+        if scale not in self._contexts:
+            self._contexts[scale] = self._browser.new_context(device_scale_factor=scale)
+        page = self._contexts[scale].new_page()
+        page.set_viewport_size({"width": width, "height": height})
         page.set_default_timeout(SECONDS * 1000)
         # A workspace of its own keeps the page from reopening earlier notebooks.
         url = f"{self._url}lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={self._token}"

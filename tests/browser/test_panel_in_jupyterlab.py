@@ -122,7 +122,7 @@ nbsaga.Panel(login, params, setup=lambda: {"vault": {}}, observe=lambda world: w
     assert [secret for secret in ("secret-given", "secret-typed", "987654") if secret in saved] == []
 
 
-def test_a_saved_notebook_shows_the_last_timeline(lab):
+def test_the_last_timeline_is_saved_and_the_panel_outlives_a_reload(lab):
     with lab.new(BANK, PANEL) as notebook:
         notebook.run_all()
         panel = notebook.panel()
@@ -132,22 +132,20 @@ def test_a_saved_notebook_shows_the_last_timeline(lab):
         expect(notebook.page.locator(".nbsaga-status", has_text="rolled back")).to_have_count(2)
         expect(notebook.page.locator(".nbsaga-timeline:visible")).to_have_count(1)
         notebook.save()
+
+        notebook.page.goto(notebook.url)
+        notebook.wait_until_idle()
+        panel.toggle("credit").uncheck()
+        panel.run("Run")
+        panel.expect_status("complete")
+        expect(notebook.page.locator(".nbsaga-timeline:visible")).to_have_count(1)
     with lab.open(notebook.path.name) as reopened:
         expect(reopened.page.locator(".nbsaga-status:visible")).to_contain_text("rolled back")
         expect(reopened.page.locator(".nbsaga-state")).to_be_visible()
-
-
-def test_the_panel_works_on_after_the_page_is_reloaded(lab):
-    with lab.new(BANK, PANEL) as notebook:
-        notebook.run_all()
-        panel = notebook.panel()
-        panel.run("Run")
-        notebook.save()
-        notebook.page.goto(notebook.url)
-        notebook.wait_until_idle()
-        panel.click("Roll back")
-        panel.expect_status("rolled back")
-        expect(notebook.page.locator(".nbsaga-timeline:visible")).to_have_count(1)
+        lost_widget = reopened.page.get_by_text("model not found")
+        expect(lost_widget).to_be_attached()
+        expect(lost_widget).to_be_hidden()
+        expect(reopened.page.get_by_text("Run the cell for its controls")).to_be_visible()
 
 
 def test_cells_run_while_a_run_waits_for_its_event(lab):

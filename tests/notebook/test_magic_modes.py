@@ -98,6 +98,14 @@ def test_run_that_cannot_be_stored_raises_once_even_with_no_raise(kernel, databa
     assert kernel.value("log") == []
 
 
+def test_run_whose_store_failed_is_finished_by_recovery(kernel, database):
+    kernel.ok("def full(entries):\n    raise OSError('disk full')")
+    cell = kernel.run(f"%%saga t --db $url -o run{TWO_STEPS}step._execution.store.write = full{TWO_STEPS}")
+    command = kernel.value("run._handle") + ".rollback()"
+    assert command.startswith("db.recover(t)") and command in cell.displays[0]["text/plain"]
+    assert "nbsaga.history" not in cell.text + kernel.ok(f"%%saga t --no-run{TWO_STEPS}").stderr
+
+
 @pytest.mark.parametrize(
     ("url", "expanded"),
     [

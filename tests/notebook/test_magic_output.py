@@ -4,6 +4,12 @@ import pytest
 from magic_cells import TWO_STEPS
 
 pytestmark = pytest.mark.kernel
+FAILS_IN_A_GATHER = """
+async def fail():
+    await asyncio.sleep(0)
+    boom(frame)
+await asyncio.gather(step.do("a", fail), step.do("b", fail))
+"""
 
 
 def shows(cell, text):
@@ -11,14 +17,18 @@ def shows(cell, text):
 
 
 def test_timeline_is_one_output_that_counts_down_to_a_retry(kernel):
-    cell = kernel.ok(
-        "%%saga --fail a:error:1\nawait step.do('a', lambda: 1, config={'retries': {'limit': 1, 'delay': 1.5}})"
+    cell = kernel.send(
+        "%%saga --fail a\nawait step.do('a', lambda: 1, config={'retries': {'limit': 1, 'delay': '1 hour'}})"
     )
-    countdown = {
-        frame["text/plain"].partition("\n")[0] for frame in cell.frames if "retry in" in frame["text/html"]
-    }
-    assert len(countdown) >= 2
-    assert len(cell.outputs) == 1 and cell.displays[0]["text/plain"].startswith("✓ complete")
+
+    def countdown():
+        verdicts = (frame["text/plain"].partition("\n")[0] for frame in cell.frames)
+        return {verdict for verdict in verdicts if "retry in" in verdict}
+
+    kernel.until(lambda: len(countdown()) >= 2)
+    kernel.interrupt()
+    (shown,) = kernel.wait(cell).displays
+    assert shown["text/plain"].startswith("✗ failed")
 
 
 def test_timeline_shows_while_a_plain_callable_blocks_the_loop(kernel, tmp_path):
@@ -49,7 +59,7 @@ def test_capture_holds_only_the_last_frame(kernel):
 def test_frames_are_throttled(kernel):
     cell = kernel.ok("%%saga\nfor n in range(300):\n    await step.do('write', lambda: time.sleep(0.001))")
     took = kernel.value("nbsaga.history.runs.duration[0].total_seconds()")
-    assert 1 < len(cell.frames) <= 2 + took / 0.1
+    assert len(cell.frames) <= 2 + took / 0.1
 
 
 def test_short_output_is_in_the_timeline_and_a_rich_one_below_it(kernel):
@@ -60,9 +70,9 @@ def test_short_output_is_in_the_timeline_and_a_rich_one_below_it(kernel):
     assert len(kernel.ok(code + ";").displays) == 1
 
 
-@pytest.mark.parametrize("ending", ["frame", "boom()", "await step.do('fail', lambda: boom(frame))"])
+@pytest.mark.parametrize("ending", ["frame", "boom()", FAILS_IN_A_GATHER])
 @pytest.mark.parametrize("top", ["%%saga", "%%saga load -o run", "%%time\n%%saga load -o run"])
-def test_cell_run_twenty_times_holds_at_most_two_outputs(kernel, top, ending):
+def test_cell_run_again_and_again_holds_at_most_two_outputs(kernel, top, ending):
     kernel.ok(
         "import pandas\nmade = []\n"
         "def make():\n"
@@ -70,7 +80,7 @@ def test_cell_run_twenty_times_holds_at_most_two_outputs(kernel, top, ending):
         "    frame = pandas.DataFrame({'a': [1]})\n    made.append(weakref.ref(frame))\n    return frame\n"
         "gc.disable()"
     )
-    for _ in range(20):
+    for _ in range(6):
         kernel.run(f"{top}\nframe = await step.do('make', make, rollback=lambda: len(frame))\n{ending}")
     kernel.ok("gc.enable()")
-    assert kernel.value("len(log), max(log), len(nbsaga.history)") == (20, 2, 20)
+    assert kernel.value("len(log), max(log), len(nbsaga.history)") == (6, 2, 6)

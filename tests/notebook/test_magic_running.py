@@ -74,7 +74,7 @@ def test_real_failure_rolls_back_shows_the_timeline_and_stops_run_all(kernel):
         ("--fail=credit --fail undo:debit", TWO_STEPS, "stuck"),
         ("--fail 'cr*'", TWO_STEPS, "rolled_back"),
         ("--no-raise", REAL_FAILURE, "rolled_back"),
-        ("--no-raise", BROKEN_UNDO, "stuck"),
+        ("--no-raise --fail undo:debit", REAL_FAILURE, "stuck"),
     ],
 )
 def test_injected_failure_and_no_raise_let_run_all_go_on(kernel, line, body, status):
@@ -82,8 +82,9 @@ def test_injected_failure_and_no_raise_let_run_all_go_on(kernel, line, body, sta
     assert cells[1].stdout == f"{status}\n"
 
 
-def test_handlers_own_failure_raises_also_after_an_injected_fault(kernel):
-    assert kernel.run(f"%%saga --fail credit{BROKEN_UNDO}").error["ename"] == "KeyError"
+@pytest.mark.parametrize("line", ["--fail credit", "--no-raise"])
+def test_handlers_own_failure_always_raises(kernel, line):
+    assert kernel.run(f"%%saga {line}{BROKEN_UNDO}").error["ename"] == "KeyError"
 
 
 def test_real_failure_raises_also_when_an_injected_fault_stops_its_undo(kernel):
@@ -128,6 +129,16 @@ def test_setup_gives_the_params_and_cleans_up_after_the_undos(kernel, where):
     assert kernel.value("log") == [("fresh", 2, 1), "undo", "cleaned"]
 
 
+@pytest.mark.parametrize("where", ["", "--background"])
+def test_a_stuck_runs_world_stays_open_until_nothing_is_owed(kernel, where):
+    kernel.ok("def fresh():\n    yield None\n    log.append('cleaned')")
+    kernel.ok(f"%%saga --setup fresh --fail credit --fail undo:debit -o run {where}{TWO_STEPS}")
+    kernel.ok("await run\nawait run.rollback_async(replace={'debit': boom})")
+    assert kernel.value("run.status, log") == ("stuck", ["debit", "undo credit"])
+    kernel.ok("run.rollback(replace={'debit': does('undo debit')});")
+    assert kernel.value("log[2:]") == ["undo debit", "cleaned"]
+
+
 def test_clients_of_earlier_cells_work_and_the_loop_is_not_patched(tmp_path):
     with Kernel(tmp_path) as kernel:
         kernel.ok("%load_ext nbsaga\nimport asyncio, sqlite3\ndb = sqlite3.connect(':memory:')")
@@ -169,6 +180,13 @@ def test_rerun_warns_of_a_stuck_run_until_it_is_finished(kernel):
     kernel.ok("del nbsaga\n%reload_ext nbsaga")
     kernel.ok(warning.partition("To finish it: ")[2])
     assert kernel.ok(f"%%saga transfer{TWO_STEPS}").stderr == ""
+
+
+def test_rerun_names_only_the_latest_of_many_stuck_runs(kernel):
+    for _ in range(6):
+        cell = kernel.ok(f"%%saga transfer --fail credit --fail undo:debit{TWO_STEPS}")
+    assert cell.stderr.count(".rollback()") == 3 and kernel.value("nbsaga.history[-2].id") in cell.stderr
+    assert "has 2 more such runs" in cell.stderr
 
 
 def test_rerun_of_a_cell_without_a_name_warns_of_its_live_run(kernel):

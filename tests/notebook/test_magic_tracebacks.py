@@ -41,6 +41,14 @@ def test_stuck_run_is_reported_once(kernel, line):
     assert cell.stderr == ""
 
 
+@pytest.mark.parametrize("call", ["await login()", "await step.do('inner', login)"])
+def test_secret_of_a_nested_saga_shows_nowhere(kernel, call):
+    kernel.ok("def refuse():\n    raise ValueError('nevig-terces'[::-1])")
+    kernel.ok("%%saga login --no-run\nawait step.do('login', refuse, sensitive=True)")
+    cell = kernel.run(f"%%saga\n{call}")
+    assert cell.error["ename"] == "ValueError" and "secret-given" not in str(cell.outputs)
+
+
 def test_users_log_handler_still_hears_of_a_stuck_run(kernel):
     kernel.ok(
         "import logging\nhandler = logging.Handler()\nhandler.emit = lambda record: log.append(record.levelname)\n"

@@ -53,3 +53,37 @@ click(panel, "Run")
         kernel.wait(cell)
         kernel.ok("pass")
         assert kernel.value("panel.run.status, log") == ("rolled_back", ["undo"])
+
+
+def test_running_a_cell_again_closes_the_panel_that_only_it_showed():
+    code = "panel = nbsaga.Panel(transfer, setup=worlds.setup)\ndisplay(await panel.settled())"
+    with Kernel() as kernel:
+        kernel.ok(f"{IMPORTS}\nimport gc, weakref\nworlds = Worlds()")
+        kernel.ok(code, "one")
+        kernel.ok("first = weakref.ref(panel.run)")
+        kernel.ok(code, "one")
+        kernel.ok("gc.collect();")
+        assert kernel.value("worlds.open, first()") == ([False, True], None)
+
+        kernel.ok("display(panel)", "two")
+        kernel.ok(code, "one")
+        assert kernel.value("worlds.open") == [False, True, True]
+
+        kernel.ok("click(panel, 'Step'); paused = (await panel.settled()).run")
+        kernel.ok(f"{code}\n{code}", "one")
+        assert kernel.value("paused.status, worlds.open[-3:]") == ("paused", [True, True, True])
+
+
+def test_opening_a_panel_sends_each_control_once():
+    source = """
+@nbsaga.saga
+async def load(step):
+    for number in range(20):
+        await step.do(f"write {number}", lambda: None, rollback=lambda: None)
+
+await nbsaga.Panel(load, setup=dict).settled();
+"""
+    with Kernel() as kernel:
+        kernel.ok(IMPORTS)
+        kinds = [message["msg_type"] for message in kernel.ok(source).messages]
+    assert kinds.count("comm_msg") < kinds.count("comm_open") / 3

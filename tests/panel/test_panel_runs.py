@@ -310,3 +310,16 @@ def test_the_timeline_that_a_terminal_prints_is_not_taken_for_the_runs_own_text(
     panel._ipython_display_()
     click(panel, "Run")
     assert "printed" not in text_of(panel)
+
+
+def test_runs_tab_works_once_the_history_is_cleared(panel):
+    click(panel, "Run")
+    panel.history.clear()
+    assert "History of 0 runs" in open_tab(panel, "Runs")
+    assert "TraitError" not in text_of(panel)
+
+
+def test_a_closed_panel_shows_that_it_is_closed(panel, capsys):
+    panel.close()
+    panel._ipython_display_()
+    assert "is closed" in capsys.readouterr().out

@@ -59,7 +59,8 @@ def test_steps_are_read_in_source_order_with_their_kind_and_undo():
 )
 def test_a_name_that_cannot_be_read_makes_the_list_incomplete(tmp_path, body, patterns):
     found = read_steps(saga_of(tmp_path, body))
-    assert (found.names, found.patterns, found.complete) == ([], patterns, False)
+    assert [step.name for step in found.steps] == patterns
+    assert (found.names, found.complete) == ([], False)
 
 
 def test_a_decorator_may_add_steps():

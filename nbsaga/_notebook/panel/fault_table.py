@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import ipywidgets as widgets
 
@@ -22,35 +23,52 @@ _KIND_HELP = (
     "error: not called. lost-reply: takes effect, then fails. partial: fails at a fault_point. "
     "timeout: not called, times out. late: times out, and lands after the run. slow: starts late."
 )
+_TIMES_HELP = "The attempts that the fault hits"
 
 
 class _Switch:
     """The controls for one phase of whichever step their row shows."""
 
+    def __init__(
+        self, parts: Parts, setting: _Setting, edited: Callable[[_Switch, str, object], None]
+    ) -> None:
+        self.fault = setting.fault
+        # Born with their values, since each later change is one more message to the browser.
+        traits = setting.traits()
+        self._controls = {
+            "toggle": parts.make(widgets.Checkbox, indent=False, **traits["toggle"]),
+            "kind": parts.make(widgets.Dropdown, "nbp-kind", tooltip=_KIND_HELP, **traits["kind"]),
+            "times": parts.make(widgets.Dropdown, "nbp-times", tooltip=_TIMES_HELP, **traits["times"]),
+        }
+        self.box = parts.make(widgets.HBox, "nbp-switch", children=list(self._controls.values()))
+        for field, control in self._controls.items():
+            control.observe(partial(lambda field, change: edited(self, field, change["new"]), field), "value")
+
+    def show(self, setting: _Setting) -> None:
+        self.fault = setting.fault
+        for field, traits in setting.traits().items():
+            with self._controls[field].hold_sync():
+                for name, value in traits.items():
+                    setattr(self._controls[field], name, value)
+
+
+class _Setting(NamedTuple):
+    """What a switch is to show."""
+
+    step: WrittenStep
     fault: Fault
+    is_on: bool
 
-    def __init__(self, parts: Parts, phase: Phase, edited: Callable[[_Switch, str, object], None]) -> None:
-        self.phase = phase
-        self.toggle = parts.make(widgets.Checkbox, indent=False)
-        self.kind = parts.make(widgets.Dropdown, "nbp-kind", tooltip=_KIND_HELP)
-        self.times = parts.make(widgets.Dropdown, "nbp-times", tooltip="The attempts that the fault hits")
-        self.box = parts.make(widgets.HBox, "nbp-switch", children=[self.toggle, self.kind, self.times])
-        for field in ("toggle", "kind", "times"):
-            getattr(self, field).observe(
-                partial(lambda field, change: edited(self, field, change["new"]), field), "value"
-            )
-
-    def show(self, step: WrittenStep, fault: Fault, is_on: bool) -> None:
-        self.fault = fault
-        name = printable(step.name)
-        _set_label(self.toggle, name if self.phase == "do" else f"undo {name}")
-        self.toggle.value = is_on
-        self.kind.options = tuple(_kinds(step, self.phase))
-        self.kind.value = fault.kind
+    def traits(self) -> dict[str, dict[str, object]]:
+        step, fault, is_on = self
         counts = sorted({1, 2, 3, 5, 10, fault.times or 1})
         labels = ["first attempt", *(f"first {number:,}" for number in counts[1:])]
-        self.times.options = (("every attempt", 0), *zip(labels, counts, strict=True))
-        self.times.value = fault.times or 0
+        times = (("every attempt", 0), *zip(labels, counts, strict=True))
+        return {
+            "toggle": {**_label("undo " * (fault.phase == "undo") + printable(step.name)), "value": is_on},
+            "kind": {"options": tuple(_kinds(step, fault.phase)), "value": fault.kind},
+            "times": {"options": times, "value": fault.times or 0},
+        }
 
 
 class FaultTable:
@@ -65,7 +83,8 @@ class FaultTable:
         self.faults: list[Fault] = []
         # What a switch said when it was turned off.
         self._remembered: dict[tuple[str, Phase], Fault] = {}
-        self._rows: list[tuple[widgets.HBox, _Switch, _Switch]] = []
+        self._rows: list[widgets.HBox] = []
+        self._switches: dict[tuple[int, Phase], _Switch] = {}
         self._first = 0
         self._lock = threading.RLock()
         self._is_drawing = False
@@ -165,30 +184,33 @@ class FaultTable:
     def _fill_row(
         self, index: int, step: WrittenStep, switched_on: dict[tuple[str, Phase], Fault]
     ) -> widgets.HBox:
+        action = self._switch(index, step, "do", switched_on)
+        undo = self._switch(index, step, "undo", switched_on) if step.has_undo else self._no_undo
         if index == len(self._rows):
-            row = self._parts.make(widgets.HBox, "nbp-fault-row")
-            self._rows.append(
-                (row, _Switch(self._parts, "do", self._edit), _Switch(self._parts, "undo", self._edit))
-            )
-        row, action, undo = self._rows[index]
-        for switch in (action, undo) if step.has_undo else (action,):
-            key = step.name, switch.phase
-            fault = switched_on.get(key) or self._remembered.get(key)
-            fault = fault or Fault(step.name, _kinds(step, switch.phase)[0], phase=switch.phase)
-            switch.show(step, fault, key in switched_on)
-        row.children = [action.box, undo.box if step.has_undo else self._no_undo]
-        return row
+            self._rows.append(self._parts.make(widgets.HBox, "nbp-fault-row", children=[action, undo]))
+        self._rows[index].children = [action, undo]
+        return self._rows[index]
+
+    def _switch(
+        self, index: int, step: WrittenStep, phase: Phase, switched_on: dict[tuple[str, Phase], Fault]
+    ) -> widgets.HBox:
+        key = step.name, phase
+        fault = switched_on.get(key) or self._remembered.get(key)
+        fault = fault or Fault(step.name, _kinds(step, phase)[0], phase=phase)
+        setting = _Setting(step, fault, key in switched_on)
+        if (index, phase) in self._switches:
+            self._switches[index, phase].show(setting)
+        else:
+            self._switches[index, phase] = _Switch(self._parts, setting, self._edit)
+        return self._switches[index, phase].box
 
 
-def _set_label(toggle: widgets.Checkbox, text: str) -> None:
+def _label(text: str) -> dict[str, object]:
     """A plain label would typeset what stands between "$5" and "$10", so such a one is written as HTML."""
     has_maths = "$" in text or "\\" in text
     as_html = escape(text).replace("$", "&#36;").replace("\\", "&#92;")
-    if toggle.tooltip == text:
-        return
-    with toggle.hold_sync():
-        toggle.tooltip, toggle.description_allow_html = text, has_maths
-        toggle.description = f'<span class="mathjax_ignore">{as_html}</span>' if has_maths else text
+    description = f'<span class="mathjax_ignore">{as_html}</span>' if has_maths else text
+    return {"tooltip": text, "description_allow_html": has_maths, "description": description}
 
 
 def _kinds(step: WrittenStep, phase: Phase) -> Sequence[Kind]:

@@ -12,6 +12,7 @@ from nbsaga._engine.reporting import list_steps
 from nbsaga._engine.text import Describer
 from nbsaga._notebook.panel.fault_list import magic_options, python_options
 from nbsaga._notebook.panel.trial import Trial
+from nbsaga._notebook.unfinished import undo_command
 from nbsaga._run import Run
 from nbsaga._views.markup import (
     AMBER,
@@ -64,14 +65,10 @@ def stuck_notice(trials: Sequence[Trial]) -> str:
     return _notice(AMBER, f"<b>▲ {opening}</b> {escape(f'{last.run.id} still owes {owed}.')}", "stuck")
 
 
-def is_unfinished(run: Run[Any]) -> bool:
-    return not run._journal.ended or run.status == "stuck"
-
-
 def orphans_notice(runs: Sequence[Run[Any]]) -> str:
     """For the saga's unfinished runs from before this panel."""
     run = runs[-1]
-    command = code(f"nbsaga.history[{run.id!r}].{'rollback' if run.status == 'stuck' else 'terminate'}()")
+    command = code(undo_command(run))
     content = (
         f"<b>▲ A run from before this panel is {run.status.replace('_', ' ')}.</b> To undo it: {command}"
     )

@@ -17,6 +17,7 @@ from nbsaga._notebook.panel.fault_table import FaultTable
 from nbsaga._notebook.panel.home_loop import HomeLoop
 from nbsaga._notebook.panel.param_inputs import ParamInputs, check_params
 from nbsaga._notebook.panel.parts import Parts
+from nbsaga._notebook.panel.reruns import Tenancy
 from nbsaga._notebook.panel.runner import Runner
 from nbsaga._notebook.panel.saved_copy import after_a_later_cell
 from nbsaga._notebook.panel.screen import Screen
@@ -64,6 +65,7 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         self._subject = subject = _checked_subject(saga, setup, observe)
         check_params(saga, params, has_setup=setup is not None)
         super().__init__(_dom_classes=["nbsaga-panel", "mathjax_ignore"], faults=parse_faults(faults))
+        self._tenancy = Tenancy(self._close_if_idle)
         source = read_steps(saga)
         self._parts = parts = Parts()
         self._runner = runner = Runner(subject, self._draw)
@@ -128,11 +130,18 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         return f"<Panel of saga {self._subject.saga.name!r}>"
 
     def _ipython_display_(self) -> None:
+        if self._screen is None:
+            display({"text/plain": f"{self!r} is closed. Make a new one."}, raw=True)
+            return
         display(self._repr_mimebundle_(), raw=True)
-        if self._screen is not None:
-            self._screen.saved_copy.display()
-            if self._runner.job is not None:
-                after_a_later_cell(lambda: self._runner.job is None, self._send_again)
+        self._tenancy.displayed()
+        self._screen.saved_copy.display()
+        if self._runner.job is not None:
+            after_a_later_cell(lambda: self._runner.job is None, self._send_again)
+
+    def _close_if_idle(self) -> None:
+        if self._runner.job is None:
+            self.close()
 
     def _send_again(self) -> None:
         if self._screen is not None:

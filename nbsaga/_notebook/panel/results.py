@@ -84,7 +84,7 @@ class Results:
         self._is_drawing = True
         try:
             self._choice.options = tuple(reversed(options))
-            self._choice.value = shown.id
+            self._choice.value = shown.id if shown in self._history else None
         finally:
             self._is_drawing = False
 

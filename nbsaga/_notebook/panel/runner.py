@@ -231,7 +231,7 @@ class Runner:
 
         self.live = trial
         self._changed()
-        follower = Follower(trial.run, tick, thread=True)
+        follower = Follower(trial.run, tick)
         try:
             while not execution.ended:
                 await end_of(execution)

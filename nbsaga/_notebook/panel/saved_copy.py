@@ -11,6 +11,14 @@ from IPython.core.getipython import get_ipython
 from IPython.display import display, update_display
 
 from nbsaga._notebook.panel.printed import unheard
+from nbsaga._views.markup import MUTED, div
+
+# Just above the copy, JupyterLab reports the lost widget as an error. A live widget is one level further in.
+_HIDE_LOST_WIDGET = (
+    "<style>.jp-OutputArea-child:has(> .jp-OutputArea-output.jupyter-widgets)"
+    ":has(+ .jp-OutputArea-child .nbsaga-copy) { display: none }</style>"
+)
+_NOTE = div(f"{MUTED};font-size:12px", "As this panel was last saved. Run the cell for its controls.")
 
 
 class SavedCopy:
@@ -25,7 +33,8 @@ class SavedCopy:
         display(self._bundle, raw=True, display_id=self._id)
 
     def update(self, html: str, text: str) -> None:
-        bundle = {"text/html": f'<div class="{self._id}">{html}</div>', "text/plain": text}
+        html = f'<div class="nbsaga-copy {self._id}">{_HIDE_LOST_WIDGET}{_NOTE}{html}</div>'
+        bundle = {"text/html": html, "text/plain": text}
         if bundle != self._bundle:
             self._bundle = bundle
             self.send()

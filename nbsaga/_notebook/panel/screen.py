@@ -13,7 +13,6 @@ import ipywidgets as widgets
 from nbsaga._checker.diff import IsSecret
 from nbsaga._checker.secrets import secrets_in
 from nbsaga._engine.text import Describer
-from nbsaga._history import history
 from nbsaga._notebook.panel import notices
 from nbsaga._notebook.panel.event_bar import EventBar
 from nbsaga._notebook.panel.fault_table import FaultTable
@@ -27,6 +26,7 @@ from nbsaga._notebook.panel.toolbar import Toolbar
 from nbsaga._notebook.panel.trial import Subject, Trial
 from nbsaga._notebook.panel.waits import open_waits, wants_the_user
 from nbsaga._notebook.step_names import StepNames, WrittenStep
+from nbsaga._notebook.unfinished import is_unfinished, unfinished_runs
 from nbsaga._run import Run
 from nbsaga._views import markup
 from nbsaga._views.timeline import timeline_html, timeline_text
@@ -60,9 +60,7 @@ class Screen:
         self._report: tuple[object, str] = (None, "")
         self._timeline_version: object = ()
         # Running a panel's cell again takes away the buttons of its paused and stuck runs.
-        self._orphans = [
-            run for run in history if run._journal.saga == subject.saga.name and notices.is_unfinished(run)
-        ]
+        self._orphans = [run for run in unfinished_runs() if run._journal.saga == subject.saga.name]
         self.saved_copy = SavedCopy()
         self.results = Results(
             parts,
@@ -153,13 +151,13 @@ class Screen:
             self._latest, self._chosen, self._events_read = trial, None, 0
             if self._subject.setup is not None:
                 self._params.show_world(trial.world or {})
+        self._has_secrets |= trial.execution.has_secrets
         self._table.add_steps(list(self._new_steps(trial)))
 
     def _new_steps(self, trial: Trial) -> Iterator[WrittenStep]:
         events = trial.execution.journal.events[self._events_read :]
         self._events_read += len(events)
-        for name, _, kind, has_undo, is_sensitive, _ in (e[5] for e in events if e[1] == "step_started"):
-            self._has_secrets |= is_sensitive
+        for name, _, kind, has_undo, *_ in (e[5] for e in events if e[1] == "step_started"):
             yield WrittenStep(name, False, kind, has_undo)
 
     def _draw_controls(self) -> None:
@@ -181,7 +179,7 @@ class Screen:
         if runner.error is not None:
             describer = Describer() if runner.latest is None else runner.latest.execution.describer
             content += notices.error_notice(runner.error, describer)
-        self._orphans = list(filter(notices.is_unfinished, self._orphans))
+        self._orphans = list(filter(is_unfinished, self._orphans))
         if self._orphans:
             content += notices.orphans_notice(self._orphans)
         if runner.starts_paused:
@@ -211,10 +209,10 @@ class Screen:
         if version is None or version != self._timeline_version:
             self._timeline_version = version
             html = "" if is_latest else notices.earlier_run_note()
-            html += timeline_html(journal)
+            html += timeline_html(journal, handle=run._handle)
             if journal.ended and (unfired := notices.unfired_note(run)):
                 html += markup.view(unfired, "unfired")
-            self._set_timeline(html + state, timeline_text(journal))
+            self._set_timeline(html + state, timeline_text(journal, handle=run._handle))
 
     def _set_timeline(self, html: str, text: str) -> None:
         self.results.set_page("Timeline", html)

@@ -1,0 +1,41 @@
+"""The earlier runs that are live or stuck, of which a cell and a panel warn."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from nbsaga._history import history
+from nbsaga._run import Run
+from nbsaga._views.markup import count
+
+_MOST_NAMED = 3
+
+
+def is_unfinished(run: Run[Any]) -> bool:
+    return not run._journal.ended or run.status == "stuck"
+
+
+def unfinished_runs() -> list[Run[Any]]:
+    # The history holds these directly, and the others weakly.
+    return [run for run in list(history._runs.values()) if isinstance(run, Run) and is_unfinished(run)]
+
+
+def undo_command(run: Run[Any]) -> str:
+    handle = run._handle or f"nbsaga.history[{run.id!r}]"
+    return f"{handle}.{'rollback' if run.status == 'stuck' else 'terminate'}()"
+
+
+def warn_of(runs: Sequence[Run[Any]]) -> None:
+    for run in runs[-_MOST_NAMED:]:
+        advice = (
+            "stuck, and still owes undos. To finish it"
+            if run.status == "stuck"
+            else f"still {run.status.replace('_', ' ')}. To end and undo it"
+        )
+        print(
+            f"Warning: this saga's earlier run {run.id!r} is {advice}: {undo_command(run)}", file=sys.stderr
+        )
+    if older := runs[:-_MOST_NAMED]:
+        print(f"Warning: nbsaga.history has {count(len(older), 'more such run')}.", file=sys.stderr)
