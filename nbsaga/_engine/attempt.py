@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.eager import left_running_by, start_eagerly
-from nbsaga._engine.errors import StepTimeoutError, without_catcher
+from nbsaga._engine.errors import EXITS, StepTimeoutError, without_catcher
 from nbsaga._engine.leftovers import Leftover
 from nbsaga._engine.user_code import await_user
 from nbsaga._engine.waits import threads_under
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 # Even with no grace, a cancelled coroutine gets this long to clean up.
 CLEANUP_TIME = 5 * SECOND
+# As a step's error, each would end the awaiting task in silence, and lose the failure.
+_SILENT_ERRORS = (CancelledError, StopIteration, GeneratorExit)
 _NO_LEFTOVERS: dict[Leftover, None] = {}
 _NEVER_AWAITABLE = frozenset({bool, int, float, str, dict, list, tuple})
 
@@ -268,15 +270,14 @@ class Attempt:
     def _judge(self, error: BaseException | None) -> BaseException | None:
         """The attempt's error, given the callable's own and the engine's verdict."""
         verdict = self._verdict
-        if isinstance(error, KeyboardInterrupt | SystemExit):
+        if isinstance(error, EXITS):
             self._calling = True
             self.call.interrupted_by(error)
             return error
         if isinstance(verdict, CancelledError) and not self.ended and not isinstance(error, CancelledError):
             verdict = None  # it ended in its own way before the cancellation could stop it
         if verdict is None:
-            if isinstance(error, CancelledError | StopIteration | GeneratorExit):
-                # As a step's error, each would end the awaiting task in silence, and lose the failure.
+            if isinstance(error, _SILENT_ERRORS):
                 wrapped = RuntimeError(f"{self.call.title} raised {type(error).__name__}")
                 wrapped.__cause__ = error
                 return wrapped

@@ -8,7 +8,7 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
 from nbsaga._engine.attempt import Attempt
-from nbsaga._engine.errors import NonRetryableError, StepTimeoutError
+from nbsaga._engine.errors import EXITS, NonRetryableError, StepTimeoutError
 from nbsaga._engine.injection import FaultyAttempt
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from nbsaga._engine.execution import Execution
     from nbsaga._engine.journal import Phase
 
-INTERRUPTIONS = (CancelledError, KeyboardInterrupt, SystemExit)
+INTERRUPTIONS = (CancelledError, *EXITS)
 
 
 class Call:
@@ -155,13 +155,12 @@ class Call:
     def retry_or_give_up(self, error: BaseException) -> None:
         failures = self.attempts - self.earlier_attempts
         retries = self.policy.retries
-        retryable = isinstance(error, Exception) and not isinstance(error, NonRetryableError)
-        if failures > retries.limit or self.stopped or not retryable:
+        if failures > retries.limit or self.stopped or not _is_retryable(error):
             self.give_up()
             return
         try:
             wait = retries.wait_after(failures, self)
-        except (KeyboardInterrupt, SystemExit) as interrupt:
+        except EXITS as interrupt:
             self.interrupted_by(interrupt)
             self.stop(cancel=True)
         except BaseException as broken_delay:
@@ -213,3 +212,7 @@ class Call:
             self.give_up()
         else:
             self.begin()
+
+
+def _is_retryable(error: BaseException) -> bool:
+    return isinstance(error, Exception) and not isinstance(error, NonRetryableError)

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+# What ends a program, and so rolls its runs back.
+EXITS = (KeyboardInterrupt, SystemExit)
+
 
 class ConfigError(ValueError):
     """A saga, a step or a fault is set up wrongly. The message names the cause and the fix."""

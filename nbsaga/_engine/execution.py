@@ -13,7 +13,7 @@ from nbsaga._engine.attempt import CLEANUP_TIME
 from nbsaga._engine.call import INTERRUPTIONS
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.eager import enlist, start_eagerly
-from nbsaga._engine.errors import causes, without_catcher
+from nbsaga._engine.errors import EXITS, causes, without_catcher
 from nbsaga._engine.injection import land_late_calls
 from nbsaga._engine.reporting import log_failed_close, log_stuck, warn_of_unmatched_faults
 from nbsaga._engine.scope import SCOPE
@@ -86,7 +86,7 @@ class Execution(StepStarter):
         if error is not None:
             cancelled = isinstance(error, CancelledError) and self.task.cancelling() > self._cancels_known
             self._loop_is_closing = cancelled
-            if cancelled or isinstance(error, KeyboardInterrupt | SystemExit):
+            if cancelled or isinstance(error, EXITS):
                 self.interrupt(error)
         self._cancels_known = self.task.cancelling()
         await self._conclude(error)

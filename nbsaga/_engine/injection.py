@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from nbsaga._engine.attempt import CLEANUP_TIME, Attempt
 from nbsaga._engine.durations import SECOND, nanoseconds
 from nbsaga._engine.eager import start_eagerly
-from nbsaga._engine.errors import InjectedError, StepTimeoutError
+from nbsaga._engine.errors import EXITS, InjectedError, StepTimeoutError
 from nbsaga._engine.user_code import await_user
 
 if TYPE_CHECKING:
@@ -108,7 +108,7 @@ async def _land_late_call(execution: Execution, attempt: FaultyAttempt) -> None:
         attempt.call.note(
             "late_call", attempt.number, None if error is None else attempt.call.describe(error)
         )
-        if isinstance(error, KeyboardInterrupt | SystemExit):
+        if isinstance(error, EXITS):
             execution.press_interrupt(error)
         execution.wake()
 

@@ -15,6 +15,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from nbsaga._engine.eager import Driver, start_eagerly
+from nbsaga._engine.errors import EXITS
 from nbsaga._engine.reporting import log
 from nbsaga._engine.scope import SCOPE
 from nbsaga._engine.user_code import is_user_code
@@ -60,9 +61,9 @@ class Watch:
     def raise_again(self) -> None:
         """Pass on the KeyboardInterrupt or SystemExit, if any, that interrupted the run."""
         interruption = self.execution.interruption
-        if self.presses and not isinstance(interruption, KeyboardInterrupt | SystemExit):
+        if self.presses and not isinstance(interruption, EXITS):
             interruption = KeyboardInterrupt()
-        if isinstance(interruption, KeyboardInterrupt | SystemExit):
+        if isinstance(interruption, EXITS):
             if self.may_raise:
                 raise interruption
             raise asyncio.CancelledError from interruption

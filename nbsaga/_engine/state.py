@@ -89,7 +89,7 @@ class RunState:
             self.clock = outer.clock
         else:
             self.clock = VirtualClock(loop) if virtual else Clock(loop)
-        random = os.urandom(22).hex()
+        random = "" if token and run_id else os.urandom(22).hex()
         # What makes the keys of this run differ from those of every other.
         self.token = token or random[12:]
         self.journal = journal = Journal(
