@@ -1,4 +1,4 @@
-"""Where in a workflow a step stands, in terms that are the same in every replay.
+"""Where in a workflow a step stands, and what it acts on, in terms that are the same in every replay.
 
 Parallel branches may use the same names, and interleave anew each time, so a name and an occurrence are not
 enough. A step's place is its predecessor in the same task, or the step after which its task was started.
@@ -9,70 +9,126 @@ from __future__ import annotations
 import dis
 import hashlib
 import sys
-from asyncio import Task
+from collections.abc import Mapping
 from contextlib import suppress
 from contextvars import ContextVar
+from enum import Enum
 from functools import lru_cache, partial
+from itertools import islice, takewhile
 from pathlib import PurePath
 from types import CodeType, FrameType, FunctionType
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import UUID
+
+from nbsaga._engine.lexical import scope_of
+from nbsaga._engine.loops import instructions
 
 if TYPE_CHECKING:
     from nbsaga._engine.action import Action
 
-# (the predecessor's start order or 0, whether the step is its task's first, a digest of the task's arguments)
-Place: TypeAlias = tuple[int, bool, str]
-
-_TARGET_TYPES = (str, bytes, int, UUID, PurePath)
+# Of a collection, so that a step costs no more for holding a large one.
+_MOST_ITEMS = 20
 _latest: ContextVar[tuple[str, int, int]] = ContextVar("nbsaga_latest_step", default=("", 0, 0))
 
 
-def place_of_next_step(token: str, task: Task[Any] | None) -> Place:
-    run, order, task_id = _latest.get()
-    if run == token and task_id == id(task):
-        return order, False, ""
-    return order if run == token else 0, True, _digest_arguments(task)
+class Place(NamedTuple):
+    """Values are kept as digests, by their variables' names."""
+
+    # The predecessor's start order, or 0.
+    after: int
+    # For a task's first step: the task's arguments, which tell `branch("east")` from `branch("west")`.
+    arguments: dict[str, str] | None
+    # One digest of all else that may tell it from its siblings, and that an edit may change.
+    hint: str
+    # If one of these differs in a replay (a random id, a loop over a set), the step is not the recorded one.
+    targets: dict[str, str]
 
 
-def mark_latest_step(token: str, order: int, task: Task[Any] | None) -> None:
-    _latest.set((token, order, id(task)))
+def place_of(step: Action) -> Place:
+    """Call this during the workflow's call that starts the step."""
+    token, order, task_id = _latest.get()
+    after = order if token == step.execution.token else 0
+    frames, held = _workflow_frames(), _held_by(step.function)
+    targets = _digests(_loop_items(frames) | _shared_with_handler(step, held))
+    if after and task_id == id(step.starter):
+        return Place(after, None, "", targets)
+    if step.starter is None:
+        return Place(after, {}, "", targets)
+    calls = [(frame.f_code.co_name, _arguments_of(frame)) for frame in frames]
+    arguments = {name: value for _, values in calls for name, value in values.items() if _is_a_name(value)}
+    outlines = [(function, *map(_outline, values.values())) for function, values in calls]
+    return Place(after, _digests(arguments), _digest((outlines, held)), targets)
 
 
-def _digest_arguments(task: Task[Any] | None) -> str:
-    """Tells `branch("east")` from `branch("west")` where a real wait lets either reach its first step first."""
-    top = getattr(task.get_coro(), "cr_frame", None) if task else None
-    arguments: list[object] = []
-    frame: FrameType | None = sys._getframe(1) if top else None
+def mark_latest_step(step: Action, order: int) -> None:
+    _latest.set((step.execution.token, order, id(step.starter)))
+
+
+def goes_by_ctx_alone(handler: object) -> bool:
+    """Whether the handler, if there is one, can hold nothing that the workflow has worked out anew."""
+    if not isinstance(handler, FunctionType):
+        return handler is None
+    return not (handler.__closure__ or handler.__defaults__ or handler.__kwdefaults__ or _held_by(handler))
+
+
+def _workflow_frames() -> list[FrameType]:
+    """From the caller of `step.do` outwards, as far as its task goes."""
+    frames = []
+    frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        code = frame.f_code
-        if not frame.f_globals.get("__name__", "").startswith("nbsaga."):
-            values = map(frame.f_locals.get, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
-            arguments += [code.co_name, *map(_plain, values)]
-        frame = None if frame is top else frame.f_back
-    return _digest(arguments) if arguments else ""
+        if not frame.f_globals.get("__name__", "").startswith(("nbsaga.", "asyncio.")):
+            frames.append(frame)
+        elif frames:
+            break
+        frame = frame.f_back
+    return frames
 
 
-def targets_of(step: Action) -> dict[str, str]:
-    """Digests of the workflow's plain values that a step's action and its handler share, by name.
+def _arguments_of(frame: FrameType) -> dict[str, object]:
+    code, variables = frame.f_code, frame.f_locals
+    return {
+        name: variables.get(name) for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    }
 
-    If one differs in a replay (a random id, a loop over a set), the handler would undo something else.
-    """
-    if step.handler is None:
-        return {}
+
+def _loop_items(frames: list[FrameType]) -> dict[str, object]:
+    """The variables of the `for` loops around the call."""
+    items = {}
+    for frame in reversed(frames):
+        if names := [name for body, name in _for_variables(frame.f_code) if frame.f_lasti in body]:
+            variables = frame.f_locals
+            items.update({name: value for name in names if _is_a_target(value := variables.get(name))})
+    return items
+
+
+@lru_cache(maxsize=1024)
+def _for_variables(code: CodeType) -> tuple[tuple[range, str], ...]:
+    ops = instructions(code)
+    return tuple(
+        (range(head.offset, head.argval), name)
+        for at, head in enumerate(ops)
+        if head.opname == "FOR_ITER"
+        for op in takewhile(lambda op: op.opname.startswith(("STORE_", "UNPACK_")), ops[at + 1 :])
+        for name in _stored_by(op)
+    )
+
+
+def _stored_by(op: dis.Instruction) -> tuple[str, ...]:
+    """From Python 3.13, one instruction may do the work of two."""
+    names = op.argval if isinstance(op.argval, tuple) else (op.argval,)
+    return names[: op.opname.count("STORE_")]
+
+
+def _shared_with_handler(step: Action, held: dict[str, object]) -> dict[str, object]:
     handlers = _held_by(step.handler)
     # Under another name, an equal number is more often chance than the same variable.
     shared = {id(value) for value in handlers.values() if not isinstance(value, int)}
     outside = getattr(getattr(step.execution.definition.workflow, "__code__", None), "co_freevars", ())
     return {
-        name: _digest(value)
-        for name, value in _held_by(step.function).items()
+        name: value
+        for name, value in held.items()
         if (handlers.get(name) is value or id(value) in shared) and name not in outside
     }
-
-
-def held_digests(step: Action) -> dict[str, str]:
-    return {name: _digest(value) for name, value in _held_by(step.function).items()}
 
 
 def _held_by(function: Any) -> dict[str, object]:
@@ -81,30 +137,43 @@ def _held_by(function: Any) -> dict[str, object]:
         held = {**{f"argument {n}": value for n, value in enumerate(function.args, 1)}, **function.keywords}
     elif isinstance(function, FunctionType):
         code, defaults = function.__code__, function.__defaults__ or ()
+        scope = scope_of(code)
+        # A module's globals are its settings. A notebook's are also data, which a restart may make anew.
+        if function.__globals__.get("__name__") == "__main__":
+            names = scope.globals
+            held = {
+                name: function.__globals__.get(name)
+                for name in sorted(names.read)
+                if name not in names.assigned
+            }
         held.update(zip(code.co_varnames[code.co_argcount - len(defaults) :], defaults, strict=False))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # not assigned yet
-                held[name] = cell.cell_contents
-        for name in _assigned_by(code) if held else ():
-            held.pop(name, None)
-    return {
-        name: value
-        for name, value in held.items()
-        if isinstance(value, _TARGET_TYPES) and type(value) is not bool
-    }
+                if name not in scope.nonlocals:
+                    held[name] = cell.cell_contents
+    return {name: value for name, value in held.items() if _is_a_target(value)}
 
 
-@lru_cache(maxsize=1024)
-def _assigned_by(code: CodeType) -> tuple[str, ...]:
-    return tuple(each.argval for each in dis.get_instructions(code) if each.opname == "STORE_DEREF")
+def _is_a_name(value: object) -> bool:
+    if isinstance(value, tuple):
+        return len(value) <= _MOST_ITEMS and all(map(_is_a_name, value))
+    return isinstance(value, str | bytes | int | UUID | Enum) and type(value) is not bool
+
+
+def _is_a_target(value: object) -> bool:
+    return _is_a_name(value) or isinstance(value, PurePath)
+
+
+def _outline(value: Any) -> object:
+    if type(value) in (list, tuple, dict):
+        items = value.values() if type(value) is dict else value
+        return [item for item in islice(items, _MOST_ITEMS) if type(item) in (str, int)]
+    return value if _is_a_target(value) else None
+
+
+def _digests(values: Mapping[str, object]) -> dict[str, str]:
+    return {name: _digest(value) for name, value in values.items()}
 
 
 def _digest(value: object) -> str:
     return hashlib.blake2b(ascii(value).encode(), digest_size=6).hexdigest()
-
-
-def _plain(value: Any) -> object:
-    if type(value) in (list, tuple, dict):
-        items = value.values() if type(value) is dict else value
-        return [item for _, item in zip(range(20), items, strict=False) if type(item) in (str, int)]
-    return value if type(value) in (str, int) else None

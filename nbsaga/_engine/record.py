@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from nbsaga._engine.journal import Journal
-from nbsaga._engine.places import held_digests
+from nbsaga._engine.places import Place, goes_by_ctx_alone
 
 if TYPE_CHECKING:
     from nbsaga._engine.action import Action
     from nbsaga._engine.journal import StepInfo
-    from nbsaga._engine.places import Place
     from nbsaga._engine.store import Entry
+
+_KINDS = {"do": "", "sleep": "the sleep ", "wait": "the wait "}
+_KEEP_VALUES = "make random values and times in a step, and sort a set before looping over it"
 
 
 def restore_journal(
@@ -28,50 +31,82 @@ class RecordedSteps:
     def __init__(self, entries: Sequence[Entry]) -> None:
         self.info: dict[int, StepInfo] = {}
         self._targets: dict[int, dict[str, str]] = {}
-        self._unmatched: set[int] = set()
         self._successor: dict[int, int] = {}
-        self._firsts: dict[tuple[object, ...], deque[int]] = {}
-        for (_, event, order, _, _, info), place in entries:
+        self._siblings: defaultdict[tuple[int, str], _Siblings] = defaultdict(_Siblings)
+        self._only_undos_are_left = False
+        for (_, event, order, _, _, info), payload in entries:
+            self._only_undos_are_left |= event in ("workflow_failed", "workflow_returned")
             if event == "step_started":
-                self.info[order] = info
-                self._unmatched.add(order)
-                after, is_first, digest, self._targets[order] = place
-                if is_first:
-                    self._firsts.setdefault((after, info[0], digest), deque()).append(order)
-                    self._firsts.setdefault((after, info[0]), deque()).append(order)
+                place = Place(*payload)
+                self.info[order], self._targets[order] = info, place.targets
+                if place.arguments is None:
+                    self._successor[place.after] = order
                 else:
-                    self._successor[after] = order
+                    self._siblings[place.after, info[0]].unmatched[order] = place.arguments, place.hint
 
-    def match(self, step: Action, place: Place) -> int | None:
+    def match(self, name: str, place: Place) -> int | None:
         """The start order of the recorded step in this place, whatever its name if the place has only one."""
-        after, is_first, digest = place
-        if is_first:
-            order = self._take((after, step.name, digest)) or self._take((after, step.name))
-        else:
-            order = self._successor.pop(after, None)
-        self._unmatched.discard(order or 0)
-        return order
+        if place.arguments is None:
+            return self._successor.pop(place.after, None)
+        return self._siblings[place.after, name].take(place.arguments, place.hint)
 
-    def difference(self, step: Action, order: int) -> str | None:
+    def difference(self, step: Action, place: Place, order: int) -> str | None:
         name, _, kind, has_handler, _, about = self.info[order]
         if (name, kind) != (step.name, step.kind):
-            return f"step {order} was {kind} {name!r}, and is now {step.kind} {step.name!r}"
+            return f"step {order} was {_KINDS[kind]}{name!r}, and is now {_KINDS[step.kind]}{step.name!r}"
         if kind == "wait" and about != step.about:
             return f"the wait {name!r} was for event {about!r}, and is now for {step.about!r}"
         if has_handler and step.handler is None:
             return f"step {name!r} had a rollback, and now has none"
-        held = held_digests(step) if self._targets[order] else {}
+        if self._only_undos_are_left and goes_by_ctx_alone(step.handler):
+            return None
         for variable, digest in self._targets[order].items():
-            if held.get(variable, digest) != digest:
+            if place.targets.get(variable, digest) != digest:
                 return (
-                    f"step {name!r} acted on another value of {variable!r}, so its undo would miss "
-                    "(make random values and times in a step, and sort a set before looping over it)"
+                    f"step {name!r} acted on another value of {variable!r} ({_KEEP_VALUES}; if the value may "
+                    "differ, as an access token may, rename the variable)"
                 )
         return None
 
-    def _take(self, key: tuple[object, ...]) -> int | None:
-        orders = self._firsts.get(key)
-        while orders:
-            if (order := orders.popleft()) in self._unmatched:
-                return order
+    def absence(self, order: int, instead: str | None) -> str:
+        name = self.info[order][0]
+        if instead == name:
+            return f"step {order}, {name!r}, now starts elsewhere, or in a task with other arguments ({_KEEP_VALUES})"
+        but = "" if instead is None else f", but {instead!r}"
+        return f"step {order} was {name!r}, and the workflow now does not start it{but}"
+
+
+class _Siblings:
+    """The recorded steps of one name that began tasks after the same step."""
+
+    def __init__(self) -> None:
+        self.unmatched: dict[int, tuple[dict[str, str], str]] = {}
+        self._indexes: dict[tuple[str, ...], dict[object, deque[int]]] = {}
+
+    def take(self, arguments: dict[str, str], hint: str) -> int | None:
+        """The first that agrees in the telling arguments, and if possible in the hint."""
+        names = tuple(name for name in self._telling if name in arguments)
+        index, values = self._index(names), tuple(arguments[name] for name in names)
+        for orders in (index.get((values, hint)), index.get((values, None))):
+            while orders:
+                if self.unmatched.pop(order := orders.popleft(), None) is not None:
+                    return order
         return None
+
+    @cached_property
+    def _telling(self) -> list[str]:
+        """An argument that all of them share says nothing, and may change, as an access token does."""
+        digests = defaultdict(set)
+        for arguments, _ in self.unmatched.values():
+            for name, digest in arguments.items():
+                digests[name].add(digest)
+        return [name for name, seen in digests.items() if len(seen) > 1]
+
+    def _index(self, names: tuple[str, ...]) -> dict[object, deque[int]]:
+        if names not in self._indexes:
+            index = self._indexes[names] = defaultdict(deque)
+            for order, (arguments, hint) in self.unmatched.items():
+                values = tuple(map(arguments.get, names))
+                index[values, hint].append(order)
+                index[values, None].append(order)
+        return self._indexes[names]

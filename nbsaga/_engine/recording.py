@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from nbsaga._engine.errors import TerminatedError
 from nbsaga._engine.execution import Execution
-from nbsaga._engine.places import Place, mark_latest_step, place_of_next_step, targets_of
+from nbsaga._engine.places import Place, mark_latest_step, place_of
 
 if TYPE_CHECKING:
     from nbsaga._engine.action import Action
@@ -38,7 +38,7 @@ _CAN_WAIT = frozenset(
 class RecordingExecution(Execution):
     """An entry's payload is:
 
-    step_started                    the step's `Place`, then its `targets_of`
+    step_started                    the step's `Place`, as a plain tuple
     attempt_ok, late_result         (the output,) of an action
     workflow_returned               (the output,), or None if it cannot be stored
     attempt_error, attempt_timeout  the error
@@ -47,6 +47,7 @@ class RecordingExecution(Execution):
                                     (turns of the loop since a step last started or ended, whether its awaiter
                                     had been cancelled)
     event_received                  the event's payload
+    rollback_started                the start orders of the steps whose handlers have been replaced, or None
     """
 
     store: Store
@@ -63,10 +64,12 @@ class RecordingExecution(Execution):
         self._payload: Any = None
         self._turns = NEARBY_TURNS
         self._counting_turns = False
+        # The ids of the handlers that the workflow gave, once the run has ended; 0 for one that was replaced.
+        self._own_handlers: list[int] = []
 
     def enrol(self, step: Action) -> None:
-        place = place_of_next_step(self.token, step.starter)
-        mark_latest_step(self.token, len(self.steps) + 1, step.starter)
+        place = place_of(step)
+        mark_latest_step(step, len(self.steps) + 1)
         self._enrol_at(step, place)
 
     def send_event(self, event_type: str, payload: Any) -> None:
@@ -81,9 +84,12 @@ class RecordingExecution(Execution):
             ) from self.store_error
         # All of it is stored first: another process may own the run by now, and a skip must not be lost.
         now = self.journal.epoch + self.clock.now()
-        events: list[Event] = [(now, "rollback_started", 0, None, 0, None)]
-        events += [(now, "undo_skipped", step.order, "undo", 0, None) for step in skip]
-        self.store.write([(event, None) for event in events])
+        own = self._own_handlers
+        own[:] = [was if was == id(step.handler) else 0 for was, step in zip(own, self.steps, strict=True)]
+        replaced = tuple(order for order, was in enumerate(own, 1) if not was)
+        entries: list[Entry] = [((now, "rollback_started", 0, None, 0, None), replaced or None)]
+        entries += [((now, "undo_skipped", step.order, "undo", 0, None), None) for step in skip]
+        self.store.write(entries)
         self._unstored, self._counting_turns = True, False
         super().walk_again(loop, skip)
         self._unstored = False
@@ -95,8 +101,12 @@ class RecordingExecution(Execution):
             self.quiet = True
             self._cut_off(why or TerminatedError("the run was left for another process: db.recover(saga)"))
 
+    def _end(self) -> None:
+        self._own_handlers = self._own_handlers or [id(step.handler) for step in self.steps]
+        super()._end()
+
     def _enrol_at(self, step: Action, place: Place) -> None:
-        self._payload = place
+        self._payload = tuple(place)
         super().enrol(step)
 
     def _record(self, event: Event) -> None:
@@ -117,7 +127,7 @@ class RecordingExecution(Execution):
         _, name, order, phase, _, _ = event
         if name in ("step_started", "event_received"):
             payload, self._payload = self._payload, None
-            return (*payload, targets_of(self.steps[order - 1])) if order else payload
+            return payload
         if name == "workflow_failed":
             return self.error
         if name == "workflow_returned":

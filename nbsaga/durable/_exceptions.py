@@ -17,7 +17,11 @@ def encode_error(error: BaseException, above: tuple[int, ...] = ()) -> dict[str,
     """Never fails: what cannot be stored of an error is left out."""
     kind = type(error)
     above = (*above, id(error))
-    data: dict[str, Any] = {"module": kind.__module__, "class": kind.__qualname__, "message": message_of(error)}
+    data: dict[str, Any] = {
+        "module": kind.__module__,
+        "class": kind.__qualname__,
+        "message": message_of(error),
+    }
     if isinstance(error, BaseExceptionGroup):
         data["args"] = [encode(str(error.message))]
         data["members"] = [encode_error(member, above) for member in error.exceptions]

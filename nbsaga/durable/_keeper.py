@@ -14,7 +14,8 @@ from nbsaga._blocking import blocking_loop
 from nbsaga._engine.definition import check_name
 from nbsaga._engine.errors import ConfigError
 from nbsaga._engine.faults import Faults
-from nbsaga._engine.replay import DurableExecution, restore_journal
+from nbsaga._engine.record import restore_journal
+from nbsaga._engine.recovery import DurableExecution
 from nbsaga._history import history
 from nbsaga._run import Run
 from nbsaga._saga import Saga

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nbsaga._engine.errors import ConfigError
 from nbsaga._engine.reporting import log
 from nbsaga._run import Run
 from nbsaga._saga import launch
@@ -18,7 +16,7 @@ from nbsaga.durable._format import STUCK
 from nbsaga.durable._stopping import Stop, is_at_work
 
 if TYPE_CHECKING:
-    from nbsaga._engine.replay import DurableExecution
+    from nbsaga._engine.recovery import DurableExecution
     from nbsaga.durable._keeper import AnySaga, Keeper, Ready
 
 # In seconds.
@@ -91,6 +89,14 @@ def _with_the_rest(failures: list[BaseException], recovered: int) -> BaseExcepti
     return first
 
 
+class _Aside(NamedTuple):
+    """A run that is left to other workers for a while."""
+
+    until: float = 0
+    wait: float = 0
+    why: str = ""
+
+
 class Worker(_Server):
     def __init__(self, keeper: Keeper, sagas: Mapping[str, AnySaga], stop: Stop, concurrency: int) -> None:
         super().__init__(keeper, sagas, stop)
@@ -98,8 +104,7 @@ class Worker(_Server):
         self._busy: list[DurableExecution] = []
         self._orphans: list[str] = []
         self._next_search = 0.0
-        # By run: until when it is left to other workers, and for how long that was.
-        self._set_aside: dict[str, tuple[float, float]] = {}
+        self._set_aside: dict[str, _Aside] = {}
 
     async def serve(self, until_idle: bool) -> None:
         is_reachable = True
@@ -134,7 +139,7 @@ class Worker(_Server):
         now = time.monotonic()
         self._next_search = now + _ORPHAN_POLL
         unowned = self._unowned(stuck=False)
-        self._orphans = [run_id for run_id in unowned if self._set_aside.get(run_id, (0, 0))[0] <= now]
+        self._orphans = [run_id for run_id in unowned if self._set_aside.get(run_id, _Aside()).until <= now]
         return bool(self._orphans)
 
     def _serve(self, run_id: str) -> None:
@@ -163,14 +168,12 @@ class Worker(_Server):
     def _put_aside(self, run_id: str, failure: BaseException) -> None:
         if self._is_stopping:
             return
-        log.error("the worker has left run %r aside: %s", run_id, failure)
-        earlier = self._set_aside.get(run_id, (0, 0))[1]
-        wait = min(max(earlier * 2, _FIRST_SET_ASIDE), _LONGEST_SET_ASIDE)
-        # This worker's code will not change, so what does not fit it now never will.
-        self._set_aside[run_id] = (
-            math.inf if isinstance(failure, ConfigError) else time.monotonic() + wait,
-            wait,
-        )
+        earlier = self._set_aside.get(run_id, _Aside())
+        if str(failure) != earlier.why:
+            log.error("the worker has left run %r aside: %s", run_id, failure)
+        # Even a refusal may pass: a replay also fails while a service that the workflow enters is down.
+        wait = min(max(earlier.wait * 2, _FIRST_SET_ASIDE), _LONGEST_SET_ASIDE)
+        self._set_aside[run_id] = _Aside(time.monotonic() + wait, wait, str(failure))
 
 
 def _frees_its_place(execution: DurableExecution) -> bool:

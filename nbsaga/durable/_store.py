@@ -15,9 +15,9 @@ from nbsaga.durable._format import Record, check_storable, write_page
 from nbsaga.durable._inbox import Inboxes
 
 if TYPE_CHECKING:
-    from asyncio import Task
+    import asyncio
 
-    from nbsaga._engine.replay import DurableExecution
+    from nbsaga._engine.recovery import DurableExecution
     from nbsaga.durable._tables import Tables
 
 
@@ -158,12 +158,8 @@ class RunStore:
                 "See how it ends in db.history()."
             )
 
-    def _unlanded(self) -> list[Future[Any] | Task[None]]:
-        strays = [stray for step in self.execution.steps for stray in step.strays]
-        threads = [thread.future for stray in strays for thread in stray._threads]
-        tasks = [stray._task for stray in strays if stray._task is not None]
-        work: list[Future[Any] | Task[None]] = [*threads, *tasks]
-        return [each for each in work if not each.done()]
+    def _unlanded(self) -> list[Future[Any] | asyncio.Future[Any]]:
+        return [work for step in self.execution.steps for stray in step.strays for work in stray.unfinished]
 
     def _let_go_once_landed(self, _: object = None) -> None:
         with self.holdings.lock:

@@ -15,7 +15,8 @@ from nbsaga import durable
 def postgres():
     if find_binaries() is None:
         pytest.skip("Postgres is not installed")
-    with PostgresServer() as server:
+    # The tests kill processes, not the machine.
+    with PostgresServer(fsync=False) as server:
         yield server
 
 
@@ -59,7 +60,7 @@ class Processes:
         return process
 
     def join(self, process):
-        process.join(120)
+        process.join(60)
         assert process.exitcode is not None, "the process did not end"
         return process.exitcode
 

@@ -20,7 +20,8 @@ class Effects:
             file.write(json.dumps(effect) + "\n")
 
     def all(self):
-        lines = self.path.read_text().splitlines() if self.path.exists() else []
+        # Another process may be in the middle of the last line.
+        *lines, _ = (self.path.read_text() if self.path.exists() else "").split("\n")
         return [tuple(json.loads(line)) for line in lines]
 
     def names(self):
@@ -31,7 +32,7 @@ def die():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def wait_until(condition, patience=120):
+def wait_until(condition, patience=60):
     deadline = time.monotonic() + patience
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"

@@ -24,7 +24,8 @@ def free_port():
 
 
 class PostgresServer:
-    def __init__(self):
+    def __init__(self, fsync=True):
+        self._fsync = "on" if fsync else "off"
         self._binaries = find_binaries()
         self._home = Path(tempfile.mkdtemp(prefix="nbsaga-postgres-"))
         self._data = self._home / "data"
@@ -59,7 +60,8 @@ class PostgresServer:
         shutil.rmtree(self._home)
 
     def start(self):
-        self._call("pg_ctl", "start", "-w", "-l", "log", "-o", f"-p {self.port} -h 127.0.0.1 -k ''")
+        options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync={self._fsync}"
+        self._call("pg_ctl", "start", "-w", "-l", "log", "-o", options)
 
     def stop(self):
         self._call("pg_ctl", "stop", "-w", "-m", "fast")

@@ -64,6 +64,6 @@ def test_its_complete_run_is_undone_with_the_keys_that_it_had(db):
     effects = []
     db.run(define(effects), id="complete").rollback()
     assert effects == [
-        ("undo book south", "e42417d34390631d6a394c4f3771141c", "book south"),
-        ("undo book north", "34315f3008b5eebd818ff79d9b8906cd", "book north"),
+        ("undo book south", "933e93ff995f9b8b3af836af66aab6f9", "book south"),
+        ("undo book north", "7ddb83f6e155598c7b9751666988c979", "book north"),
     ]

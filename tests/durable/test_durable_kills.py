@@ -119,8 +119,15 @@ def recover_and_judge(url, db, run_id, effects, retries, fails):
 
 
 @pytest.mark.parametrize(
-    ("retries", "fails", "ends"),
-    [(0, True, {"rolled_back", "stuck"}), (1, True, {"rolled_back"}), (1, False, {"complete"})],
+    ("url", "retries", "fails", "ends"),
+    [
+        ("sqlite", 0, True, {"rolled_back", "stuck"}),
+        ("sqlite", 1, True, {"rolled_back"}),
+        ("sqlite", 1, False, {"complete"}),
+        # Retries change what the engine writes, not how a server keeps it.
+        pytest.param("postgres", 0, True, {"rolled_back", "stuck"}, marks=pytest.mark.postgres),
+    ],
+    indirect=["url"],
 )
 def test_a_kill_at_any_moment_loses_no_undo_and_repeats_nothing(
     url, db, processes, tmp_path, retries, fails, ends

@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import contextlib
 import os
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from postgres_server import PASSWORD
 
 import nbsaga
 from nbsaga import durable
+from nbsaga.durable import _serving
 
 sqlite_only = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 
@@ -40,12 +42,10 @@ def transfer(effects, after_debit=lambda number: None):
     return transfer
 
 
-def serve_transfers(url, path, barrier, dies_after):
-    debits = []
-
+def serve_transfers(url, path, barrier):
     def after_debit(number):
-        debits.append(number)
-        if len(debits) == dies_after:
+        # Whichever worker gets this run: SQLite's lock is not fair, so a given one may get few.
+        if number == 57 and [effect[1] for effect in Effects(path).all()].count(number) == 1:
             die()
 
     with durable.connect(url) as db:
@@ -62,11 +62,12 @@ def test_three_workers_serve_the_queue_while_one_is_killed(url, db, processes, e
     total = 1000 if url.startswith("postgres") else 200
     ids = [db.submit(saga, {"number": number}) for number in range(total)]
     barrier = processes.context.Barrier(3)
-    workers = [processes.start(serve_transfers, url, effects.path, barrier, dies) for dies in (20, 0, 0)]
+    workers = [processes.start(serve_transfers, url, effects.path, barrier) for _ in range(3)]
     wait_until(lambda: time.sleep(0.2) or unfinished(url) == 0, 240)
-    for worker in workers[1:]:
+    for worker in workers:
         worker.terminate()
-    assert list(map(processes.join, workers)) == [-signal.SIGKILL, 0, 0]
+    killed, *_ = sorted(workers, key=processes.join)
+    assert sorted(worker.exitcode for worker in workers) == [-signal.SIGKILL, 0, 0]
 
     history = db.history()
     assert [(run.id, run.status) for run in history] == [
@@ -83,7 +84,7 @@ def test_three_workers_serve_the_queue_while_one_is_killed(url, db, processes, e
     repeated = [each for each in posts.values() if len(each) > 1]
     assert repeated
     for (key, pid), (again, _) in repeated:
-        assert (again, pid) == (key, workers[0].pid)
+        assert (again, pid) == (key, killed.pid)
 
 
 @sqlite_only
@@ -135,6 +136,36 @@ def test_runs_that_cannot_be_served_block_nothing_and_are_not_retried_in_a_hot_l
     assert [effect[:2] for effect in effects.all()] == [("debit", 2), ("credit", 2)]
     assert [record.args[0] for record in caplog.records] == ["old", "damaged"]
     assert sql(url, "SELECT executor_id FROM dbos.workflow_status") == [(None,)] * 3
+
+
+def with_a_service(connect, act):
+    @nbsaga.saga(config={"retries": {"limit": 1, "delay": 0}})
+    async def with_a_service(step):
+        await step.enter(connect())
+        await step.do("act", act)
+
+    return with_a_service
+
+
+def die_with_a_service(url):
+    durable.connect(url).run(with_a_service(contextlib.nullcontext, die))
+
+
+@sqlite_only
+def test_a_worker_comes_back_to_a_run_whose_service_was_down(url, db, processes, caplog, monkeypatch):
+    processes.crash(die_with_a_service, url)
+    monkeypatch.setattr(_serving, "_FIRST_SET_ASIDE", 0)
+    tries = []
+
+    def connect():
+        tries.append(None)
+        if len(tries) < 3:
+            raise ConnectionError("down")
+        return contextlib.nullcontext()
+
+    db.work(with_a_service(connect, lambda: None), until_idle=True)
+    assert list(statuses(db).values()) == ["complete"]
+    assert caplog.text.count("ConnectionError: down") == 1
 
 
 @pytest.mark.postgres

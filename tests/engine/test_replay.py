@@ -1,6 +1,7 @@
 """Replay, on a store in memory: a record cut at any event goes on as its run would have."""
 
 import asyncio
+import contextlib
 import copy
 import uuid
 from functools import partial
@@ -12,7 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nbsaga
-from nbsaga._engine.replay import DurableExecution
+from nbsaga._engine import pace
+from nbsaga._engine.recovery import DurableExecution
 from nbsaga._saga import launch
 
 
@@ -197,6 +199,194 @@ async def test_a_step_that_would_now_aim_at_something_else_is_refused(world):
     await start(workflow, store := MemoryStore())
     run = await start(workflow, store.cut_after("step_complete"))
     assert "another value of 'name'" in str(run._execution.refusal)
+
+
+@in_a_loop
+async def test_a_handler_that_is_mended_to_go_by_the_output_is_not_refused(world):
+    async def workflow(step, is_mended):
+        name = uuid.uuid4().hex
+        by_name, by_output = lambda: world.log.append(name), lambda ctx: world.log.append(ctx.output)
+        await step.do("create", lambda: name, rollback=by_output if is_mended else by_name)
+        boom()
+
+    await start(workflow, store := MemoryStore(), {"is_mended": False})
+    await start(workflow, store.cut_after("step_complete"), {"is_mended": True})
+    first, second = world.log
+    assert first == second
+
+
+async def undone_by_key(step, hosts, log):
+    for host in hosts:
+        await step.do("add", lambda: log.append(host), rollback=lambda ctx: log.append(ctx.key))
+
+
+async def with_derived_names(step, hosts, log):
+    for _, host in enumerate(hosts):
+        await step.do("add", partial(log.append, f"add {host}"), rollback=partial(log.append, f"drop {host}"))
+
+
+async def through_a_helper(step, hosts, log):
+    async def add(address):
+        await step.do("add", lambda: log.append(address))
+
+    for pair in zip(hosts, [80] * 3, strict=True):
+        await add(pair)
+
+
+async def two_at_a_time(step, hosts, log):
+    places = asyncio.Semaphore(2)
+
+    async def add(host):
+        async with places:
+            await step.do("add", lambda: asyncio.sleep(0, log.append(host)))
+
+    await asyncio.gather(*map(add, hosts))
+
+
+@pytest.mark.parametrize("workflow", [undone_by_key, with_derived_names, through_a_helper, two_at_a_time])
+@in_a_loop
+async def test_a_loop_in_another_order_neither_repeats_nor_skips_an_item(workflow):
+    await start(workflow, store := MemoryStore(), {"hosts": "ABC", "log": []})
+    store, log = store.cut_after("attempt_started", 2), []
+    run = await start(workflow, store, {"hosts": "CBA", "log": log})
+    assert "sort a set" in str(run._execution.refusal)
+    assert log == []
+    assert (await start(workflow, store, {"hosts": "ABC", "log": log}))._execution.refusal is None
+
+
+UNDONE = []
+
+
+@in_a_loop
+async def test_a_loop_in_another_order_does_not_hold_up_undos_that_go_by_the_output():
+    async def workflow(step, hosts):
+        for host in hosts:
+            await step.do("add", lambda: host, rollback=lambda ctx: UNDONE.append(ctx.output))
+        boom()
+
+    await start(workflow, store := MemoryStore(), {"hosts": "ABC"})
+    UNDONE.clear()
+    await start(workflow, store.cut_after("workflow_failed"), {"hosts": "BCA"})
+    assert UNDONE == ["C", "B", "A"]
+
+
+@in_a_loop
+async def test_values_that_say_nothing_of_a_steps_target_may_differ():
+    async def workflow(step, token, regions, log):
+        async def branch(region, token):
+            await step.do(
+                "create", lambda: token and region, rollback=lambda ctx: log.append(region + ctx.output)
+            )
+
+        for region in regions:
+            assert region
+        await step.do("greet", lambda: token)
+        await asyncio.gather(*(branch(region, token) for region in regions))
+        boom()
+
+    await start(workflow, store := MemoryStore(), {"token": "old", "regions": "EW", "log": []})
+    log = []
+    await start(workflow, store.cut_after("workflow_failed"), {"token": "new", "regions": "WE", "log": log})
+    assert log == ["WW", "EE"]
+
+
+NOTEBOOK = """
+async def workflow(step):
+    await step.do("create", lambda: log.append(order_id), rollback=lambda: log.append(order_id))
+    raise ValueError
+"""
+
+
+@pytest.mark.parametrize(("module", "undone"), [("__main__", []), ("settings", [43])])
+@in_a_loop
+async def test_a_notebooks_global_that_a_restart_made_anew_is_refused(module, undone):
+    exec(NOTEBOOK, namespace := {"__name__": module, "order_id": 42, "log": []})
+    await start(namespace["workflow"], store := MemoryStore())
+    namespace.update(order_id=43, log=[])
+    run = await start(namespace["workflow"], store.cut_after("workflow_failed"))
+    assert namespace["log"] == undone
+    assert undone or "another value of 'order_id'" in str(run._execution.refusal)
+
+
+@in_a_loop
+async def test_a_recovery_does_not_call_a_handler_that_its_user_had_replaced(world, caplog):
+    retries = {"rollback_config": {"retries": {"limit": 1, "delay": 0}}}
+    first = await start(two_steps(World()), store := MemoryStore(), **retries)
+    await first.rollback_async(replace={"b": lambda: None})
+    cut = [event[1] for event, _ in store.entries].index("rollback_started") + 2
+    for length in (cut - 1, cut):
+        run = await start(two_steps(world), MemoryStore(store.entries[:length]), **retries)
+        assert (run.status, run.owed, world.log) == ("stuck", [("b", 1), ("a", 1)], [])
+    assert "replace=...) gave to 'b'" in caplog.text
+    run = await start(two_steps(world), store.cut_after("undo_done"), **retries)
+    assert (run.status, world.log) == ("rolled_back", ["undo a"])
+
+
+@in_a_loop
+async def test_a_recovery_does_not_walk_past_an_undo_that_was_stopped():
+    undone = []
+
+    async def workflow(step):
+        await step.do("a", lambda: None, rollback=lambda: undone.append("a"))
+        await step.do("b", boom, rollback=lambda: asyncio.sleep(60, undone.append("b")))
+
+    first = start(workflow, store := MemoryStore())
+    await until(lambda: undone)
+    first.terminate(rollback=False)
+    await first
+    for last in ("attempt_cancelled", "undo_cancelled"):
+        run = await start(workflow, store.cut_after(last))
+        assert (run.status, run.owed, undone) == ("stuck", [("b", 1), ("a", 1)], ["b"])
+
+
+@in_a_loop
+async def test_a_timeout_around_a_changed_workflow_does_not_hold_up_its_refusal(world, monkeypatch):
+    async def workflow(step, name):
+        async with asyncio.timeout(3600):
+            await world.do(step, name)
+
+    monkeypatch.setattr(pace, "_TIMER_SLACK", 0)
+    await start(workflow, store := MemoryStore(), {"name": "a"})
+    async with asyncio.timeout(20):
+        run = await start(workflow, store.cut_after("attempt_started"), {"name": "b"})
+    assert "does not start it, but 'b'" in str(run._execution.refusal)
+
+
+@in_a_loop
+async def test_a_refusal_names_what_the_replay_raised(world):
+    async def workflow(step, service):
+        await step.enter(service())
+        await world.do(step, "a")
+
+    def down():
+        raise ConnectionError("no route")
+
+    await start(workflow, store := MemoryStore(), {"service": contextlib.nullcontext})
+    run = await start(workflow, store.cut_after("attempt_started"), {"service": down})
+    assert "The replay raised ConnectionError: no route" in str(run._execution.refusal)
+
+
+@in_a_loop
+async def test_closures_keep_their_outputs_when_real_waits_change_their_order():
+    undone = []
+
+    async def workflow(step, delays):
+        def branch(region):
+            async def create():
+                await asyncio.sleep(delays[region])
+                await step.do(
+                    "create", lambda: region, rollback=lambda ctx: undone.append(region + ctx.output)
+                )
+
+            return create()
+
+        await asyncio.gather(branch("E"), branch("W"))
+        boom()
+
+    await start(workflow, store := MemoryStore(), {"delays": {"E": 0, "W": 0.02}})
+    undone.clear()
+    await start(workflow, store.cut_after("workflow_failed"), {"delays": {"E": 0.02, "W": 0}})
+    assert undone == ["WW", "EE"]
 
 
 @in_a_loop
