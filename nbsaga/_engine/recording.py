@@ -46,6 +46,7 @@ class RecordingExecution(Execution):
     step_complete, _failed, _cancelled
                                     (turns of the loop since a step last started or ended, whether its awaiter
                                     had been cancelled)
+    interrupted                     the same count of turns
     event_received                  the event's payload
     rollback_started                the start orders of the steps whose handlers have been replaced, or None
     """
@@ -128,6 +129,8 @@ class RecordingExecution(Execution):
         if name in ("step_started", "event_received"):
             payload, self._payload = self._payload, None
             return payload
+        if name == "interrupted":
+            return self._turns
         if name == "workflow_failed":
             return self.error
         if name == "workflow_returned":

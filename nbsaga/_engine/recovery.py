@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from asyncio import AbstractEventLoop
+from asyncio import AbstractEventLoop, CancelledError
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -59,7 +59,8 @@ class DurableExecution(RecordingExecution):
         elif self._is_replaying:
             self._replay.receive(step)
         else:
-            # The record has a verdict, and the edited workflow would go on past it.
+            # The record has a verdict, and the workflow would go on past it.
+            step.future.on_cancel = None
             self.loop.call_soon(step.future.cancel)
 
     def send_event(self, event_type: str, payload: Any) -> None:
@@ -79,7 +80,9 @@ class DurableExecution(RecordingExecution):
             super().terminate(rollback)
 
     def interrupt(self, error: BaseException) -> None:
-        if self._is_replaying and self.refusal is None:
+        # A task group can leave the repeated interruption looking like a new cancellation from outside.
+        is_an_echo = self.interruption is not None and isinstance(error, CancelledError)
+        if self._is_replaying and self.refusal is None and not is_an_echo:
             self._refuse(TerminatedError("the recovery was interrupted before it ran anything"))
             self.interruption = error
         else:

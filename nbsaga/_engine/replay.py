@@ -120,8 +120,11 @@ class Replay:
             return self._apply_end(steps[order - 1], name, *payload)
         if name in ("workflow_returned", "workflow_failed"):
             return self._apply_verdict((event, payload))
+        if name == "recovered":
+            # That recovery, too, let the workflow come to rest before it went on.
+            return self._pace.is_calm or self.verdict is not None
         if name == "interrupted" and self.verdict is None:
-            if not self._pace.is_calm:
+            if not self._is_time(payload):
                 return False
             self._listener.repeat_interruption(detail)
             self._pace.stir()
@@ -154,7 +157,7 @@ class Replay:
 
     def _apply_end(self, step: Action, name: str, turns: int, awaiter_had_gone: bool) -> bool:
         if self.verdict is None:
-            if not self._pace.is_calm and (turns >= NEARBY_TURNS or self._pace.turns < turns):
+            if not self._is_time(turns):
                 return False
             # It was given up by a timer of the workflow's own, as in `asyncio.wait_for`, which must run out.
             if awaiter_had_gone and not step.future.cancelled() and not self._has_stalled():
@@ -173,6 +176,10 @@ class Replay:
             return False
         self.verdict = verdict
         return True
+
+    def _is_time(self, turns: int) -> bool:
+        """What came hard on the heels of a step comes as soon again, since other tasks had yet to move."""
+        return self._pace.is_calm or (turns < NEARBY_TURNS and self._pace.turns >= turns)
 
     def _has_stalled(self, patience: int = 0) -> bool:
         # A timer that led to this entry was set no earlier than the run began.

@@ -120,6 +120,43 @@ def test_a_parallel_workflow_cut_at_any_event_loses_and_repeats_nothing(tree, cu
     asyncio.run(crash_and_recover(tree, cuts, terminate, options))
 
 
+def do(name, takes=0, failures=0, retries=0):
+    plain = {"op": "do", "timeout": None, "thread": False, "undo": 0, "undo_failures": 0}
+    return plain | {"name": name, "takes": takes, "failures": failures, "retries": retries}
+
+
+def node(op, *children):
+    return {"op": op, "of": children}
+
+
+NAP = {"op": "sleep", "takes": 1}
+NARROW_TIMINGS = {
+    "an interrupt before other branches have begun": (
+        node("try", node("group", do("a"), do("a"), do("a", failures=1)), do("a")),
+        1,
+    ),
+    "an interrupt after a task group has failed": (
+        node("finally", node("group", do("c", 1, 1), do("a")), node("gather", do("a", 5), do("b"))),
+        6,
+    ),
+    "a branch that an earlier recovery let start": (
+        node("group", node("finally", do("a", failures=1), do("a")), node("gather", do("b", 1), NAP)),
+        None,
+    ),
+    "a sleep that starts after the failure": (
+        node("gather", node("finally", do("a", 2, 9, 1), NAP), do("a", 2), do("a")),
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize(("tree", "terminate"), NARROW_TIMINGS.values(), ids=NARROW_TIMINGS)
+def test_a_narrow_timing_is_replayed_as_it_was(tree, terminate):
+    for first in range(1, 11):
+        for second in (0.2, 0.3, 0.5, 0.7, 1):
+            asyncio.run(crash_and_recover(tree, [first / 10, second], terminate, {}))
+
+
 def two_steps(world, second="b", **options):
     async def workflow(step):
         await world.do(step, "a")
