@@ -6,6 +6,7 @@ import threading
 import weakref
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Coroutine
+from functools import wraps
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -17,6 +18,7 @@ class _OwnLoop:
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
         self.process = os.getpid()
+        _own_loops.add(self.loop)
         weakref.finalize(self, _close, self.loop, self.process)
 
 
@@ -26,22 +28,47 @@ def _close(loop: AbstractEventLoop, process: int) -> None:
 
 
 _thread = threading.local()
+_own_loops: weakref.WeakSet[AbstractEventLoop] = weakref.WeakSet()
 
 
 def blocking_loop(preferred: AbstractEventLoop | None = None) -> AbstractEventLoop:
     """The loop on which a blocking call from this thread runs."""
     running = asyncio._get_running_loop()
     if running is not None:
-        import nest_asyncio2
-
-        nest_asyncio2.apply(running)
+        _make_reentrant(running)
         return running
-    if preferred is not None and not preferred.is_closed() and not preferred.is_running():
-        return preferred
     own = getattr(_thread, "own", None)
     if own is None or own.process != os.getpid():
         own = _thread.own = _OwnLoop()
-    return own.loop
+    # Only the main thread borrows a loop, so that two threads never start one at once.
+    if (
+        preferred is None
+        or preferred in _own_loops
+        or threading.current_thread() is not threading.main_thread()
+    ):
+        return own.loop
+    return own.loop if preferred.is_closed() or preferred.is_running() else preferred
+
+
+def _make_reentrant(loop: AbstractEventLoop) -> None:
+    import nest_asyncio2
+
+    stock_run = asyncio.run
+    try:
+        nest_asyncio2.apply(loop)
+    except ValueError:
+        raise RuntimeError(
+            f"a blocking call cannot run inside a {type(loop).__module__} loop. "
+            "Await its async form: saga.start(...), run.rollback_async() or nbsaga.check_async(...)."
+        ) from None
+    nested_run = asyncio.run
+    if nested_run is not stock_run:
+        # The replacement does not cancel the tasks left at its end, so their runs would never roll back.
+        @wraps(stock_run)
+        def run(*args: Any, **options: Any) -> Any:
+            return (nested_run if asyncio._get_running_loop() else stock_run)(*args, **options)
+
+        asyncio.run = run
 
 
 def run_blocking(

@@ -59,15 +59,23 @@ class Activity:
         wait, leaves = leaves_under(task, waiter)
         for leaf in filter(is_task, leaves):
             self.watch(leaf, in_action)
-        outside = next((leaf for leaf in leaves if leaf is not waiter and not is_task(leaf)), None)
-        for trigger in filter(None, (waiter, outside)):
-            trigger.add_done_callback(partial(self._look_again, task))
+        waiter.add_done_callback(partial(self._look_again, task))
+        if outside := [leaf for leaf in leaves if leaf is not waiter and not is_task(leaf)]:
+            self._look_again_after(task, outside)
         # Between steps, branches use events and queues on each other; in an action, clients use them for I/O.
         if wait == "outside" or (in_action and wait == "signal"):
             self._working.add(task)
         elif in_action and wait == "lock":
             self._locked_out.add(task)
         return True
+
+    def _look_again_after(self, task: AnyFuture, futures: list[AnyFuture], _trigger: object = None) -> None:
+        while futures and futures[-1].done():
+            futures.pop()
+        if futures:
+            futures[-1].add_done_callback(partial(self._look_again_after, task, futures))
+        else:
+            self._look_again(task)
 
     def _look_again(self, work: AnyFuture, _trigger: object = None) -> None:
         self._working.discard(work)

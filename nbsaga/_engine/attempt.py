@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 from asyncio import CancelledError, Task
-from collections.abc import Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import Future as ThreadFuture
 from contextvars import Context
 from types import CoroutineType
@@ -15,7 +15,7 @@ from nbsaga._engine.durations import SECOND
 from nbsaga._engine.eager import left_running_by, start_eagerly
 from nbsaga._engine.errors import EXITS, StepTimeoutError, without_catcher
 from nbsaga._engine.leftovers import Leftover
-from nbsaga._engine.user_code import await_user
+from nbsaga._engine.user_code import await_user, gives_a_threads_result
 from nbsaga._engine.waits import threads_under
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ class Attempt:
         "_timer",
         "_verdict",
         "_waited",
+        "_was_cancelled",
         "began",
         "call",
         "context",
@@ -57,7 +58,7 @@ class Attempt:
         self.number = number
         self.began = began
         self.gated = gated
-        self.ended = self._awaited = self._waited = False
+        self.ended = self._awaited = self._waited = self._was_cancelled = False
         # The callable is on the stack right now.
         self._calling = False
         self._task: Task[None] | None = None
@@ -180,8 +181,12 @@ class Attempt:
         self._verdict = self._verdict or verdict
         if self._task is not None:
             execution = self.call.execution
-            self._follow(threads_under(self._task))
-            self._task.cancel()
+            # A second cancellation would cut short its cleanup, which may be the rollback of a saga of its own.
+            if not self._was_cancelled or execution.abandoned:
+                self._was_cancelled = True
+                is_the_result = gives_a_threads_result(self._task)
+                self._follow(threads_under(self._task), self._late_thread_returned if is_the_result else None)
+                self._task.cancel()
             if self._timer is not None:
                 self._timer.cancel()
             patience = execution.definition.grace if self._patience is None else self._patience
@@ -191,8 +196,12 @@ class Attempt:
         elif not self._calling:
             self._end(self._verdict, self.clock.now())
 
-    def _follow(self, futures: Iterable[ThreadFuture[Any] | asyncio.Future[Any]]) -> None:
-        more = [Leftover(self.call.execution, future, self._leftover_done) for future in futures]
+    def _follow(
+        self,
+        futures: Iterable[ThreadFuture[Any] | asyncio.Future[Any]],
+        on_done: Callable[[Leftover], None] | None = None,
+    ) -> None:
+        more = [Leftover(self.call.execution, future, on_done or self._leftover_done) for future in futures]
         self._leftovers = {**self._leftovers, **dict.fromkeys(more)}
 
     def _run_out_of_patience(self) -> None:
@@ -210,6 +219,12 @@ class Attempt:
         self._leftovers = _NO_LEFTOVERS
         error = thread.future.exception()
         self._land(thread.future.result() if error is None else None, error)
+
+    def _late_thread_returned(self, thread: Leftover) -> None:
+        future = thread.future
+        if not future.cancelled() and future.exception() is None and self._accept(future.result()) is None:
+            self.call.returned_late(self.number)
+        self._leftover_done(thread)
 
     def _leftover_done(self, leftover: Leftover) -> None:
         del self._leftovers[leftover]
@@ -248,8 +263,12 @@ class Attempt:
         if type(result) is CoroutineType:
             return result
         is_undo = self.call.phase == "undo"
-        if is_undo and isinstance(result, ThreadFuture):
-            return await_user(asyncio.wrap_future(result))
+        if isinstance(result, ThreadFuture):
+            if is_undo:
+                return await_user(asyncio.wrap_future(result))
+            self._follow([result])
+        elif isinstance(result, Coroutine):  # as aiohttp's requests are
+            return await_user(result)
         # What an `await` gave is a value even if it is awaitable itself, as some connection pools are.
         if inspect.isawaitable(result) and (not self._awaited or (is_undo and asyncio.isfuture(result))):
             return await_user(result)

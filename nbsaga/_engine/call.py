@@ -101,7 +101,7 @@ class Call:
         raise NotImplementedError
 
     def interrupted_by(self, error: BaseException) -> None:
-        self.execution.press_interrupt(error)
+        self.execution.interrupt(error)
 
     def returned_late(self, attempt: int) -> None:
         self.note("late_result", attempt)

@@ -1,7 +1,7 @@
 """Which callables can be an action or a handler, and how each takes its `ctx`."""
 
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Coroutine, Hashable
 from functools import partial
 from types import BuiltinFunctionType, CoroutineType, FunctionType, MethodType
 from typing import Any, Literal, Protocol, TypeAlias
@@ -58,7 +58,7 @@ def how_to_pass_ctx(function: Any, role: Role, owner: str) -> Passing:
 def discard_coroutines(*values: object) -> None:
     """Spare the user a "never awaited" warning on top of the error that explains it."""
     for value in values:
-        if isinstance(value, CoroutineType):
+        if isinstance(value, Coroutine):
             value.close()
 
 
@@ -100,7 +100,7 @@ def _read_signature(function: Any, role: Role, owner: str) -> Passing:
     suffix = ")" if role == "action" else ""
     if not callable(function):
         called = function.__name__ if isinstance(function, CoroutineType) else "fn"
-        what = "a coroutine" if isinstance(function, CoroutineType) else f"a {type(function).__name__}"
+        what = "a coroutine" if isinstance(function, CoroutineType) else f"of type {type(function).__name__}"
         raise ConfigError(
             f"{whose} is {'None' if function is None else what}, which is not callable: "
             f"pass the function itself, not the result of calling it.\n"

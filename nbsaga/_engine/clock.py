@@ -43,7 +43,7 @@ class Clock:
     def hold_event_waits(self, hold: bool) -> None:
         """While a run is paused, its user may be about to send the event."""
 
-    async def sleep(self, delay: int) -> None:
+    async def sleep(self, delay: int, may_hold_a_lock: bool = False) -> None:
         await asyncio.sleep(delay / SECOND)
 
 
@@ -112,15 +112,15 @@ class VirtualClock(Clock):
         self._holding_event_waits = hold
         self._wake()
 
-    async def sleep(self, delay: int) -> None:
+    async def sleep(self, delay: int, may_hold_a_lock: bool = False) -> None:
         woken: EngineFuture[None] = EngineFuture(loop=self.loop)
         timer = self.call_later(delay, lambda: None if woken.done() else woken.set_result(None))
         self.watch(current_task() or woken, in_action=True)
-        self._sleepers += 1
+        self._sleepers += may_hold_a_lock
         try:
             await woken
         finally:
-            self._sleepers -= 1
+            self._sleepers -= may_hold_a_lock
             timer.cancel()
 
     def _read(self) -> int:

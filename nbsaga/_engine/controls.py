@@ -35,7 +35,14 @@ class Controls(RunState):
         )
 
     async def receive(self, event_type: str) -> Any:
-        return await self._mailbox(event_type).get()
+        mailbox = self._mailbox(event_type)
+        try:
+            return await mailbox.get()
+        except CancelledError:
+            # An event that came just before the run failed still reaches the wait's handler.
+            if mailbox.empty() or (self.interruption is None and self.error is None):
+                raise
+            return mailbox.get_nowait()
 
     def _mailbox(self, event_type: str) -> asyncio.Queue[Any]:
         if event_type not in self._mailboxes:

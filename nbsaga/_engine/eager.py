@@ -88,7 +88,7 @@ class Driver(Coroutine[Any, Any, None]):
         self.cr_await: Coroutine[Any, Any, Any] | None = None
         self._parked: Future[None] | None = None
         self._retired = False
-        self._last_wait: object = None
+        self.last_wait: object = None
         self.left_running: list[AnyFuture] = []
         self._thrown: BaseException | None = None
         self.task: Task[None] = Task(self, loop=loop, context=Context())
@@ -97,7 +97,7 @@ class Driver(Coroutine[Any, Any, None]):
 
     def adopt(self, coroutine: Coroutine[Any, Any, Any], context: Context, on_end: OnEnd, wait: Any) -> None:
         self.cr_await, self._context, self._on_end, self._first_wait = coroutine, context, on_end, wait
-        self._last_wait = wait
+        self.last_wait = wait
         if getattr(wait, "_asyncio_future_blocking", False):
             # Until the task takes the future over, others must be able to await it.
             wait._asyncio_future_blocking = False
@@ -138,17 +138,17 @@ class Driver(Coroutine[Any, Any, None]):
         result = None
         try:
             if error is None:
-                self._last_wait = self._context.run(coroutine.send, None)
+                self.last_wait = self._context.run(coroutine.send, None)
             else:
-                self.left_running += unfinished_in(self._last_wait)
-                self._last_wait = self._context.run(coroutine.throw, error)
-            return self._last_wait
+                self.left_running += unfinished_in(self.last_wait)
+                self.last_wait = self._context.run(coroutine.throw, error)
+            return self.last_wait
         except StopIteration as stop:
             result, error = stop.value, None
         except BaseException as raised:
             error = without_catcher(raised)
         on_end = self._on_end
-        self.cr_await = self._last_wait = None
+        self.cr_await = self.last_wait = None
         del self.task, self._on_end, self._context
         on_end(result, error)
         del error, on_end

@@ -193,7 +193,9 @@ class Execution(StepStarter):
             elif step.owed:
                 self.outcome = "stuck"
                 return
-        if self.resources is not None and (failure := await self._close_resources()) is not None:
+        # What undos wrote must be committed. Where none ran, a transaction rolls back as under `with`.
+        reason = self.error if outcome == "failed" else None
+        if self.resources is not None and (failure := await self._close_resources(reason)) is not None:
             log_failed_close(self, failure)
         self.outcome = outcome
 
@@ -209,11 +211,12 @@ class Execution(StepStarter):
         for stray in list(self.strays):
             stray.stop_waiting()
 
-    async def _close_resources(self) -> BaseException | None:
+    async def _close_resources(self, reason: BaseException | None = None) -> BaseException | None:
         resources, self.resources, self.resources_closed = self.resources, None, True
         assert resources is not None
         try:
-            await await_user(resources.aclose())
+            kind, traceback = (None, None) if reason is None else (type(reason), reason.__traceback__)
+            await await_user(resources.__aexit__(kind, reason, traceback))
         except INTERRUPTIONS as error:
             self.interrupt(error)
             return error

@@ -109,7 +109,7 @@ async def _land_late_call(execution: Execution, attempt: FaultyAttempt) -> None:
             "late_call", attempt.number, None if error is None else attempt.call.describe(error)
         )
         if isinstance(error, EXITS):
-            execution.press_interrupt(error)
+            execution.interrupt(error)
         execution.wake()
 
     task = start_eagerly(execution.loop, attempt.call_late(), attempt.call.context.copy(), landed)

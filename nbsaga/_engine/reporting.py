@@ -59,7 +59,7 @@ def log_failed_close(run: RunState, error: BaseException) -> None:
 
 def warn_of_unmatched_faults(run: RunState, plan: FaultPlan) -> None:
     unfired = plan.unfired
-    if not unfired:
+    if not unfired or run.interruption is not None:
         return
     started = dict.fromkeys(step.name for step in run.steps)
     # A name in the workflow's code is a step that this run did not reach, not a misspelling.

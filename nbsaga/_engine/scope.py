@@ -34,7 +34,8 @@ async def sleep(duration: Duration) -> None:
     """
     delay = nanoseconds(duration, "the duration given to nbsaga.sleep")
     scope, loop = SCOPE.get(), asyncio.get_running_loop()
-    await (scope.clock if scope is not None and scope.clock.loop is loop else Clock(loop)).sleep(delay)
+    clock = scope.clock if scope is not None and scope.clock.loop is loop else Clock(loop)
+    await clock.sleep(delay, may_hold_a_lock=True)
 
 
 def fault_point(label: str) -> None:

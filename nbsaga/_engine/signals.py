@@ -12,16 +12,14 @@ import sys
 from contextlib import suppress
 from functools import partial
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from nbsaga._engine.controls import Controls
 from nbsaga._engine.eager import Driver, start_eagerly
 from nbsaga._engine.errors import EXITS
 from nbsaga._engine.reporting import log
 from nbsaga._engine.scope import SCOPE
 from nbsaga._engine.user_code import is_user_code
-
-if TYPE_CHECKING:
-    from nbsaga._engine.controls import Controls
 
 _watches: dict[Watch, None] = {}
 _previous: Any = None
@@ -99,7 +97,7 @@ def _cell_or_engine_is_caller(frame: FrameType | None) -> bool:
 
 def _on_sigint(number: int, frame: FrameType | None) -> None:
     error = KeyboardInterrupt()
-    watches = list(_watches)
+    watches = [watch for watch in _watches if not _is_part_of_an_undo(watch)]
     is_first = not any(watch.presses for watch in watches)
     for watch in watches:
         watch.presses += 1
@@ -114,10 +112,20 @@ def _on_sigint(number: int, frame: FrameType | None) -> None:
             watch.may_raise &= watch.blocking
         if is_first:
             underneath(number, frame)
-    if any(watch.presses > 2 for watch in watches) or not watches:
+    if any(watch.presses > 2 for watch in watches) or not _watches:
         raise error
     if is_user_code(frame) and any(map(_is_to_be_stopped, watches)):
         raise error
+
+
+def _is_part_of_an_undo(watch: Watch) -> bool:
+    """A saga that a handler runs goes on for as long as that handler's walk does."""
+    scope = watch.execution.outer
+    while scope is not None:
+        if isinstance(scope, Controls) and scope.stage == "walking" and not scope.stops_at_once:
+            return not any(other.execution is scope and other.presses for other in _watches)
+        scope = scope.outer
+    return False
 
 
 def _is_to_be_stopped(watch: Watch) -> bool:

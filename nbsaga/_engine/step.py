@@ -147,8 +147,8 @@ class Step:
     async def enter(self, context_manager: AbstractAsyncContextManager[T] | AbstractContextManager[T]) -> T:
         """Enter a context manager, sync or async, and keep it open until no undo is owed.
 
-        A `with` block would close before the undos run. It is always left as if no error had happened, so a
-        connection commits what the undos wrote.
+        A `with` block would close before the undos run. After a rollback it is left as if no error had
+        happened, so a connection commits what the undos wrote. If there was no undo, it gets the run's error.
         """
         resources = self._execution.resources_to_add_to()
         if isinstance(context_manager, AbstractAsyncContextManager):

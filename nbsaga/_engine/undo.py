@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from nbsaga._engine.call import Call
 from nbsaga._engine.context import RollbackContext
 from nbsaga._engine.errors import replace_note
-from nbsaga._engine.outputs import copy_plain, work_not_done
+from nbsaga._engine.outputs import copy_plain, error_among, work_not_done
 from nbsaga._engine.text import NO_OUTPUT_NOTE
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Undo(Call):
-    __slots__ = ("earlier_attempts", "step", "walk")
+    __slots__ = ("earlier_attempts", "has_returned_late", "step", "walk")
 
     def __init__(self, step: Action) -> None:
         execution, handler = step.execution, step.handler
@@ -25,6 +25,7 @@ class Undo(Call):
             self, execution, "undo", step.name, handler, passing, policy, step.thread, step.sensitive
         )
         self.step = step
+        self.has_returned_late = False
         self.walk = execution.walks
         self.order = step.order
         self.occurrence = step.occurrence
@@ -47,10 +48,18 @@ class Undo(Call):
         return ctx
 
     def accept(self, result: Any) -> BaseException | None:
-        if result is not None and (problem := work_not_done(self.function, result)):
+        if result is None:
+            return None
+        if problem := work_not_done(self.function, result):
             self.stopped = True
             return TypeError(f"{self.title} returned {problem}.")
-        return None
+        return error_among(result)
+
+    def returned_late(self, attempt: int) -> None:
+        """It has done its work after all, and must not be retried."""
+        super().returned_late(attempt)
+        self.has_returned_late = True
+        self.stop(cancel=False)
 
     def interrupted_by(self, error: BaseException) -> None:
         self.execution.interrupt(error)
@@ -69,6 +78,8 @@ class Undo(Call):
         execution = self.execution
         self.done = True
         del execution.live[self]
+        if self.has_returned_late:
+            self.error, self.cancelled = None, False
         if self.cancelled:
             execution.record((now, "undo_cancelled", self.order, "undo", 0, None))
         elif self.error is None:

@@ -7,7 +7,7 @@ from asyncio import CancelledError
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from nbsaga._engine.waits import EngineFuture
+from nbsaga._engine.waits import EngineFuture, automatic_cancellations
 
 if TYPE_CHECKING:
     from nbsaga._engine.execution import Execution
@@ -50,14 +50,22 @@ async def join(execution: Execution, watch: Watch) -> None:
 async def own(execution: Execution) -> CancelledError | None:
     """Wait as the run's caller: a cancellation rolls it back, and a second stops the walk. Give the first."""
     first: CancelledError | None = None
+    count = 0
     while not execution.ended:
         try:
             await end_of(execution)
         except CancelledError as cancel:
             # anyio repeats one cancellation, with one message, on every turn of the loop.
-            if first is None:
-                first = cancel
-                execution.interrupt(cancel)
-            elif not (cancel.args and cancel.args == first.args) and not execution.loop_is_closing:
+            if first is not None and cancel.args and cancel.args == first.args:
+                continue
+            first, count = first or cancel, count + 1
+            execution.interrupt(cancel)
+            caller = asyncio.current_task()
+            if (
+                count > 1
+                and caller
+                and not execution.loop_is_closing
+                and count - automatic_cancellations(caller) > 1
+            ):
                 execution.abandon()
     return first

@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import gc
 import sys
 from asyncio import Future, Task
 from collections.abc import Callable, Iterator
@@ -12,6 +13,8 @@ from typing import Any, Literal, TypeAlias, TypeVar
 T = TypeVar("T")
 AnyFuture: TypeAlias = Future[Any]
 Wait: TypeAlias = Literal["engine", "lock", "signal", "outside"]
+
+_COMBINING_MODULES = ("asyncio.tasks", "asyncio.taskgroups", "anyio._backends._asyncio")
 
 # Python 3.11 wraps this in a function that costs three times as much, and each step asks twice.
 current_task: Callable[[asyncio.AbstractEventLoop], Task[Any] | None] = (
@@ -74,9 +77,9 @@ def leaves_under(task: Task[Any], waiter: AnyFuture) -> tuple[Wait, list[AnyFutu
         module = frame.f_globals.get("__name__") if frame else None
         if frame and module in ("asyncio.locks", "asyncio.queues"):
             return "lock" if frame.f_code.co_name == "acquire" else "signal", []
-        if frame and module in ("asyncio.tasks", "asyncio.taskgroups") and frame.f_code.co_name != "sleep":
+        if frame and module in _COMBINING_MODULES and frame.f_code.co_name != "sleep":
             names = frame.f_locals
-            group = getattr(names.get("self"), "_tasks", ())
+            group = getattr(names.get("self"), "_tasks", ()) if "aexit" in frame.f_code.co_name else ()
             parts = [*names.get("fs", ()), *group, *([names["fut"]] if "fut" in names else [])] or parts
     leaves = []
     for part in parts:
@@ -109,9 +112,26 @@ def threads_under(task: AnyFuture) -> list[concurrent.futures.Future[Any]]:
             found.extend(leaf for leaf in leaves if leaf not in seen)
             seen.update(leaves)
         else:
-            linked = _closed_over(future, "_chain_future.")
-            threads.extend(each for each in linked if isinstance(each, concurrent.futures.Future))
+            threads.extend(threads_behind(future))
     return threads
+
+
+def threads_behind(future: object) -> list[concurrent.futures.Future[Any]]:
+    linked = _closed_over(future, "_chain_future.") if asyncio.isfuture(future) else ()
+    return [each for each in linked if isinstance(each, concurrent.futures.Future)]
+
+
+def automatic_cancellations(task: Task[Any]) -> int:
+    """How many of a task's cancellations come from an `asyncio.timeout` or a task group, not from a person."""
+    owners = [getattr(callback, "__self__", None) for callback, _ in task._callbacks or ()]
+    count = sum(isinstance(owner, asyncio.TaskGroup) and owner._aborting for owner in owners)  # type: ignore[attr-defined]
+    # Only they know their task, so the heap is searched. That happens on a second cancellation alone.
+    for holder in gc.get_referrers(task):
+        if isinstance(holder, asyncio.Timeout):
+            count += holder._state.name == "EXPIRING"  # type: ignore[attr-defined]
+        elif isinstance(holder, asyncio.TaskGroup):
+            count += holder._parent_cancel_requested  # type: ignore[attr-defined]
+    return count
 
 
 def _is_known(future: AnyFuture) -> bool:

@@ -60,6 +60,9 @@ def _start_undo(execution: Execution, step: Action) -> None:
         # An undo that overtakes its own action leaves the effect behind.
         execution.note("undo_blocked", step.order, phase="undo")
         execution.undo_has_failed = True
+    elif step.undo is not None and step.undo.has_returned_late:
+        step.settled = True
+        execution.note("undo_done", step.order, phase="undo")
     elif step.handler is not None and not execution.abandoned:
         undo = Undo(step)
         execution.live[undo] = None

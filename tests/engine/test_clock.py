@@ -1,6 +1,7 @@
 import asyncio
 import time
 
+import anyio
 import pytest
 from effects import World, boom, run
 
@@ -153,7 +154,6 @@ WAYS_TO_WAIT = {
 }
 
 
-@pytest.mark.timeout(60)
 @pytest.mark.parametrize(
     ("way", "where"),
     # In an action, the queue behind `as_completed` could be a client's, and so counts as real work.
@@ -193,3 +193,21 @@ def test_sleep_outside_a_run_is_a_real_sleep():
     began = time.monotonic()
     asyncio.run(nbsaga.sleep("20 ms"))
     assert time.monotonic() - began >= 0.019
+
+
+def test_a_lock_that_real_work_holds_is_not_timed_out_falsely():
+    async def workflow(step):
+        lock = asyncio.Lock()
+        await lock.acquire()
+        asyncio.get_running_loop().call_later(0.02, lock.release)
+        await asyncio.gather(step.sleep("nap", 100), step.do("a", lock.acquire, config={"timeout": 10}))
+
+    assert run(workflow).status == "complete"
+
+
+def test_time_jumps_under_an_anyio_task_group():
+    async def workflow(step):
+        async with anyio.create_task_group() as group:
+            group.start_soon(waits, step.sleep("nap", 3600))
+
+    assert seconds(run(workflow)) // 60 == 60

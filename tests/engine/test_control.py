@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from effects import in_a_loop, run, turns, until
+from effects import boom, in_a_loop, run, turns, until
 
 import nbsaga
 
@@ -263,3 +263,62 @@ def test_sleep_until_takes_a_datetime_or_a_unix_time():
         await step.sleep_until("past", now)
 
     assert (run(workflow).steps.duration.dt.total_seconds() / 3600).round().tolist() == [1, 2, 3, 0]
+
+
+@pytest.mark.parametrize("caller", ["child", "parent"])
+@in_a_loop
+async def test_a_timeout_and_a_task_group_together_are_not_a_second_interrupt(world, caller):
+    deadlines = []
+
+    async def call():
+        async with asyncio.timeout(None) as deadline:
+            deadlines.append(deadline)
+            await hanging(world, undo_takes=0.1)()
+
+    async def fail():
+        await until(lambda: "do b" in world.log)
+        boom()
+
+    async def expire():
+        await until(lambda: "undo a" in world.log)
+        deadlines[0].reschedule(0)
+
+    expiring = asyncio.create_task(expire())
+    with pytest.raises(ExceptionGroup):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(fail())
+            if caller == "parent":
+                await call()
+            else:
+                group.create_task(call())
+    await expiring
+    assert (deadlines[0].expired(), world.present) == (True, set())
+
+
+@in_a_loop
+async def test_terminating_a_run_lets_a_saga_that_timed_out_in_it_finish_its_rollback(world):
+    @nbsaga.saga
+    async def outer(step):
+        await step.do("inner", hanging(world, undo_takes=0.1), config={"timeout": "20 ms"})
+
+    ran = outer.start()
+    await until(lambda: "undo a" in world.log)
+    ran.terminate()
+    await ran
+    assert world.present == set()
+
+
+def test_two_actions_that_exit_are_one_interrupt(world):
+    together = threading.Barrier(2)
+
+    def main():
+        together.wait()
+        raise SystemExit(1)
+
+    async def workflow(step):
+        await world.do(step, "a")
+        await asyncio.gather(step.do("x", main, thread=True), step.do("y", main, thread=True))
+
+    with pytest.raises(SystemExit):
+        run(workflow)
+    assert world.present == set()

@@ -321,7 +321,7 @@ async def test_a_retry_and_an_undo_wait_for_a_thread_that_timed_out(how):
         await asyncio.sleep(0.02)
         releases.release()
     assert (await ran).status == "rolled_back"
-    assert log == ["start", "end", "start", "end", "undo late" if how == "thread=True" else "undo None"]
+    assert log == ["start", "end", "start", "end", "undo late"]
 
 
 @pytest.mark.parametrize("has_undo", [True, False])

@@ -90,3 +90,51 @@ def test_a_programs_own_handler_is_left_alone():
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGINT, stock)
+
+
+def test_a_first_ctrl_c_lets_a_saga_that_is_an_undo_finish(world):
+    @nbsaga.saga
+    async def refund(step):
+        await step.do("interrupt", lambda: signal.raise_signal(signal.SIGINT))
+        await world.do(step, "refund", takes=0.01)
+
+    @nbsaga.saga
+    async def workflow(step):
+        await world.do(step, "a")
+        await step.do("charge", lambda: 1, rollback=refund)
+        raise ValueError
+
+    stock = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            workflow.run()
+    finally:
+        signal.signal(signal.SIGINT, stock)
+    assert world.present == {"refund"}
+
+
+NESTED = """
+import asyncio, nbsaga
+
+@nbsaga.saga
+async def work(step, takes):
+    await step.do("a", lambda: asyncio.sleep(takes), rollback=lambda: print("undone"))
+
+async def block():
+    print(work.run({"takes": 0}).status, asyncio.run(asyncio.sleep(0, "nested")))
+
+async def leave():
+    work.start({"takes": 100})
+    await asyncio.sleep(0.01)
+
+asyncio.run(block())
+asyncio.run(leave())
+"""
+
+
+def test_a_closing_loop_still_rolls_back_after_a_blocking_run_in_a_loop():
+    assert subprocess.check_output([sys.executable, "-c", NESTED], text=True).split() == [
+        "complete",
+        "nested",
+        "undone",
+    ]

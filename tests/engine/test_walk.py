@@ -415,3 +415,15 @@ def test_a_failure_to_close_fails_the_run(world):
         await world.do(step, "a")
 
     assert (run(workflow).status, world.present) == ("rolled_back", set())
+
+
+def test_a_transaction_of_a_run_with_no_undo_rolls_back():
+    async def workflow(step):
+        await step.enter(db)
+        await step.do("insert", lambda: db.execute("insert into t values (1)"))
+        boom()
+
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute("create table t (n)")
+        assert run(workflow).status == "failed"
+        assert db.execute("select count(*) from t").fetchone() == (0,)
