@@ -57,10 +57,12 @@ class Finding:
 
     @property
     def location(self) -> str | None:
+        """The file and line of the code to mend, if it is known."""
         return self._place and str(self._place)
 
     @property
     def fix(self) -> str:
+        """The usual way to mend this cause."""
         if self.kind != "stuck" and self.diff.order_only:
             fix = (
                 self._usual_fix

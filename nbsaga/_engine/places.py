@@ -138,13 +138,14 @@ def _held_by(function: Any) -> dict[str, object]:
     elif isinstance(function, FunctionType):
         code, defaults = function.__code__, function.__defaults__ or ()
         scope = scope_of(code)
-        # A module's globals are its settings. A notebook's are also data, which a restart may make anew.
-        if function.__globals__.get("__name__") == "__main__":
+        # A module's globals are its settings, which differ from worker to worker. A notebook's are also data,
+        # which a restart may make anew, unless they are written as constants.
+        if "get_ipython" in function.__globals__:
             names = scope.globals
             held = {
                 name: function.__globals__.get(name)
                 for name in sorted(names.read)
-                if name not in names.assigned
+                if name not in names.assigned and not name.isupper()
             }
         held.update(zip(code.co_varnames[code.co_argcount - len(defaults) :], defaults, strict=False))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):

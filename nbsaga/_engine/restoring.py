@@ -39,6 +39,8 @@ def restore(step: Action, event: Event, payload: Any) -> Call:
     elif name == "fault_injected" and (plan := execution.faults) is not None:
         fault = plan.choose(call.name, call.occurrence, call.phase, attempt, not call.does_real_work)
         plan.fired.update([fault] if fault else [])
+    elif name == "late_result" and isinstance(call, Undo):
+        call.has_returned_late = call.stopped = True
     elif name in ("attempt_ok", "late_result"):
         call.error = None if name == "attempt_ok" else call.error
         if payload is not None:
@@ -54,6 +56,8 @@ def restore(step: Action, event: Event, payload: Any) -> Call:
         call.error = payload if name == "undo_failed" else call.error
         call.cancelled = name == "undo_cancelled"
         call.finish(0)
+    elif name == "undo_done":
+        step.settled = True
     return call
 
 

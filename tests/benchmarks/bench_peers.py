@@ -3,6 +3,7 @@
 Every step has a timeout where the library has them (python-cqrs has none). In "undo", the last step fails.
 """
 
+import asyncio
 import dataclasses
 import logging
 from contextlib import suppress
@@ -15,48 +16,39 @@ import nbsaga
 calls = {"do": 0, "undo": 0}
 
 
-async def act(*_):
+async def act(data=None):
     calls["do"] += 1
 
 
-async def fail(*_):
-    calls["do"] += 1
-    raise ValueError("no")
-
-
-async def undo(*_):
-    calls["undo"] += 1
-
-
-async def act_alone():
-    calls["do"] += 1
-
-
-async def fail_alone():
+async def fail(data=None):
     calls["do"] += 1
     raise ValueError("no")
 
 
-async def undo_alone():
+async def hang(data=None):
+    await asyncio.sleep(100)
+
+
+async def undo(data=None):
     calls["undo"] += 1
 
 
-def plan(steps, fails, good, bad):
-    return [(f"step {n}", bad if fails and n == steps - 1 else good) for n in range(steps)]
+def plan(steps, last):
+    return [(f"step {n}", last if n == steps - 1 else act) for n in range(steps)]
 
 
-def with_nbsaga(steps, fails):
-    actions = plan(steps, fails, act_alone, fail_alone)
+def with_nbsaga(steps, last):
+    actions = plan(steps, last)
 
     @nbsaga.saga(config={"timeout": 30})
     async def workflow(step):
         for name, action in actions:
-            await step.do(name, action, rollback=undo_alone)
+            await step.do(name, action, rollback=undo)
 
     return workflow
 
 
-def with_spakky(steps, fails):
+def with_spakky(steps, last):
     from spakky.saga.data import AbstractSagaData
     from spakky.saga.engine import run_saga_flow
     from spakky.saga.flow import saga_flow, step
@@ -66,13 +58,11 @@ def with_spakky(steps, fails):
             pass
 
     timeout = timedelta(seconds=30)
-    flow = saga_flow(
-        *(step(action, compensate=undo, timeout=timeout) for _, action in plan(steps, fails, act, fail))
-    )
+    flow = saga_flow(*(step(action, compensate=undo, timeout=timeout) for _, action in plan(steps, last)))
     return lambda: run_saga_flow(flow, Data())
 
 
-def with_cqrs(steps, fails):
+def with_cqrs(steps, last):
     from cqrs.handlers.saga import SagaStepHandler
     from cqrs.saga.models import SagaContext
     from cqrs.saga.saga import Saga
@@ -99,7 +89,7 @@ def with_cqrs(steps, fails):
         async def resolve(self, kind):
             return kind()
 
-    handlers = [handler(*each) for each in plan(steps, fails, act, fail)]
+    handlers = [handler(*each) for each in plan(steps, last)]
 
     class Flow(Saga[Context]):
         steps = handlers
@@ -112,11 +102,11 @@ def with_cqrs(steps, fails):
     return run
 
 
-def with_sagaz(steps, fails):
+def with_sagaz(steps, last):
     from sagaz import Saga
 
     saga, earlier = Saga(name="flow"), []
-    for name, action in plan(steps, fails, act, fail):
+    for name, action in plan(steps, last):
         saga.add_step(name, action, undo, depends_on=earlier, max_retries=0, timeout_seconds=30)
         earlier = [name]
     return lambda: saga.run({})
@@ -138,6 +128,16 @@ def checked(run, steps, fails, times):
     return work
 
 
+async def undos_after(run):
+    """How many undos have run once the saga has failed by itself, or has been cancelled in its last step."""
+    calls.update(undo=0)
+    task = asyncio.ensure_future(run())
+    await asyncio.wait([task], timeout=0.1)
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)
+    return calls["undo"]
+
+
 def measure(peers=None):
     peers = peers or {"spakky-saga": with_spakky, "python-cqrs": with_cqrs, "sagaz": with_sagaz}
     logging.disable(logging.CRITICAL)
@@ -146,10 +146,18 @@ def measure(peers=None):
         times = max(2000 // steps, 1)
         makers = {"nbsaga": with_nbsaga, **peers}
         took = best_of(
-            {name: checked(make(steps, fails), steps, fails, times) for name, make in makers.items()}
+            {
+                name: checked(make(steps, fail if fails else act), steps, fails, times)
+                for name, make in makers.items()
+            }
         )
         case = f"{steps:,} steps, {'undo' if fails else 'success'}"
         figures[f"{case}: nbsaga, µs per step"] = took["nbsaga"] / times / steps * 1e6
         figures |= {f"{case}: nbsaga / {name}": took["nbsaga"] / took[name] for name in peers}
+    for name, make in {"nbsaga": with_nbsaga, **peers}.items():
+        for ending, last in [("fails", fail), ("is cancelled", hang)]:
+            figures[f"undos when the third of 3 steps {ending}: {name}"] = asyncio.run(
+                undos_after(make(3, last))
+            )
     logging.disable(logging.NOTSET)
     return figures

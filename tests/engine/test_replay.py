@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import time
 import uuid
 from functools import partial
 
@@ -334,15 +335,45 @@ async def workflow(step):
 """
 
 
-@pytest.mark.parametrize(("module", "undone"), [("__main__", []), ("settings", [43])])
+@pytest.mark.parametrize(
+    ("in_a_notebook", "name", "undone"),
+    [(True, "order_id", []), (True, "WORKER", [43]), (False, "worker", [43])],
+)
 @in_a_loop
-async def test_a_notebooks_global_that_a_restart_made_anew_is_refused(module, undone):
-    exec(NOTEBOOK, namespace := {"__name__": module, "order_id": 42, "log": []})
+async def test_a_notebooks_global_that_a_restart_made_anew_is_refused_but_not_a_setting(
+    in_a_notebook, name, undone
+):
+    namespace = {"__name__": "__main__", name: 42, "log": []} | (
+        {"get_ipython": None} if in_a_notebook else {}
+    )
+    exec(NOTEBOOK.replace("order_id", name), namespace)
     await start(namespace["workflow"], store := MemoryStore())
-    namespace.update(order_id=43, log=[])
+    namespace.update({name: 43, "log": []})
     run = await start(namespace["workflow"], store.cut_after("workflow_failed"))
     assert namespace["log"] == undone
     assert undone or "another value of 'order_id'" in str(run._execution.refusal)
+
+
+@pytest.mark.parametrize("cut", ["late_result", "undo_done"])
+@pytest.mark.parametrize("grace", [0, 30])
+@in_a_loop
+async def test_a_handler_that_had_returned_late_does_not_run_again(cut, grace):
+    refunds = []
+
+    def refund():
+        time.sleep(0.1)
+        refunds.append(100)
+
+    async def workflow(step):
+        await step.do("wait", lambda: None, rollback=lambda: until(lambda: refunds))
+        await step.do("a", lambda: boom(), rollback=refund, rollback_config={"timeout": 0.01}, thread=True)
+
+    options = {"grace": grace, "on_rollback_error": "continue"}
+    first = await start(workflow, store := MemoryStore(), **options)
+    await first.rollback_async()
+    run = await start(workflow, store.cut_after(cut, 2), **options)
+    await run.rollback_async()
+    assert (run.status, refunds) == ("rolled_back", [100])
 
 
 @in_a_loop
