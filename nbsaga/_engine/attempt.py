@@ -156,12 +156,11 @@ class Attempt:
         return pool.submit(context.run, call.passing, call.function, self)
 
     def _await(self, coroutine: Any) -> None:
-        call = self.call
         self._calling = self._awaited = True
-        task = start_eagerly(call.execution.loop, coroutine, self.context, self._land)
+        task = start_eagerly(self.call.execution.loop, coroutine, self.context, self._land)
         if task is not None:
             self._task, self._calling = task, False
-            call.execution.clock.watch(task, call.does_real_work)
+            self.clock.watch(task, self.call.does_real_work)
             if self._verdict is None:
                 self._start_timeout()
             else:
@@ -237,8 +236,11 @@ class Attempt:
             if unfinished := left_running_by(self._task):
                 self._follow(unfinished)
             self._task = None
-        promising = result is not None and type(result) not in _NEVER_AWAITABLE
-        if promising and (work := self._work_promised_by(result)) is not None:
+        if (
+            result is not None
+            and type(result) not in _NEVER_AWAITABLE
+            and (work := self._work_promised_by(result)) is not None
+        ):
             if self._verdict is None or work is not result:
                 self._await(work)
                 return

@@ -39,11 +39,13 @@ def how_to_pass_ctx(function: Any, role: Role, owner: str) -> Passing:
     """Raise `ConfigError` unless the engine can call `function`. `owner` is its step's name, or a config."""
     if type(function) is FunctionType:
         code = function.__code__
-        if not (code.co_kwonlyargcount or code.co_flags & _VARIADIC):
-            if not code.co_argcount:
-                return without_ctx
-            if code.co_argcount == 1 and code.co_varnames[0] == "ctx" and not function.__defaults__:
+        if not (code.co_flags & _VARIADIC or code.co_kwonlyargcount):
+            defaults = function.__defaults__
+            required = code.co_argcount if defaults is None else code.co_argcount - len(defaults)
+            if required == 1 and code.co_varnames[0] == "ctx":
                 return by_position
+            if not required and (defaults is None or "ctx" not in code.co_varnames):
+                return without_ctx
     shape = _shape(function)
     passing = _by_shape.get(shape)
     if passing is None:

@@ -8,14 +8,14 @@ unlisted, so it keeps no loop from ending.
 import asyncio
 import threading
 from asyncio import AbstractEventLoop, CancelledError, Future, Task
-from asyncio.tasks import _enter_task, _leave_task, _register_task, _unregister_task
+from asyncio.tasks import _register_task, _unregister_task
 from collections.abc import Callable, Coroutine, Generator
 from contextvars import Context
 from sys import getrefcount
 from typing import Any, TypeAlias
 
 from nbsaga._engine.errors import without_catcher
-from nbsaga._engine.waits import AnyFuture, current_task, unfinished_in
+from nbsaga._engine.waits import AnyFuture, swap_current_task, unfinished_in
 
 OnEnd: TypeAlias = Callable[[Any, BaseException | None], None]
 
@@ -38,11 +38,8 @@ def start_eagerly(
         _, spares = _spares.of_loop = loop, []
     driver = spares.pop() if spares else Driver(loop)
     task = driver.task
-    caller = current_task(loop)
-    if caller is not None:
-        _leave_task(loop, caller)
     holders = getrefcount(task)
-    _enter_task(loop, task)
+    caller = swap_current_task(loop, task)
     result = error = None
     try:
         waiting_for = context.run(coroutine.send, None)
@@ -54,9 +51,7 @@ def start_eagerly(
         driver.adopt(coroutine, context, on_end, waiting_for)
         return task
     finally:
-        _leave_task(loop, task)
-        if caller is not None:
-            _enter_task(loop, caller)
+        swap_current_task(loop, caller)
     # A task that the slice kept hold of could be cancelled later, when it belongs to another.
     if getrefcount(task) <= holders and not task.cancelling() and not task._callbacks:
         spares.append(driver)

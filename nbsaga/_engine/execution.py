@@ -230,7 +230,8 @@ class Execution(StepStarter):
         self.ended = True
         self.journal.now = None
         if self.outcome in ("complete", "stuck") and not self.is_a_trial:
-            self.globals_at_end = rebound.snapshot([s.handler for s in self.steps if s.handler is not None])
+            handlers = {id(step.handler): step.handler for step in self.steps if step.handler is not None}
+            self.globals_at_end = rebound.snapshot(handlers.values())
         if self._pool is not None:
             pool, self._pool = self._pool, None
             pool.shutdown(wait=not any(step.strays for step in self.steps))

@@ -16,10 +16,19 @@ Wait: TypeAlias = Literal["engine", "lock", "signal", "outside"]
 
 _COMBINING_MODULES = ("asyncio.tasks", "asyncio.taskgroups", "anyio._backends._asyncio")
 
-# Python 3.11 wraps this in a function that costs three times as much, and each step asks twice.
-current_task: Callable[[asyncio.AbstractEventLoop], Task[Any] | None] = (
-    asyncio.current_task if sys.version_info >= (3, 12) else asyncio.tasks._current_tasks.get  # type: ignore[attr-defined, unused-ignore]
-)
+current_task: Callable[[asyncio.AbstractEventLoop], Task[Any] | None]
+swap_current_task: Callable[[asyncio.AbstractEventLoop, Task[Any] | None], Task[Any] | None]
+if sys.version_info >= (3, 12):
+    current_task, swap_current_task = asyncio.current_task, asyncio.tasks._swap_current_task  # type: ignore[attr-defined]
+else:
+    _current_tasks = asyncio.tasks._current_tasks  # type: ignore[attr-defined]
+    current_task = _current_tasks.get
+
+    def swap_current_task(loop: asyncio.AbstractEventLoop, task: Task[Any] | None) -> Task[Any] | None:
+        earlier: Task[Any] | None = _current_tasks.pop(loop, None)
+        if task is not None:
+            _current_tasks[loop] = task
+        return earlier
 
 
 class EngineFuture(Future[T]):

@@ -1,6 +1,7 @@
 """The same saga in nbsaga and in other libraries: async steps, each with an undo, and a history kept.
 
 Every step has a timeout where the library has them (python-cqrs has none). In "undo", the last step fails.
+All get the same functions, whose one parameter is whatever context the library passes.
 """
 
 import asyncio
@@ -16,20 +17,20 @@ import nbsaga
 calls = {"do": 0, "undo": 0}
 
 
-async def act(data=None):
+async def act(ctx):
     calls["do"] += 1
 
 
-async def fail(data=None):
+async def fail(ctx):
     calls["do"] += 1
     raise ValueError("no")
 
 
-async def hang(data=None):
+async def hang(ctx):
     await asyncio.sleep(100)
 
 
-async def undo(data=None):
+async def undo(ctx):
     calls["undo"] += 1
 
 
@@ -77,10 +78,10 @@ def with_cqrs(steps, last):
             events = []
 
             async def act(self, context):
-                return self._generate_step_result(await action())
+                return self._generate_step_result(await action(context))
 
             async def compensate(self, context):
-                await undo()
+                await undo(context)
 
         Handler.__name__ = name
         return Handler
