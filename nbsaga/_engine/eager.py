@@ -106,7 +106,10 @@ class Driver(Coroutine[Any, Any, None]):
         return self.resume(None)
 
     def throw(self, error: Any, *_: object) -> Any:
-        return self.resume(error() if isinstance(error, type) else error)
+        try:
+            return self.resume(error() if isinstance(error, type) else error)
+        finally:
+            del error
 
     def close(self) -> None:
         if self.cr_await is not None:

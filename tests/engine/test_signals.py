@@ -10,9 +10,7 @@ import pytest
 import nbsaga
 
 SCRIPT = """
-import asyncio, signal, sys, time, nbsaga
-
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+import asyncio, sys, time, nbsaga
 
 def say(text):
     print(text, flush=True)
