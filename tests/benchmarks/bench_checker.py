@@ -117,8 +117,3 @@ def measure() -> dict[str, float]:
         figures[f"check, 20 steps, {runs:,} runs, peak memory (KB)"] = peak / 1000
         figures[f"check, 20 steps, {runs:,} runs, kept by the report (KB)"] = kept / 1000
     return figures
-
-
-if __name__ == "__main__":
-    for label, figure in measure().items():
-        print(f"{label:<76}{figure:>12,.3f}")

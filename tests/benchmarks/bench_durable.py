@@ -80,8 +80,3 @@ def measure() -> dict[str, float]:
         with PostgresServer() as server:
             figures |= measure_on("Postgres", server.new_url())
     return figures
-
-
-if __name__ == "__main__":
-    for label, figure in measure().items():
-        print(f"{label:<48}{figure:>10.3f}")

@@ -1,15 +1,12 @@
 """What a step costs through each interface, and with each kind of callable."""
 
 import asyncio
-import sys
 from functools import partial
-from pathlib import Path
 
+from kernels import Kernel
 from timing import best_of, repeated
 
 import nbsaga
-
-sys.path.append(str(Path(__file__).parents[1]))
 
 
 async def act(item=None):
@@ -100,7 +97,6 @@ async def started(saga, params):
 
 def in_a_cell(sizes):
     """CPU time in a real kernel, beyond that of an empty cell. It includes drawing the timeline."""
-    from kernels import Kernel
 
     def took(kernel, cell):
         before = kernel.value("time.process_time()")

@@ -9,13 +9,11 @@ import tempfile
 import time
 import tracemalloc
 from functools import partial
-from pathlib import Path
 
+from kernels import Kernel
 from timing import best_of
 
 import nbsaga
-
-sys.path.append(str(Path(__file__).parents[1]))
 
 
 async def act():
@@ -77,6 +75,10 @@ def growth():
             took = best_of({"small": small, "large": large}, rounds=3)
             label = f"{10 * n:,} / {n:,} {name}, {mode} rollback"
             figures[f"{label}: time"] = took["large"] / took["small"]
+            gc.disable()
+            took = best_of({"small": small, "large": large}, rounds=3)
+            gc.enable()
+            figures[f"{label}: time, collector off"] = took["large"] / took["small"]
             figures[f"{label}: memory"] = peak_bytes(large) / peak_bytes(small)
     return figures
 
@@ -105,8 +107,6 @@ def frames():
 
 
 def frames_held_by_cells():
-    from kernels import Kernel
-
     with Kernel() as kernel:
         kernel.ok("%load_ext nbsaga\nimport numpy, pandas, weakref\nmade = []")
         kernel.ok(
