@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar, overload
 
-from nbsaga._blocking import blocking_loop, end_tasks, run_blocking
+from nbsaga._blocking import blocking_loop
 from nbsaga._engine.callables import discard_coroutines
 from nbsaga._engine.config import whole_number
 from nbsaga._engine.definition import Definition, check_name
@@ -19,8 +19,8 @@ from nbsaga._engine.execution import Execution
 from nbsaga._engine.faults import FaultPlan, Faults, parse_faults
 from nbsaga._engine.signals import Watch
 from nbsaga._engine.step import Step
-from nbsaga._engine.waiting import join, own
-from nbsaga._history import history
+from nbsaga._engine.waiting import own
+from nbsaga._launching import block, launch, running_loop
 from nbsaga._run import Run
 
 if TYPE_CHECKING:
@@ -156,49 +156,6 @@ class Saga(Generic[P, T]):
             takes = f"Its params are {', '.join(names)}." if names else "It takes no params."
             problem = str(mismatch).rpartition("() ")[2].partition(". Did you mean")[0]
             raise TypeError(f"saga {self.name!r}: {problem}.{hint} {takes}") from None
-
-
-def running_loop(caller: str) -> AbstractEventLoop:
-    loop = asyncio._get_running_loop()
-    if loop is None:
-        blocking = caller.replace("start", "run")
-        raise RuntimeError(
-            f"{caller}() needs a running event loop. Call it in async code, or use {blocking}()."
-        )
-    return loop
-
-
-def launch(run: Run[Any], workflow: Coroutine[Any, Any, Any], *, at_once: bool) -> None:
-    execution = run._whole("cannot start")
-    if not execution.quiet:
-        history._follow(run)
-    # A run's error keeps the frames that led to it, which must not keep the run, and so all of its outputs.
-    # Hence each `del run` in this module.
-    del run
-    execution.start(workflow, at_once=at_once)
-
-
-def block(loop: AbstractEventLoop, run: Run[T], workflow: Coroutine[Any, Any, T]) -> Run[T]:
-    execution = run._whole("cannot start")
-    earlier_tasks = None if loop.is_running() else asyncio.all_tasks(loop)
-
-    async def see_through(run: Run[T]) -> None:
-        launch(run, workflow, at_once=True)
-        del run
-        await join(execution, watch)
-
-    watch = Watch(execution, blocking=True)
-    try:
-        run_blocking(loop, see_through(run), execution.press_interrupt)
-    finally:
-        watch.close()
-    if earlier_tasks is not None and execution.resources is None:
-        end_tasks(loop, asyncio.all_tasks(loop) - earlier_tasks)
-    try:
-        watch.raise_again()
-        return run
-    finally:
-        del run
 
 
 class _Decorator(Protocol):

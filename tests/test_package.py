@@ -19,6 +19,7 @@ LAYERS = [
     "_frames",
     "_run",
     "_history",
+    "_launching",
     "_saga",
     "durable",
     "_checker",

@@ -1,11 +1,11 @@
-"""One call of an action or a handler: its timeout, its cancellation, and the moment at which it is truly over."""
+"""One call of an action or a handler: its timeout, its cancellation and its outcome."""
 
 from __future__ import annotations
 
 import asyncio
 import inspect
-from asyncio import CancelledError, Task
-from collections.abc import Callable, Coroutine, Iterable
+from asyncio import CancelledError
+from collections.abc import Coroutine
 from concurrent.futures import Future as ThreadFuture
 from contextvars import Context
 from types import CoroutineType
@@ -14,41 +14,32 @@ from typing import TYPE_CHECKING, Any
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.eager import left_running_by, start_eagerly
 from nbsaga._engine.errors import EXITS, StepTimeoutError, without_catcher
+from nbsaga._engine.flight import CLEANUP_TIME, Flight
 from nbsaga._engine.leftovers import Leftover
 from nbsaga._engine.user_code import await_user, gives_a_threads_result
 from nbsaga._engine.waits import threads_under
 
 if TYPE_CHECKING:
     from nbsaga._engine.call import Call
-    from nbsaga._engine.clock import Clock, Timer
+    from nbsaga._engine.clock import Timer
 
-# Even with no grace, a cancelled coroutine gets this long to clean up.
-CLEANUP_TIME = 5 * SECOND
 # As a step's error, each would end the awaiting task in silence, and lose the failure.
 _SILENT_ERRORS = (CancelledError, StopIteration, GeneratorExit)
 _NO_LEFTOVERS: dict[Leftover, None] = {}
 _NEVER_AWAITABLE = frozenset({bool, int, float, str, dict, list, tuple})
 
 
-class Attempt:
-    """An attempt ends when the journal says so. If its callable then still runs, it is a stray until it lands."""
-
+class Attempt(Flight):
     __slots__ = (
         "_awaited",
         "_calling",
-        "_patience",
-        "_patience_timer",
-        "_task",
-        "_leftovers",
         "_timer",
         "_verdict",
         "_waited",
         "_was_cancelled",
         "began",
-        "call",
         "context",
         "ended",
-        "gated",
         "number",
     )
     context: Context
@@ -61,27 +52,11 @@ class Attempt:
         self.ended = self._awaited = self._waited = self._was_cancelled = False
         # The callable is on the stack right now.
         self._calling = False
-        self._task: Task[None] | None = None
-        self._leftovers: dict[Leftover, None] = _NO_LEFTOVERS
+        self._leftovers = _NO_LEFTOVERS
         self._timer: Timer | None = None
         # Why the engine is stopping it: its timeout, or a cancellation.
         self._verdict: BaseException | None = None
-        # How long to wait for it as a stray, where that is not the run's grace.
-        self._patience: int | None = None
-        self._patience_timer: Timer | None = None
-
-    @property
-    def clock(self) -> Clock:
-        return self.call.execution.clock
-
-    @property
-    def in_flight(self) -> bool:
-        return self._task is not None or bool(self._leftovers)
-
-    @property
-    def unfinished(self) -> list[ThreadFuture[Any] | asyncio.Future[Any]]:
-        work = [*(leftover.future for leftover in self._leftovers), *([self._task] if self._task else [])]
-        return [future for future in work if not future.done()]
+        self._task = self._patience = self._patience_timer = None
 
     def make_ctx(self) -> object:
         return self.call.ctx_for(self.number, None)
@@ -119,36 +94,6 @@ class Attempt:
         if not self.ended:
             self._patience = 0
             self._end(self._verdict or CancelledError(), self.clock.now())
-
-    def await_landing(self) -> None:
-        """Hold back the retry and the undos until the callable lands, or patience runs out."""
-        execution = self.call.execution
-        for leftover in list(self._leftovers):
-            leftover.poll()
-        if self.in_flight and self not in execution.strays:
-            for leftover in self._leftovers:
-                leftover.hold_clock()
-            execution.strays[self] = None
-            patience = execution.definition.grace if self._patience is None else self._patience
-            self._patience, self._patience_timer = (
-                None,
-                self.clock.call_later(patience, self._run_out_of_patience),
-            )
-
-    def stop_waiting(self) -> None:
-        execution = self.call.execution
-        if self._patience_timer is not None:
-            self._patience_timer.cancel()
-            self._patience_timer = None
-            for leftover in self._leftovers:
-                leftover.release_clock()
-            del execution.strays[self]
-            if self.gated:
-                self.gated = False
-                execution.gate.release(self.call.thread)
-            self.call.stray_settled()
-            execution.open_gate_soon()
-            execution.wake()
 
     def _submit(self, context: Context) -> ThreadFuture[Any]:
         call = self.call
@@ -195,25 +140,6 @@ class Attempt:
         elif not self._calling:
             self._end(self._verdict, self.clock.now())
 
-    def _follow(
-        self,
-        futures: Iterable[ThreadFuture[Any] | asyncio.Future[Any]],
-        on_done: Callable[[Leftover], None] | None = None,
-    ) -> None:
-        more = [Leftover(self.call.execution, future, on_done or self._leftover_done) for future in futures]
-        self._leftovers = {**self._leftovers, **dict.fromkeys(more)}
-
-    def _run_out_of_patience(self) -> None:
-        """Cancel what can be, and wait for it to clean up. Give up on the rest."""
-        futures = [each.future for each in self._leftovers if not isinstance(each.future, ThreadFuture)]
-        if not futures:
-            self.stop_waiting()
-            return
-        self._follow([thread for future in futures for thread in threads_under(future)])
-        for future in futures:
-            future.cancel()
-        self._patience_timer = self.clock.call_later(CLEANUP_TIME, self.stop_waiting)
-
     def _thread_returned(self, thread: Leftover) -> None:
         self._leftovers = _NO_LEFTOVERS
         error = thread.future.exception()
@@ -224,11 +150,6 @@ class Attempt:
         if not future.cancelled() and future.exception() is None and self._accept(future.result()) is None:
             self.call.returned_late(self.number)
         self._leftover_done(thread)
-
-    def _leftover_done(self, leftover: Leftover) -> None:
-        del self._leftovers[leftover]
-        if not self.in_flight:
-            self.stop_waiting()
 
     def _land(self, result: Any, error: BaseException | None) -> None:
         """The callable has returned or raised."""

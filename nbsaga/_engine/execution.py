@@ -9,11 +9,11 @@ from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
 from nbsaga._engine import rebound
-from nbsaga._engine.attempt import CLEANUP_TIME
 from nbsaga._engine.call import INTERRUPTIONS
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.eager import enlist, start_eagerly
 from nbsaga._engine.errors import EXITS, causes, without_catcher
+from nbsaga._engine.flight import CLEANUP_TIME
 from nbsaga._engine.injection import land_late_calls
 from nbsaga._engine.reporting import log_failed_close, log_stuck, warn_of_unmatched_faults
 from nbsaga._engine.scope import SCOPE

@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 from typing import TYPE_CHECKING, Any
 
-from nbsaga._engine.attempt import CLEANUP_TIME, Attempt
+from nbsaga._engine.attempt import Attempt
 from nbsaga._engine.durations import SECOND, nanoseconds
 from nbsaga._engine.eager import start_eagerly
 from nbsaga._engine.errors import EXITS, InjectedError, StepTimeoutError
+from nbsaga._engine.flight import CLEANUP_TIME
 from nbsaga._engine.user_code import await_user
 
 if TYPE_CHECKING:

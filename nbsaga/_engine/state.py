@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from contextvars import Context
 
     from nbsaga._engine.action import Action
-    from nbsaga._engine.attempt import Attempt
     from nbsaga._engine.call import Call
     from nbsaga._engine.definition import Definition
     from nbsaga._engine.faults import FaultPlan
+    from nbsaga._engine.flight import Flight
     from nbsaga._engine.injection import FaultyAttempt
     from nbsaga._engine.rebound import Snapshot
     from nbsaga._engine.store import Store
@@ -101,7 +101,7 @@ class RunState:
         self.ungated = definition.max_concurrency is None
         self.steps: list[Action] = []
         self.live: dict[Call, None] = {}
-        self.strays: dict[Attempt, None] = {}
+        self.strays: dict[Flight, None] = {}
         self.failures: list[Action] = []
         self.branches: dict[Task[Any], None] = {}
         self.late_attempts: list[FaultyAttempt] = []

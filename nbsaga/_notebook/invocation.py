@@ -15,6 +15,7 @@ from IPython.display import display
 
 from nbsaga._engine.faults import explain_unmatched
 from nbsaga._history import history
+from nbsaga._launching import launch
 from nbsaga._notebook.cell import Cell
 from nbsaga._notebook.ending import raise_real_failure, see_through
 from nbsaga._notebook.interrupts import interruptible
@@ -25,7 +26,7 @@ from nbsaga._notebook.output import CellTimeline, is_kernel, show_output
 from nbsaga._notebook.step_names import read_steps
 from nbsaga._notebook.unfinished import unfinished_runs, warn_of
 from nbsaga._run import Run
-from nbsaga._saga import Saga, launch, saga
+from nbsaga._saga import Saga, saga
 from nbsaga._views.markup import count
 
 if TYPE_CHECKING:

@@ -21,8 +21,9 @@ from nbsaga._engine.faults import Faults
 from nbsaga._engine.reporting import log
 from nbsaga._engine.scope import SCOPE
 from nbsaga._history import History
+from nbsaga._launching import block, launch, running_loop
 from nbsaga._run import Run
-from nbsaga._saga import Saga, block, launch, running_loop
+from nbsaga._saga import Saga
 from nbsaga.durable._elsewhere import RunElsewhere, wait_for_turn
 from nbsaga.durable._errors import DurableError
 from nbsaga.durable._format import Record

@@ -7,8 +7,8 @@ from asyncio import AbstractEventLoop
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from nbsaga._launching import launch
 from nbsaga._run import Run
-from nbsaga._saga import launch
 from nbsaga.durable._keeper import journal_of
 
 if TYPE_CHECKING:

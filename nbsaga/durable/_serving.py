@@ -9,8 +9,8 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nbsaga._engine.reporting import log
+from nbsaga._launching import launch
 from nbsaga._run import Run
-from nbsaga._saga import launch
 from nbsaga.durable._errors import DurableError
 from nbsaga.durable._format import STUCK
 from nbsaga.durable._stopping import Stop, is_at_work

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import nbsaga
 from nbsaga._engine import pace
 from nbsaga._engine.recovery import DurableExecution
-from nbsaga._saga import launch
+from nbsaga._launching import launch
 
 
 class MemoryStore:
