@@ -1,6 +1,6 @@
 """What nbsaga refuses, so that a runaway program fails and rolls back before it fills the memory."""
 
-MAX_STEPS = 500_000
+MAX_STEPS = 250_000
 MAX_RETRIES = 100_000
 MAX_NAME_LENGTH = 256
 MAX_YEARS = 100

@@ -179,7 +179,7 @@ class _Page:
         errors = "".join(
             span(
                 f"display:block;{self._indent};padding-bottom:5px;font-size:12px;white-space:nowrap;{_ELLIPSIS}",
-                f"{span(f'color:{RED};font-weight:600', what)} {self._text(error, 200)}",
+                f"{span(f'color:{RED};font-weight:600', what)} {self._text(' · '.join(error.splitlines()), 200)}",
             )
             for what, error in _errors(action, undo)
         )
