@@ -9,6 +9,8 @@ from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, TypeVar
 
+from nbsaga._engine.errors import EXITS
+
 T = TypeVar("T")
 
 
@@ -79,14 +81,20 @@ def run_blocking(
     while not task.done():
         try:
             loop.run_until_complete(task)
-        except (KeyboardInterrupt, SystemExit) as interrupt:
+        except EXITS as interrupt:
             if not task.done():
                 loop.call_soon(on_interrupt, interrupt)
     return task.result()
 
 
-def end_tasks(loop: AbstractEventLoop, tasks: set[asyncio.Task[Any]]) -> None:
+def tasks_to_spare(loop: AbstractEventLoop) -> set[asyncio.Task[Any]] | None:
+    """Take this before a blocking call. None, for all, if the loop is running and so goes on after the call."""
+    return None if loop.is_running() else asyncio.all_tasks(loop)
+
+
+def end_other_tasks(loop: AbstractEventLoop, spared: set[asyncio.Task[Any]] | None) -> None:
     """Cancel tasks that would otherwise wake up in the middle of a later blocking call."""
+    tasks = set() if spared is None else asyncio.all_tasks(loop) - spared
     for task in tasks:
         task.cancel()
     if tasks:

@@ -116,8 +116,7 @@ class History(Frames, Sequence[Run[Any]]):
 
     def _follow(self, run: Run[Any]) -> None:
         """Hold a run while it is live or stuck, or its saga's latest. After that, keep only its journal."""
-        self._runs[run._journal] = run
-        self._order = self._by_id = None
+        self._put(run._journal, run)
         execution = run._execution
         if execution is None or execution.ended:
             self._let_go(run)

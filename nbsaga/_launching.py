@@ -5,7 +5,7 @@ from asyncio import AbstractEventLoop
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from nbsaga._blocking import end_tasks, run_blocking
+from nbsaga._blocking import end_other_tasks, run_blocking, tasks_to_spare
 from nbsaga._engine.signals import Watch
 from nbsaga._engine.waiting import join
 from nbsaga._history import history
@@ -36,7 +36,7 @@ def launch(run: Run[Any], workflow: Coroutine[Any, Any, Any], *, at_once: bool) 
 
 def block(loop: AbstractEventLoop, run: Run[T], workflow: Coroutine[Any, Any, T]) -> Run[T]:
     execution = run._whole("cannot start")
-    earlier_tasks = None if loop.is_running() else asyncio.all_tasks(loop)
+    spared = tasks_to_spare(loop)
 
     async def see_through(run: Run[T]) -> None:
         launch(run, workflow, at_once=True)
@@ -48,8 +48,8 @@ def block(loop: AbstractEventLoop, run: Run[T], workflow: Coroutine[Any, Any, T]
         run_blocking(loop, see_through(run), execution.press_interrupt)
     finally:
         watch.close()
-    if earlier_tasks is not None and execution.resources is None:
-        end_tasks(loop, asyncio.all_tasks(loop) - earlier_tasks)
+    if execution.resources is None:
+        end_other_tasks(loop, spared)
     try:
         watch.raise_again()
         return run

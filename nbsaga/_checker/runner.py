@@ -8,14 +8,14 @@ from math import inf
 from time import monotonic
 from typing import Any, Literal, TypeVar
 
-from nbsaga._blocking import end_tasks, run_blocking
+from nbsaga._blocking import end_other_tasks, run_blocking, tasks_to_spare
 from nbsaga._checker.watchdog import Hang, Watchdog
 from nbsaga._engine.errors import TerminatedError
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.faults import Fault, FaultPlan
 from nbsaga._engine.outputs import copy_plain
 from nbsaga._engine.signals import Watch
-from nbsaga._engine.waiting import end_of
+from nbsaga._engine.waiting import end_of, repeats
 from nbsaga._run import Run
 from nbsaga._saga import Saga
 
@@ -55,10 +55,9 @@ class Runner:
 
     def block(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         loop = self._loop
-        earlier_tasks = None if loop.is_running() else asyncio.all_tasks(loop)
+        spared = tasks_to_spare(loop)
         run_blocking(loop, self.supervise(work), lambda _: self._stop("interrupt"))
-        if earlier_tasks is not None:
-            end_tasks(loop, asyncio.all_tasks(loop) - earlier_tasks)
+        end_other_tasks(loop, spared)
 
     async def supervise(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """The work has a task of its own, so that a cancellation cannot strike a world's cleanup."""
@@ -70,8 +69,7 @@ class Runner:
                     try:
                         await asyncio.wait([task])
                     except CancelledError as error:
-                        # anyio repeats one cancellation, with one message, on every turn of the loop.
-                        if cancel is None or not (error.args and error.args == cancel.args):
+                        if not repeats(error, cancel):
                             self._stop("interrupt")
                             if self._stops > 2:
                                 task.cancel()

@@ -37,6 +37,11 @@ def end_of(execution: Execution) -> asyncio.Future[None]:
     return ended
 
 
+def repeats(cancel: CancelledError, earlier: CancelledError | None) -> bool:
+    """anyio repeats one cancellation, with one message, on every turn of the loop."""
+    return earlier is not None and bool(cancel.args) and cancel.args == earlier.args
+
+
 async def join(execution: Execution, watch: Watch) -> None:
     """Wait as an onlooker: a cancellation leaves the run alone."""
     while not execution.ended:
@@ -55,8 +60,7 @@ async def own(execution: Execution) -> CancelledError | None:
         try:
             await end_of(execution)
         except CancelledError as cancel:
-            # anyio repeats one cancellation, with one message, on every turn of the loop.
-            if first is not None and cancel.args and cancel.args == first.args:
+            if repeats(cancel, first):
                 continue
             first, count = first or cancel, count + 1
             execution.interrupt(cancel)
