@@ -74,11 +74,8 @@ class Run(Frames, Generic[T]):
     @property
     def rollback_errors(self) -> dict[tuple[str, int], BaseException]:
         """The last error of each handler that has failed and is still owed, by (name, occurrence)."""
-        steps = () if self._execution is None else reversed(self._execution.steps)
-        undos = [step.undo for step in steps if step.owed and step.undo is not None and step.undo.done]
-        return {
-            undo.step.label: undo.error for undo in undos if undo.error is not None and not undo.cancelled
-        }
+        undos = () if self._execution is None else self._execution.failed_undos()
+        return {undo.step.label: undo.error for undo in undos if undo.error is not None}
 
     @property
     def outputs(self) -> Mapping[StepRef, Any]:

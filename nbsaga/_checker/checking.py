@@ -82,7 +82,7 @@ async def check_async(
 
 
 def _search(options: Options, loop: AbstractEventLoop, progress: OnProgress | None) -> Search:
-    runner = Runner(options.saga, loop, options.events, options.max_time, options.hang_after)
+    runner = Runner(options.saga, loop, options.events, options.max_time, options.hang_after, resumes=True)
     return Search(options, runner, Progress(f"Checking {options.saga.name}", progress))
 
 

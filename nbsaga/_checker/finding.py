@@ -131,7 +131,7 @@ def make_finding(
         diff,
         None if step is None else step.name,
         title[0].upper() + title[1:],
-        reproduction(options, faults, number, twice=trial.first is not None, resumed=trial.resumed),
+        reproduction(options, faults, number, twice=trial.first is not None, resumed=trial.execution.resumed),
         f"{_condition(trial)}, {consequence}{diff.summary() if ends_in_the_diff else ''}.",
         verdict.cause,
         *_code_to_show(options, trial, verdict),
@@ -191,7 +191,7 @@ def _consequence(options: Options, trial: Trial, verdict: Verdict) -> tuple[str,
     name = "a step" if verdict.step is None else _name(trial, verdict.step)
     if verdict.kind == "leftover":
         ending = "fails" if trial.status == "failed" else "rolls back"
-        return f"the saga {ending}{' once it is resumed' * trial.resumed}, but ", True
+        return f"the saga {ending}{' once it is resumed' * trial.execution.resumed}, but ", True
     if verdict.kind == "diverged":
         return "the saga completes, but ", True
     if verdict.kind == "clobbered":

@@ -96,4 +96,4 @@ class Groups:
 def _clarity(trial: Trial, verdict: Verdict) -> tuple[int, ...]:
     # A plain error is the easiest way to see how the rollback was set off.
     subtle = sum(fault.kind != "error" for fault in trial.faults[:-1])
-    return trial.first is not None, len(trial.faults), trial.resumed, _RANKS[verdict.cause], subtle
+    return trial.first is not None, len(trial.faults), trial.execution.resumed, _RANKS[verdict.cause], subtle

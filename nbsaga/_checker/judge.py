@@ -83,7 +83,7 @@ class Judge:
         # A long delay has passed by itself, and the path that it opens is what a later fault is measured by.
         accepted |= {fault for fault in trial.faults[:-1] if fault.delay is not None}
         suspects = [
-            f for f in trial.faults if f.kind not in _PLAIN and f not in accepted and f in trial.plan.fired
+            f for f in trial.faults if f.kind not in _PLAIN and f not in accepted and trial.plan.has_fired(f)
         ]
         if not suspects:
             return None

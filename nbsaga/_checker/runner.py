@@ -9,10 +9,11 @@ from time import monotonic
 from typing import Any, Literal, TypeVar
 
 from nbsaga._blocking import end_other_tasks, run_blocking, tasks_to_spare
+from nbsaga._checker.operated import OperatedExecution
 from nbsaga._checker.watchdog import Hang, Watchdog
 from nbsaga._engine.errors import TerminatedError
 from nbsaga._engine.execution import Execution
-from nbsaga._engine.faults import Fault, FaultPlan
+from nbsaga._engine.faults import FaultPlan
 from nbsaga._engine.outputs import copy_plain
 from nbsaga._engine.signals import Watch
 from nbsaga._engine.waiting import end_of, repeats
@@ -40,6 +41,8 @@ class Runner:
         events: Mapping[str, Any],
         max_time: float = inf,
         hang_after: float = inf,
+        *,
+        resumes: bool = False,
     ) -> None:
         self.saga = saga
         self.stopped: Stop | None = None
@@ -47,6 +50,7 @@ class Runner:
         self._is_timed = min(max_time, hang_after) < inf
         self._loop = loop
         self._events = events
+        self._resumes = resumes
         self._deadline = monotonic() + max_time
         self._next_break = 0.0
         self._stops = 0
@@ -95,11 +99,14 @@ class Runner:
         except SystemExit as error:
             self._exit = error
 
-    async def between_worlds(self) -> None:
+    def wants_a_break(self) -> bool:
+        """Ask before building a world, and if so await `take_a_break`."""
+        return monotonic() > self._next_break or self.stopped is not None or self._watch.presses > 0
+
+    async def take_a_break(self) -> None:
+        await asyncio.sleep(0)
         now = monotonic()
-        if now > self._next_break:
-            await asyncio.sleep(0)
-            self._next_break = monotonic() + _LONGEST_TURN
+        self._next_break = min(now + _LONGEST_TURN, self._deadline)
         if now > self._deadline:
             self.stopped = self.stopped or "max_time"
         self._raise_if_stopped()
@@ -107,40 +114,33 @@ class Runner:
     async def run(
         self,
         world: Any,
-        faults: tuple[Fault, ...],
-        *,
+        plan: FaultPlan,
         token: str | None = None,
-        seed: int | None = None,
-        before_start: Callable[[Run[Any]], None] | None = None,
+        before_start: Callable[[Run[Any], Any], None] | None = None,
     ) -> Run[Any]:
         """One run to its end. Runs with one `token` have the same id and keys."""
         self._raise_if_stopped()
-        plan, run_id = FaultPlan(faults, seed), token and token[:12]
-        execution = Execution(
-            self.saga._definition,
-            self._loop,
-            faults=plan,
-            virtual=True,
-            run_id=run_id,
-            token=token,
-            seed=seed,
+        saga, watchdog = self.saga, self.watchdog
+        execution = OperatedExecution(
+            saga._definition, self._loop, plan, True, token and token[:12], token, plan.seed
         )
-        execution.quiet = True
-        run, workflow = self.saga._prepare(execution, world)
+        execution.quiet, execution.resumed = True, False
+        execution.has_an_operator = self._is_not_hung if self._resumes else None
+        run, workflow = saga._prepare(execution, world)
         if before_start is not None:
-            before_start(run)
-        self._watch.execution = self.watchdog.execution = execution
+            before_start(run, world)
+        self._watch.execution = watchdog.execution = execution
         execution.start(workflow, at_once=not self._events)
-        for event_type, payload in self._events.items():
-            execution.send_event(event_type, copy_plain(payload))
-        await self._see_through(execution)
+        if not execution.ended:
+            for event_type, payload in self._events.items():
+                execution.send_event(event_type, copy_plain(payload))
+            await self._wait_for(execution)
+        watchdog.execution = None
+        if len(execution.steps) > watchdog.most_steps:
+            watchdog.hang = Hang(execution, True, execution.steps[watchdog.most_steps])
+        if execution.interruption is not None or self.stopped or self._watch.presses:
+            await self._stop_after(execution)
         return run
-
-    async def resume(self, execution: Execution) -> None:
-        """Go on with a stuck walk, as an operator would."""
-        self.watchdog.execution = execution
-        execution.walk_again(self._loop, [])
-        await self._see_through(execution)
 
     async def give_up(self, execution: Execution) -> None:
         """Close what a stuck run has entered, which may be a lock that the next run needs."""
@@ -153,12 +153,11 @@ class Runner:
         hang = self.watchdog.hang
         return hang if hang is not None and hang.execution is self._watch.execution else None
 
-    async def _see_through(self, execution: Execution) -> None:
-        if not execution.ended:
-            await self._wait_for(execution)
-        self.watchdog.execution = None
-        if len(execution.steps) > self.watchdog.most_steps:
-            self.watchdog.hang = Hang(execution, True, execution.steps[self.watchdog.most_steps])
+    def _is_not_hung(self) -> bool:
+        return self.watchdog.hang is None or self.hang is None
+
+    async def _stop_after(self, execution: Execution) -> None:
+        """Raise `Stopped` if what interrupted this run was meant for all of them."""
         if isinstance(execution.interruption, SystemExit):
             self._exit = execution.interruption
         if self._exit or self._watch.presses or isinstance(execution.interruption, KeyboardInterrupt):

@@ -12,7 +12,7 @@ from nbsaga._checker.progress import Progress
 from nbsaga._checker.runner import Runner
 from nbsaga._checker.worlds import Setup, fresh_world
 from nbsaga._engine.config import whole_number
-from nbsaga._engine.faults import Faults, explain_unmatched, parse_faults
+from nbsaga._engine.faults import FaultPlan, Faults, explain_unmatched, parse_faults
 from nbsaga._history import History
 from nbsaga._saga import Saga
 
@@ -44,9 +44,10 @@ def sample(
     async def run_all() -> None:
         with Progress(f"Sampling {saga.name}", total=total) as progress:
             for _ in range(total):
-                await runner.between_worlds()
+                if runner.wants_a_break():
+                    await runner.take_a_break()
                 async with fresh_world(setup) as world:
-                    run = await runner.run(world, parsed, seed=seeds.getrandbits(48))
+                    run = await runner.run(world, FaultPlan(parsed, seeds.getrandbits(48)))
                     execution = run._whole("was not run")
                     await runner.give_up(execution)
                 # Not even a stuck run is held: its world is gone, so it has nothing left to undo.

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from array import array
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from functools import cache
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -17,10 +18,9 @@ Purpose: TypeAlias = Literal["fault-free", "second run", "faults", "reference", 
 
 class Scenarios:
     def __init__(self) -> None:
-        self._faults: dict[Fault, int] = {}
-        self._outcomes: dict[tuple[Purpose, int, str, bool, str | None], int] = {}
-        # For each run, the number of its outcome, then the numbers of its faults.
-        self._numbers = array("I")
+        # For each run its outcome, then its faults. Equal ones are one object, so a run costs a few pointers.
+        self._cells: list[Any] = []
+        self._shared: dict[Any, Any] = {}
         self._tried: dict[int, Fault] = {}
         self.count = 0
         self.repeated_names: set[str] = set()
@@ -29,11 +29,12 @@ class Scenarios:
         self, purpose: Purpose, faults: FaultSet, status: str, resumed: bool, finding: str | None
     ) -> None:
         outcome = purpose, len(faults), status, resumed, finding
-        self._numbers.append(self._outcomes.setdefault(outcome, len(self._outcomes)))
-        for fault in faults:
-            self._numbers.append(self._faults.setdefault(fault, len(self._faults)))
-        if purpose == "faults":
-            self._tried[self._numbers[-1]] = faults[-1]
+        self._cells.append(self._shared.setdefault(outcome, outcome))
+        if purpose == "faults":  # the catalogue has made each of these once
+            self._cells += faults
+            self._tried[id(faults[-1])] = faults[-1]
+        else:
+            self._cells += [self._shared.setdefault(fault, fault) for fault in faults]
         self.count += 1
 
     def struck(self) -> list[tuple[str, str, str]]:
@@ -46,13 +47,13 @@ class Scenarios:
     def frame(self) -> DataFrame:
         import pandas as pd
 
-        texts = [
-            str(f if f.step in self.repeated_names else replace(f, occurrence=None)) for f in self._faults
-        ]
-        outcomes, numbers, rows = list(self._outcomes), iter(self._numbers), []
-        for number in numbers:
-            purpose, size, *rest = outcomes[number]
-            rows.append((purpose, ", ".join([texts[next(numbers)] for _ in range(size)]), size, *rest))
+        @cache
+        def text(fault: Fault) -> str:
+            return str(fault if fault.step in self.repeated_names else replace(fault, occurrence=None))
+
+        cells, rows = iter(self._cells), []
+        for purpose, size, *rest in cells:
+            rows.append((purpose, ", ".join(map(text, islice(cells, size))), size, *rest))
         dtypes = {"purpose": "string", "faults": "string", "size": "Int64", "status": "string"}
         dtypes |= {"resumed": "boolean", "finding": "string"}
         return pd.DataFrame(rows, columns=list(dtypes)).astype(dtypes)

@@ -157,7 +157,7 @@ class Search:
                 failure = _Failure(groups, _outcome(trial), await self._parent(trial))
             if may_grow:
                 self._failures[frozenset(faults)] = failure
-        elif last not in trial.plan.fired:
+        elif not trial.plan.has_fired(last):
             if not any(last.step == step.name for step in trial.execution.steps):
                 self.coverage.unreached[last.step] = None
         else:
@@ -189,7 +189,7 @@ class Search:
         return [self.groups.add(trial, verdict) for verdict in verdicts]
 
     def _log(self, purpose: Purpose, trial: Trial, finding: str | None = None) -> None:
-        self.scenarios.add(purpose, trial.faults, trial.status, trial.resumed, finding)
+        self.scenarios.add(purpose, trial.faults, trial.status, trial.execution.resumed, finding)
 
     async def _parent(self, trial: Trial) -> _Parent:
         targets = find_targets(trial.execution, trial.plan)

@@ -13,7 +13,7 @@ from typing import Any
 
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 SEQUENCES = (list, tuple, deque)
-_PLAIN = ATOMS | {dict, list, tuple, set}
+PLAIN = ATOMS | {dict, list, tuple, set}
 _MOST_READ = 1_000_000
 
 
@@ -134,7 +134,7 @@ def _defines_equality(kind: type) -> bool:
 def same(one: Any, other: Any, _open: frozenset[tuple[int, int]] = frozenset()) -> bool:
     """Equality, under which NaN equals NaN, tables compare by cell, and objects by their fields."""
     kind = type(one)
-    if kind not in _PLAIN or type(other) not in _PLAIN:
+    if kind not in PLAIN or type(other) not in PLAIN:
         if is_table(one) or is_table(other):
             return is_table(one) and is_table(other) and _same_table(one, other)
         if is_array(one) or is_array(other):

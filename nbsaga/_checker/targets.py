@@ -58,7 +58,7 @@ def find_targets(execution: Execution, plan: FaultPlan) -> list[Target]:
     for place, (_, event, order, phase, _, _) in enumerate(execution.journal.events):
         if event == "attempt_started" and phase is not None:
             if (order, phase) not in targets:
-                points = tuple(plan.points.get((order, phase), ()))
+                points = tuple(plan.points.get((order, phase), ())) if plan.points else ()
                 targets[order, phase] = Target(execution.steps[order - 1], phase, points=points)
             targets[order, phase].starts.append(place)
         elif event in ATTEMPT_ENDS:

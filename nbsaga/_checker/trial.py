@@ -5,15 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from nbsaga._checker.diff import Diff, diff_states
+from nbsaga._checker.operated import OperatedExecution
 from nbsaga._checker.options import Options
 from nbsaga._checker.runner import Runner
 from nbsaga._checker.secrets import secrets_in
-from nbsaga._checker.states import same, snapshot
+from nbsaga._checker.states import PLAIN, same, snapshot
 from nbsaga._checker.targets import FaultSet, simplified
 from nbsaga._checker.watchdog import Hang
 from nbsaga._checker.worlds import fresh_world, resolved
-from nbsaga._engine.errors import ConfigError, InjectedError, is_injected
-from nbsaga._engine.execution import Execution
+from nbsaga._engine.errors import ConfigError
 from nbsaga._engine.faults import FaultPlan
 from nbsaga._run import Run
 
@@ -38,23 +38,17 @@ class Trial:
     """`first` is the earlier run in the same world, if this is a second one."""
 
     first: "Trial | None" = None
-    hang: Hang | None = None
-    # An injected fault left its walk stuck, and the walk was taken up again.
-    resumed = False
-    before: Any = None
-    state: Any = None
-    violation: AssertionError | None = None
 
-    def __init__(self, run: Run[Any]) -> None:
-        assert run._execution is not None and run._faults is not None
+    def __init__(self, run: Run[Any], plan: FaultPlan, before: Any, hang: Hang | None) -> None:
         self.run = run
-        self.execution: Execution = run._execution
-        self.plan: FaultPlan = run._faults
-        self.faults: FaultSet = self.plan.faults
-
-    @property
-    def status(self) -> str:
-        return self.execution.outcome
+        self.execution: OperatedExecution = run._execution  # type: ignore[assignment]
+        self.status: str = self.execution.outcome
+        self.plan = plan
+        self.faults: FaultSet = plan.faults
+        self.before = before
+        self.state: Any = None
+        self.hang = hang
+        self.violation: AssertionError | None = None
 
 
 class Lab:
@@ -72,7 +66,8 @@ class Lab:
         self, faults: FaultSet, *, judged: bool = True, twice: bool = False, tap: Tap | None = None
     ) -> Trial:
         """With `twice`, give the second of two runs in one world, which has keys of its own."""
-        await self._runner.between_worlds()
+        if self._runner.wants_a_break():
+            await self._runner.take_a_break()
         async with fresh_world(self._options.setup) as world:
             before = await self.look(world)
             if self.baseline is not None and not same(before, self.baseline.before):
@@ -91,7 +86,7 @@ class Lab:
             return None
         try:
             state = observe(world)
-            if hasattr(state, "__await__"):
+            if type(state) not in PLAIN and hasattr(state, "__await__"):
                 self.observe_is_async = True
                 state = await state
             return snapshot(state)
@@ -108,12 +103,9 @@ class Lab:
         return diff_states(expected, found, labels=labels, is_secret=secrets_in(runs, public))
 
     async def _run(self, world: Any, faults: FaultSet, before: Any, token: str, tap: Tap | None) -> Trial:
-        before_start = None if tap is None else lambda run: tap(run, world)
-        trial = Trial(await self._runner.run(world, faults, token=token, before_start=before_start))
-        if trial.status == "stuck" and self._runner.hang is None and _an_operator_would_resume(trial):
-            trial.resumed = True
-            await self._runner.resume(trial.execution)
-        trial.hang, trial.before = self._runner.hang, before
+        # Fault points matter only in a run to which a further fault may be added.
+        plan = FaultPlan(faults, None, len(faults) < self._options.max_faults)
+        trial = Trial(await self._runner.run(world, plan, token, tap), plan, before, self._runner.hang)
         if trial.hang is None:
             trial.state = await self.look(world)
         if trial.status == "stuck":
@@ -143,8 +135,3 @@ class Lab:
             f"setup does not give the same fresh world each time: {diff.summary()}. Build everything that "
             "the saga changes inside setup, and leave clocks, paths and random ids out of observe."
         )
-
-
-def _an_operator_would_resume(trial: Trial) -> bool:
-    errors = trial.run.rollback_errors.values()
-    return not errors or InjectedError in map(type, errors) or any(map(is_injected, errors))

@@ -92,7 +92,7 @@ class Watchdog:
     def _strike(self, progress: tuple[Execution, int], strikes: int) -> None:
         execution, is_endless = progress[0], progress[1] < 0
         calls: list[Call] = [*execution.steps[-1:]] if is_endless else list(execution.live)
-        running = [call for call in calls if call.does_real_work and call.attempt is not None]
+        running = [call for call in calls if call.does_real_work and call.is_running]
         if strikes == 1:
             self.hang = Hang(execution, is_endless, next(reversed(running or calls), None))
         self._unheard = None if is_endless and strikes == 1 else progress

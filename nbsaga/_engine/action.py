@@ -5,7 +5,7 @@ from __future__ import annotations
 from asyncio import Task
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from nbsaga._engine.call import Call
 from nbsaga._engine.context import StepContext
@@ -17,35 +17,28 @@ if TYPE_CHECKING:
     from nbsaga._engine.attempt import Attempt
     from nbsaga._engine.callables import Passing
     from nbsaga._engine.config import Policy
-    from nbsaga._engine.context import Identity
     from nbsaga._engine.execution import Execution
     from nbsaga._engine.journal import StepKind
     from nbsaga._engine.undo import Undo
+
+Ctx = TypeVar("Ctx", bound=StepContext)
 
 STEPS_PER_TURN = 64
 
 
 class Action(Call):
     __slots__ = (
-        "_result",
-        "about",
-        "ended_after",
-        "future",
-        "handler",
-        "handler_passing",
-        "handler_policy",
-        "kind",
-        "output",
-        "output_text",
-        "returned",
-        "settled",
-        "skipped",
-        "starter",
-        "undo",
-        "was_interrupted",
-    )
+        "_result", "about", "ended_after", "future", "handler", "handler_passing", "handler_policy", "kind",
+        "occurrence", "output", "output_text", "returned", "sensitive", "settled", "undo", "was_interrupted",
+    )  # fmt: skip
+    handler: Callable[..., Any] | None
     handler_passing: Passing
     handler_policy: Policy
+    # How many steps had started when this one ended.
+    ended_after: int
+    # The task that started it, unless that is the workflow's own.
+    starter: Task[Any] | None = None
+    skipped = False
 
     def __init__(
         self,
@@ -55,24 +48,29 @@ class Action(Call):
         passing: Passing,
         policy: Policy,
         thread: bool = False,
+        sensitive: bool = False,
     ) -> None:
-        Call.__init__(self, execution, "do", name, function, passing, policy, thread, False)
+        self.execution = execution
+        self.phase = "do"
+        self.name = name
+        self.function = function
+        self.passing = passing
+        self.policy = policy
+        self.thread = thread
+        self.sensitive = sensitive
         self.context = context_for(self, execution)
         self.future: StepFuture[Any] = StepFuture(loop=execution.loop)
         self.kind: StepKind = "do"
         # A sleep's length, or a wait's event type.
         self.about: int | str | None = None
-        # The task that started it, unless that is the workflow's own.
-        self.starter: Task[Any] | None = None
-        self.handler: Callable[..., Any] | None = None
         self.undo: Undo | None = None
+        self.attempts = self.ended_after = 0
+        self.attempt_context = self.stray = self.error = None
         # `settled`: its undo is done, or given up.
-        self.returned = self.settled = self.skipped = self.was_interrupted = False
+        self.done = self.cancelled = self.returned = self.settled = self.was_interrupted = False
         self.output: Any = None
         self._result: Any = None
         self.output_text: str | None = None
-        # How many steps had started when this one ended.
-        self.ended_after = 0
 
     def release(self) -> None:
         """Break the cycles that would keep its output and its handler until the next garbage collection."""
@@ -93,11 +91,6 @@ class Action(Call):
         return self.name, self.occurrence
 
     @property
-    def identity(self) -> Identity:
-        execution = self.execution
-        return self.name, self.occurrence, self.policy, execution.journal.run_id, execution.token
-
-    @property
     def owed(self) -> bool:
         return self.handler is not None and self.attempts > 0 and not self.settled
 
@@ -107,14 +100,22 @@ class Action(Call):
         found = (self.stray, None if self.undo is None else self.undo.stray)
         return [stray for stray in found if stray is not None and stray.in_flight]
 
-    def ctx_for(self, attempt: int, error: BaseException | None) -> StepContext:
-        return StepContext(self.identity, attempt, error)
+    def make_ctx(self, ctx_class: type[Ctx] = StepContext) -> Ctx:  # type: ignore[assignment]
+        ctx = ctx_class()
+        ctx.name = self.name
+        ctx.occurrence = self.occurrence
+        ctx.attempt = self.attempts
+        ctx.error = self.error
+        ctx._policy = self.policy
+        ctx._run = self.execution.identity
+        return ctx
 
     def accept(self, result: Any) -> BaseException | None:
         self.returned = True
         self.output = self._result = result
-        self.output_text = None
-        if result is not None or self.sensitive:
+        if result is None and not self.sensitive:
+            self.output_text = None
+        else:
             if type(result) in CONTAINERS:
                 self.output = copy_plain(result)
             self.output_text = self.execution.describer.output(result, self.sensitive)
@@ -154,22 +155,22 @@ class Action(Call):
         """Write the step's end, and hand its outcome to the workflow."""
         execution, future, error = self.execution, self.future, self.error
         now = now or execution.clock.now()
-        result, self._result = self._result, None
         if self.cancelled:
             execution.record((now, "step_cancelled", self.order, "do", 0, None))
         elif error is None:
             execution.record((now, "step_complete", self.order, "do", 0, self.output_text))
         else:
-            execution.record((now, "step_failed", self.order, "do", 0, self.describe(error)))
+            execution.record((now, "step_failed", self.order, "do", 0, self.error_text))
             execution.failures.append(self)
         del execution.live[self]
         if self.cancelled or self.was_interrupted:
             future.cancel()
         elif not future.done():
             if error is None:
-                future.set_result(result)
+                future.set_result(self._result)
                 del self.future  # a long run would give the garbage collector all of them to visit
             else:
                 future.set_exception(error)
+        self._result = None
         if execution.waiting is not None:
             execution.wake()

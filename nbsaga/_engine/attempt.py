@@ -1,4 +1,4 @@
-"""One call of an action or a handler: its timeout, its cancellation and its outcome."""
+"""A call of an action or a handler that does not simply return: its timeout, its cancellation and its outcome."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.eager import left_running_by, start_eagerly
-from nbsaga._engine.errors import EXITS, StepTimeoutError, without_catcher
+from nbsaga._engine.errors import EXITS, StepTimeoutError
 from nbsaga._engine.flight import CLEANUP_TIME, Flight
 from nbsaga._engine.leftovers import Leftover
 from nbsaga._engine.user_code import await_user, gives_a_threads_result
@@ -26,63 +26,44 @@ if TYPE_CHECKING:
 # As a step's error, each would end the awaiting task in silence, and lose the failure.
 _SILENT_ERRORS = (CancelledError, StopIteration, GeneratorExit)
 _NO_LEFTOVERS: dict[Leftover, None] = {}
-_NEVER_AWAITABLE = frozenset({bool, int, float, str, dict, list, tuple})
+# Results of these types are never awaitable.
+PLAIN_VALUES = frozenset({bool, int, float, str, dict, list, tuple})
 
 
 class Attempt(Flight):
-    __slots__ = (
-        "_awaited",
-        "_calling",
-        "_timer",
-        "_verdict",
-        "_waited",
-        "_was_cancelled",
-        "began",
-        "context",
-        "ended",
-        "number",
-    )
-    context: Context
+    _leftovers = _NO_LEFTOVERS
+    ended = was_awaited = _waited = _was_cancelled = False
+    # The callable is on the stack right now.
+    is_calling = False
+    _timer: Timer | None = None
+    # Why the engine is stopping it: its timeout, or a cancellation.
+    _verdict: BaseException | None = None
+    _ctx: object
 
-    def __init__(self, call: Call, number: int, began: int, gated: bool = False) -> None:
+    def __init__(self, call: Call, gated: bool = False) -> None:
         self.call = call
-        self.number = number
-        self.began = began
+        self.number = call.attempts
+        self.began = call.began
+        self.context: Context = call.attempt_context  # type: ignore[assignment]
         self.gated = gated
-        self.ended = self._awaited = self._waited = self._was_cancelled = False
-        # The callable is on the stack right now.
-        self._calling = False
-        self._leftovers = _NO_LEFTOVERS
-        self._timer: Timer | None = None
-        # Why the engine is stopping it: its timeout, or a cancellation.
-        self._verdict: BaseException | None = None
-        self._task = self._patience = self._patience_timer = None
 
     def make_ctx(self) -> object:
-        return self.call.ctx_for(self.number, None)
+        """For a callable that starts later, when its call may have moved on."""
+        return self._ctx
 
     def reach(self, label: str) -> None:
-        plan = self.call.execution.faults
-        if plan is not None:
-            plan.points.setdefault((self.call.order, self.call.phase), {})[label] = None
+        """The callable has come to a fault point."""
 
     def begin(self) -> None:
         call = self.call
-        self.context = context = call.context.copy()
         if call.thread:
-            self._leftovers = {Leftover(call.execution, self._submit(context), self._thread_returned): None}
+            self._ctx = call.make_ctx()
+            thread = self._submit(self.context)
+            self._leftovers = {Leftover(call.execution, thread, self._thread_returned): None}
             self._start_timeout()
-            return
-        self._calling = True
-        try:
-            result = context.run(call.passing, call.function, self)
-        except BaseException as error:
-            self._land(None, without_catcher(without_catcher(error)))
         else:
-            if type(result) is CoroutineType and self._verdict is None:
-                self._await(result)
-            else:
-                self._land(result, None)
+            self.is_calling = True
+            call.invoke()
 
     def cancel(self, patience: int | None = None) -> None:
         if not self.ended:
@@ -101,15 +82,17 @@ class Attempt(Flight):
         return pool.submit(context.run, call.passing, call.function, self)
 
     def _await(self, coroutine: Any) -> None:
-        self._calling = self._awaited = True
-        task = start_eagerly(self.call.execution.loop, coroutine, self.context, self._land)
-        if task is not None:
-            self._task, self._calling = task, False
-            self.clock.watch(task, self.call.does_real_work)
-            if self._verdict is None:
-                self._start_timeout()
-            else:
-                self._stop(self._verdict)
+        self.is_calling = self.was_awaited = True
+        if task := start_eagerly(self.call.execution.loop, coroutine, self.context, self.land):
+            self.waits_in(task)
+
+    def waits_in(self, task: asyncio.Task[None]) -> None:
+        self._task, self.is_calling = task, False
+        self.clock.watch(task, self.call.does_real_work)
+        if self._verdict is None:
+            self._start_timeout()
+        else:
+            self._stop(self._verdict)
 
     def _start_timeout(self) -> None:
         timeout = self.call.policy.timeout
@@ -137,13 +120,13 @@ class Attempt(Flight):
             self._timer = (
                 None if self.ended else self.clock.call_later(max(patience, CLEANUP_TIME), self.leave)
             )
-        elif not self._calling:
+        elif not self.is_calling:
             self._end(self._verdict, self.clock.now())
 
     def _thread_returned(self, thread: Leftover) -> None:
         self._leftovers = _NO_LEFTOVERS
         error = thread.future.exception()
-        self._land(thread.future.result() if error is None else None, error)
+        self.land(thread.future.result() if error is None else None, error)
 
     def _late_thread_returned(self, thread: Leftover) -> None:
         future = thread.future
@@ -151,7 +134,7 @@ class Attempt(Flight):
             self.call.returned_late(self.number)
         self._leftover_done(thread)
 
-    def _land(self, result: Any, error: BaseException | None) -> None:
+    def land(self, result: Any, error: BaseException | None) -> None:
         """The callable has returned or raised."""
         if self._task is not None:
             if unfinished := left_running_by(self._task):
@@ -159,7 +142,7 @@ class Attempt(Flight):
             self._task = None
         if (
             result is not None
-            and type(result) not in _NEVER_AWAITABLE
+            and type(result) not in PLAIN_VALUES
             and (work := self._work_promised_by(result)) is not None
         ):
             if self._verdict is None or work is not result:
@@ -175,7 +158,7 @@ class Attempt(Flight):
             error = self._accept(result)
         if error is not None or self._verdict is not None:
             error = self._judge(error)
-        self._calling = False
+        self.is_calling = False
         if not self.ended:
             self._end(error, now)
         elif not self._leftovers:
@@ -193,7 +176,7 @@ class Attempt(Flight):
         elif isinstance(result, Coroutine):  # as aiohttp's requests are
             return await_user(result)
         # What an `await` gave is a value even if it is awaitable itself, as some connection pools are.
-        if inspect.isawaitable(result) and (not self._awaited or (is_undo and asyncio.isfuture(result))):
+        if inspect.isawaitable(result) and (not self.was_awaited or (is_undo and asyncio.isfuture(result))):
             return await_user(result)
         return None
 
@@ -213,7 +196,7 @@ class Attempt(Flight):
         """The attempt's error, given the callable's own and the engine's verdict."""
         verdict = self._verdict
         if isinstance(error, EXITS):
-            self._calling = True
+            self.is_calling = True
             self.call.interrupted_by(error)
             return error
         if isinstance(verdict, CancelledError) and not self.ended and not isinstance(error, CancelledError):
@@ -237,8 +220,10 @@ class Attempt(Flight):
             self._timer.cancel()
             self._timer = None
         if self._task is not None or self._leftovers:
-            call.stray = self
+            call.stray, call.execution.has_had_strays = self, True
             self.await_landing()
+        elif not self.is_calling:
+            call.attempt = None
         if not self.gated or self._patience_timer is not None:
             call.attempt_ended(error, now)
             return

@@ -5,10 +5,12 @@ from __future__ import annotations
 from asyncio import CancelledError
 from collections.abc import Callable
 from contextvars import Context
+from types import CoroutineType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from nbsaga._engine.attempt import Attempt
-from nbsaga._engine.errors import EXITS, NonRetryableError, StepTimeoutError
+from nbsaga._engine.attempt import PLAIN_VALUES, Attempt
+from nbsaga._engine.eager import start_eagerly
+from nbsaga._engine.errors import EXITS, NonRetryableError, StepTimeoutError, without_catcher
 from nbsaga._engine.injection import FaultyAttempt
 
 if TYPE_CHECKING:
@@ -22,76 +24,64 @@ INTERRUPTIONS = (CancelledError, *EXITS)
 
 
 class Call:
-    """Driven by callbacks, not by a coroutine, so that only users' code ever runs in an attempt's task."""
+    """Driven by callbacks, not by a coroutine, so that only users' code ever runs in an attempt's task.
 
+    Most attempts return at once. Only one that does not, or that something befalls, gets an `Attempt`.
+    """
+
+    # What few calls change is a default of the class, and costs the others nothing.
     __slots__ = (
-        "_after_stray",
-        "_retry_timer",
-        "attempt",
-        "attempts",
-        "cancelled",
-        "context",
-        "does_real_work",
-        "done",
-        "error",
-        "execution",
-        "function",
-        "name",
-        "occurrence",
-        "order",
-        "passing",
-        "phase",
-        "policy",
-        "sensitive",
-        "stopped",
-        "stray",
-        "thread",
-    )
+        "__dict__", "attempt", "attempt_context", "attempts", "began", "cancelled", "context", "done", "error",
+        "error_text", "execution", "function", "name", "order", "passing", "phase", "policy", "stray", "thread",
+    )  # fmt: skip
+    execution: Execution
+    phase: Phase
+    name: str
     order: int
     occurrence: int
+    function: Callable[..., Any]
+    passing: Passing
+    policy: Policy
+    thread: bool
     context: Context
+    attempts: int
+    done: bool
+    cancelled: bool
+    error: BaseException | None
+    error_text: str
+    # Of the latest attempt. It has a context for as long as it has not ended.
+    began: int
+    attempt_context: Context | None
+    attempt: Attempt | None
+    stray: Attempt | None
+    sensitive = False
+    stopped = False
+    # False for a sleep or an event wait, which the gate does not hold and a failure ends at once.
+    does_real_work = True
     # Attempts from before this call, which do not use up its retries.
     earlier_attempts = 0
+    _retry_timer: Timer | None = None
+    _after_stray: Callable[[], None] | None = None
 
-    def __init__(
-        self,
-        execution: Execution,
-        phase: Phase,
-        name: str,
-        function: Callable[..., Any],
-        passing: Passing,
-        policy: Policy,
-        thread: bool,
-        sensitive: bool,
-    ) -> None:
-        self.execution = execution
-        self.phase = phase
-        self.name = name
-        self.function = function
-        self.passing = passing
-        self.policy = policy
-        self.thread = thread
-        self.sensitive = sensitive
-        # False for a sleep or an event wait, which the gate does not hold and a failure ends at once.
-        self.does_real_work = True
-        self.attempts = 0
-        self.attempt: Attempt | None = None
-        self.stray: Attempt | None = None
-        self.error: BaseException | None = None
-        self.done = self.stopped = self.cancelled = False
-        self._retry_timer: Timer | None = None
-        self._after_stray: Callable[[], None] | None = None
+    def __init_subclass__(cls) -> None:
+        # CPython tunes each code object to one type of `self`, so actions and undos get a copy each.
+        for name, method in vars(Call).items():
+            if type(method) is FunctionType and name not in vars(cls):
+                copy = FunctionType(method.__code__.replace(), globals(), name, method.__defaults__)
+                copy.__kwdefaults__ = method.__kwdefaults__
+                setattr(cls, name, copy)
 
     @property
     def title(self) -> str:
         raise NotImplementedError
 
-    def ctx_for(self, attempt: int, error: BaseException | None) -> object:
-        raise NotImplementedError
+    @property
+    def is_running(self) -> bool:
+        """Whether an attempt has begun, and not ended."""
+        return self.attempt_context is not None
 
     def make_ctx(self) -> object:
-        """The `ctx` of a delay function."""
-        return self.ctx_for(self.attempts, self.error)
+        raise NotImplementedError
 
     def accept(self, result: Any) -> BaseException | None:
         """Take what the callable returned, in time or not. Give an error if that fails the attempt."""
@@ -109,6 +99,10 @@ class Call:
     def describe(self, error: BaseException) -> str:
         return self.execution.describer.error(error, self.sensitive)
 
+    def fail_with(self, error: BaseException) -> None:
+        self.error = error
+        self.error_text = self.describe(error)
+
     def note(self, event: str, attempt: int = 0, detail: object = None) -> None:
         execution = self.execution
         if not execution.ended:
@@ -121,36 +115,68 @@ class Call:
             execution.gate.admit(self)
             return
         self.attempts = number = self.attempts + 1
-        began = execution.clock.now()
+        self.began = began = execution.clock.now()
+        self.attempt_context = self.context.copy()
+        self.error = None
         plan = execution.faults
-        if plan is None or not (
-            fault := plan.choose(self.name, self.occurrence, self.phase, number, not self.does_real_work)
-        ):
-            attempt = self.attempt = Attempt(self, number, began, admitted)
+        attempt: Attempt | None
+        if plan is not None and self.name in plan.aimed and (fault := plan.choose(self, number)):
+            attempt = self.attempt = FaultyAttempt(self, admitted, fault, plan)
+        elif admitted or execution.store is not None:
+            attempt = self.attempt = Attempt(self, admitted)
         else:
-            attempt = self.attempt = FaultyAttempt(self, number, began, admitted, fault, plan)
+            attempt = self.attempt = None
         execution.record((began, "attempt_started", self.order, self.phase, number, None))
-        if not attempt.ended:  # a journal that cannot be stored stops the run
+        if attempt is None:
+            self.invoke()
+        elif not attempt.ended:  # a journal that cannot be stored stops the run
             attempt.begin()
 
+    def invoke(self) -> None:
+        """Call the callable on the loop's thread, up to its first wait."""
+        context: Context = self.attempt_context  # type: ignore[assignment]
+        try:
+            result = context.run(self.passing, self.function, self)
+        except BaseException as error:
+            self._landed(None, without_catcher(without_catcher(error)), False)
+        else:
+            if type(result) is not CoroutineType or self.attempt is not None:
+                self._landed(result, None, False)
+            elif task := start_eagerly(self.execution.loop, result, context, self._landed):
+                self.latest_attempt().waits_in(task)
+
+    def _landed(self, result: Any, error: BaseException | None, was_awaited: bool = True) -> None:
+        if error is None and self.attempt is None and (result is None or type(result) in PLAIN_VALUES):
+            now = self.execution.clock.now()
+            if now - self.began <= self.policy.longest_block:
+                self.attempt_ended(self.accept(result), now)
+                return
+        attempt = self.latest_attempt()
+        attempt.was_awaited |= was_awaited
+        attempt.land(result, error)
+
+    def latest_attempt(self) -> Attempt:
+        """The one that runs. If it has no `Attempt` yet, its callable is on the stack."""
+        if self.attempt is None:
+            self.attempt = Attempt(self)
+            self.attempt.is_calling = True
+        return self.attempt
+
     def attempt_ended(self, error: BaseException | None, now: int) -> None:
-        self.attempt = None
-        self.error = error
+        self.attempt_context = None
         record = self.execution.record
         if error is None:
             record((now, "attempt_ok", self.order, self.phase, self.attempts, None))
             self.finish(now)
         elif isinstance(error, INTERRUPTIONS):
+            self.error, self.cancelled = error, True
             record((now, "attempt_cancelled", self.order, self.phase, self.attempts, None))
-            self.cancelled = True
             self.finish(now)
         else:
-            self.attempt_failed(error, now)
-
-    def attempt_failed(self, error: BaseException, now: int) -> None:
-        event = "attempt_timeout" if isinstance(error, StepTimeoutError) else "attempt_error"
-        self.execution.record((now, event, self.order, self.phase, self.attempts, self.describe(error)))
-        self.retry_or_give_up(error)
+            self.fail_with(error)
+            event = "attempt_timeout" if isinstance(error, StepTimeoutError) else "attempt_error"
+            record((now, event, self.order, self.phase, self.attempts, self.error_text))
+            self.retry_or_give_up(error)
 
     def retry_or_give_up(self, error: BaseException) -> None:
         failures = self.attempts - self.earlier_attempts
@@ -165,7 +191,7 @@ class Call:
             self.stop(cancel=True)
         except BaseException as broken_delay:
             broken_delay.__context__, broken_delay.__suppress_context__ = error, False
-            self.error = broken_delay
+            Call.fail_with(self, broken_delay)
             self.give_up()
         else:
             self.retry_after(wait)
@@ -182,9 +208,9 @@ class Call:
         if self.done:
             return
         self.stopped = True
-        if self.attempt is not None:
+        if self.is_running:
             if cancel:
-                self.attempt.cancel(patience)
+                self.latest_attempt().cancel(patience)
             return
         if self._retry_timer is not None:
             self._retry_timer.cancel()

@@ -37,15 +37,8 @@ _VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 def how_to_pass_ctx(function: Any, role: Role, owner: str) -> Passing:
     """Raise `ConfigError` unless the engine can call `function`. `owner` is its step's name, or a config."""
-    if type(function) is FunctionType:
-        code = function.__code__
-        if not (code.co_flags & _VARIADIC or code.co_kwonlyargcount):
-            defaults = function.__defaults__
-            required = code.co_argcount if defaults is None else code.co_argcount - len(defaults)
-            if required == 1 and code.co_varnames[0] == "ctx":
-                return by_position
-            if not required and (defaults is None or "ctx" not in code.co_varnames):
-                return without_ctx
+    if type(function) is FunctionType and (passing := evident_passing(function)):
+        return passing
     shape = _shape(function)
     passing = _by_shape.get(shape)
     if passing is None:
@@ -55,6 +48,19 @@ def how_to_pass_ctx(function: Any, role: Role, owner: str) -> Passing:
         if shape is not None:
             _by_shape[shape] = passing
     return passing
+
+
+def evident_passing(function: FunctionType) -> Passing | None:
+    """How to pass `ctx`, where the function's code shows it at a glance."""
+    code = function.__code__
+    if not (code.co_flags & _VARIADIC or code.co_kwonlyargcount):
+        defaults = function.__defaults__
+        required = code.co_argcount if defaults is None else code.co_argcount - len(defaults)
+        if required == 1 and code.co_varnames[0] == "ctx":
+            return by_position
+        if not required and (defaults is None or "ctx" not in code.co_varnames):
+            return without_ctx
+    return None
 
 
 def discard_coroutines(*values: object) -> None:

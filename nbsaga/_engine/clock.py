@@ -14,6 +14,7 @@ from nbsaga._engine.waits import AnyFuture, EngineFuture
 
 # A task that polls with `sleep(0)` for this many turns of the loop is doing real work.
 _BUSY_TURNS = 1000
+_sequence = count()
 
 
 class Timer(Protocol):
@@ -27,6 +28,10 @@ class Clock:
     def __init__(self, loop: AbstractEventLoop) -> None:
         self.loop = loop
         self.now: Callable[[], int] = perf_counter_ns
+
+    def read(self) -> int:
+        """`now` is replaced when virtual time jumps, so this is the one to keep hold of."""
+        return self.now()
 
     def call_later(self, delay: int, callback: Callable[[], None], *, for_event: bool = False) -> Timer:
         return self.loop.call_later(delay / SECOND, callback)
@@ -66,22 +71,19 @@ class VirtualClock(Clock):
     """
 
     virtual = True
+    # Most runs never set a timer, and never change any of these.
+    _jumped = _logical = _busy_turns = _sleepers = 0
+    _flowing_since: int | None = None
+    _activity: Activity | None = None
+    _next_turn: Handle | None = None
+    _alarm: Handle | None = None
+    _holding_event_waits = False
 
     def __init__(self, loop: AbstractEventLoop) -> None:
         self.loop = loop
-        self.now = self._read
-        self._jumped = 0
-        self._logical = 0
-        self._flowing_since: int | None = None
+        self.now = perf_counter_ns
         self._timers: list[tuple[int, int, _VirtualTimer]] = []
-        self._sequence = count()
-        self._activity: Activity | None = None
         self._unsurveyed: list[tuple[AnyFuture, bool]] = []
-        self._next_turn: Handle | None = None
-        self._alarm: Handle | None = None
-        self._busy_turns = 0
-        self._sleepers = 0
-        self._holding_event_waits = False
 
     def call_later(self, delay: int, callback: Callable[[], None], *, for_event: bool = False) -> Timer:
         if self._activity is None:  # most runs never set a timer, and need not be surveyed
@@ -90,7 +92,7 @@ class VirtualClock(Clock):
                 self.watch(*self._unsurveyed.pop())
         self._catch_up()
         timer = _VirtualTimer(callback, for_event)
-        heapq.heappush(self._timers, (self._logical + delay, next(self._sequence), timer))
+        heapq.heappush(self._timers, (self._logical + delay, next(_sequence), timer))
         self._wake()
         return timer
 
@@ -99,7 +101,7 @@ class VirtualClock(Clock):
 
     def moved_to(self, loop: AbstractEventLoop) -> Clock:
         moved = VirtualClock(loop)
-        moved._jumped = self._jumped
+        moved._jump(self._jumped)
         return moved
 
     def watch(self, work: AnyFuture, in_action: bool) -> None:
@@ -123,8 +125,9 @@ class VirtualClock(Clock):
             self._sleepers -= may_hold_a_lock
             timer.cancel()
 
-    def _read(self) -> int:
-        return perf_counter_ns() + self._jumped
+    def _jump(self, length: int) -> None:
+        self._jumped = jumped = self._jumped + length
+        self.now = lambda: perf_counter_ns() + jumped
 
     def _wake(self) -> None:
         if self._timers and self._next_turn is None:
@@ -162,7 +165,7 @@ class VirtualClock(Clock):
     def _fire_next(self) -> None:
         deadline, _, timer = heapq.heappop(self._timers)
         if deadline > self._logical:
-            self._jumped += deadline - self._logical
+            self._jump(deadline - self._logical)
             self._logical = deadline
         if timer.callback is not None:
             timer.callback()

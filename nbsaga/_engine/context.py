@@ -2,57 +2,46 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from nbsaga._engine.config import Policy
 
 T = TypeVar("T")
 
-if TYPE_CHECKING:
-    # (name, occurrence, the action's policy, the run's id, the secret from which its keys are made)
-    Identity = tuple[str, int, Policy, str, str]
-
 
 class StepContext:
     """What an action knows of its step: `name`, `occurrence`, `attempt`, `config`, `run_id` and `key`.
 
+    `occurrence` says how often the run has used this name so far. It and `attempt` count from 1.
     In a delay function, `error` is the error of the attempt that has just failed.
     """
 
-    __slots__ = ("_identity", "attempt", "error")
+    __slots__ = ("_policy", "_run", "attempt", "error", "name", "occurrence")
 
-    def __init__(self, identity: Identity, attempt: int, error: BaseException | None = None) -> None:
-        self._identity = identity
-        self.attempt = attempt
-        self.error = error
-
-    @property
-    def name(self) -> str:
-        """The step's name."""
-        return self._identity[0]
-
-    @property
-    def occurrence(self) -> int:
-        """How often the run has used this name so far, from 1."""
-        return self._identity[1]
+    name: str
+    occurrence: int
+    attempt: int
+    error: BaseException | None
+    _policy: Policy
+    # The run's id, and the secret from which its keys are made.
+    _run: tuple[str, str]
 
     @property
     def config(self) -> dict[str, Any]:
         """The action's `retries` and `timeout`, with the defaults filled in."""
-        return self._identity[2].as_config()
+        return self._policy.as_config()
 
     @property
     def run_id(self) -> str:
         """The run's id."""
-        return self._identity[3]
+        return self._run[0]
 
     @property
     def key(self) -> str:
         """An idempotency key: the same in this step's attempts and its handler, and in no other step or run."""
         import hashlib
 
-        name, occurrence, _, _, token = self._identity
-        source = f"{token}/{occurrence}/{name}".encode(errors="surrogatepass")
+        source = f"{self._run[1]}/{self.occurrence}/{self.name}".encode(errors="surrogatepass")
         return hashlib.blake2b(source, digest_size=16).hexdigest()
 
     def __repr__(self) -> str:

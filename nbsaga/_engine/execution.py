@@ -15,6 +15,7 @@ from nbsaga._engine.eager import enlist, start_eagerly
 from nbsaga._engine.errors import EXITS, causes, without_catcher
 from nbsaga._engine.flight import CLEANUP_TIME
 from nbsaga._engine.injection import land_late_calls
+from nbsaga._engine.pinning import plain_frame
 from nbsaga._engine.reporting import log_failed_close, log_stuck, warn_of_unmatched_faults
 from nbsaga._engine.scope import SCOPE
 from nbsaga._engine.starting import StepStarter
@@ -35,24 +36,29 @@ class Execution(StepStarter):
     def start(self, workflow: Coroutine[Any, Any, Any], *, at_once: bool) -> None:
         """Without `at_once`, nothing runs until the loop's next turn, so the caller can still pause the run."""
         self.note("run_started")
+        self.plain_frame = plain_frame(workflow)
         self._supervise(self._run(workflow, at_once))
 
     def walk_again(self, loop: AbstractEventLoop, skip: list[Action]) -> None:
         """Take up the walk of a stuck or complete run, without faults, on the loop's next turn."""
         self.loop, self.clock = loop, self.clock.moved_to(loop)
-        self.stage, self.ended, self.outcome = "walking", False, "rolling_back"
         self.interruption, self.abandoned = None, False
         self._walk_wanted = self._walk_was_asked_for = True
-        self.faults, self._gate, self._gate_turns = None, None, 0
+        self._gate, self._gate_turns = None, 0
         self.ungated = self.definition.max_concurrency is None
-        self.begin_walk()
+        self._reopen()
         for step in skip:
             step.settled = step.skipped = True
             self.note("undo_skipped", step.order, phase="undo")
         self._supervise(self._resume_walk())
 
+    def _reopen(self) -> None:
+        self.stage, self.outcome = "walking", "rolling_back"
+        self.ended, self.faults = False, None
+        self.begin_walk()
+
     def _supervise(self, coroutine: Coroutine[Any, Any, None]) -> None:
-        self.journal.now = self.clock.now
+        self.journal.now = self.clock.read
         context = copy_context()
         context.run(SCOPE.set, self)
         task = start_eagerly(self.loop, coroutine, context, self._supervisor_ended)
@@ -82,6 +88,7 @@ class Execution(StepStarter):
         except BaseException as raised:
             error = without_catcher(without_catcher(raised))
         workflow.close()
+        self.plain_frame = None
         self.stage = "draining"
         if error is not None:
             cancelled = isinstance(error, CancelledError) and self.task.cancelling() > self._cancels_known
@@ -167,21 +174,23 @@ class Execution(StepStarter):
     async def _resume_walk(self) -> None:
         self.task = current_task(self.loop)
         self._cancels_known = self.task.cancelling() if self.task else 0
-        if not self.is_a_trial:
-            await self.breathe()
+        await self.breathe()
+        await self._walk_on()
+        self.task = None
+
+    async def _walk_on(self) -> None:
         steps = steps_to_walk(self)
-        for step in steps:
-            for stray in step.strays if step.stray is not None or step.undo is not None else ():
+        for step in steps if self.has_had_strays else ():
+            for stray in step.strays:
                 stray.await_landing()
         if self.strays:
             await self.until(lambda: not self.strays or self.abandoned)
         await walk(self, steps)
         await self._wrap_up()
-        self.task = None
 
     async def _wrap_up(self) -> None:
         self.stage = "closing"
-        if self._is_busy():
+        if self.live or self.branches or self.strays:
             await self._stop_what_is_left()
         self._forget_failures()
         if self.late_attempts:
@@ -205,8 +214,8 @@ class Execution(StepStarter):
         limit = SECOND // 2 if self.abandoned else CLEANUP_TIME
         await self.until(lambda: not (self.live or self.branches), limit)
         for call in list(self.live):
-            if call.attempt is not None:
-                call.attempt.leave()
+            if call.is_running:
+                call.latest_attempt().leave()
         await self.until(lambda: not self.live)
         for stray in list(self.strays):
             stray.stop_waiting()
@@ -224,14 +233,17 @@ class Execution(StepStarter):
             return error
         return None
 
+    def _remember_globals(self) -> None:
+        handlers = {id(step.handler): step.handler for step in self.steps if step.handler is not None}
+        self.globals_at_end = rebound.snapshot(handlers.values())
+
     def _end(self) -> None:
         self.stage, self.task = "ended", None
         self.note("run_ended", 0, self.outcome)
         self.ended = True
         self.journal.now = None
-        if self.outcome in ("complete", "stuck") and not self.is_a_trial:
-            handlers = {id(step.handler): step.handler for step in self.steps if step.handler is not None}
-            self.globals_at_end = rebound.snapshot(handlers.values())
+        if self.outcome in ("complete", "stuck"):
+            self._remember_globals()
         if self._pool is not None:
             pool, self._pool = self._pool, None
             pool.shutdown(wait=not any(step.strays for step in self.steps))

@@ -1,15 +1,18 @@
 """Faults to inject, and the choice of the fault that strikes an attempt."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Container, Iterable
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 from nbsaga._engine.config import fold, one_of, whole_number
 from nbsaga._engine.durations import Duration, nanoseconds
 from nbsaga._engine.errors import ConfigError, did_you_mean
 from nbsaga._engine.journal import Phase
+
+if TYPE_CHECKING:
+    from nbsaga._engine.call import Call
 
 Kind: TypeAlias = Literal["error", "lost-reply", "partial", "timeout", "late", "slow"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -60,10 +63,9 @@ class Fault:
 
     def matches(self, name: str) -> bool:
         """Whether a step of this name is one that the fault aims at."""
-        first, *others = self.step.split("*")
-        if not others:
-            return name == first
-        *middle, last = others
+        if "*" not in self.step:
+            return name == self.step
+        first, *middle, last = self.step.split("*")
         position, end = len(first), len(name) - len(last)
         for part in middle:
             found = name.find(part, position, max(end, 0))
@@ -134,36 +136,58 @@ def explain_unmatched(fault: Fault, names: Iterable[str]) -> str:
     return f"the fault {str(fault)!r} matches no step.{hint}"
 
 
+class _EveryName:
+    def __contains__(self, name: object) -> bool:
+        return True
+
+
 class FaultPlan:
     """One run's faults, and what became of them."""
 
-    __slots__ = ("_aimed", "faults", "fired", "points", "seed")
+    __slots__ = ("_fired", "aimed", "faults", "points", "seed")
 
-    def __init__(self, faults: tuple[Fault, ...], seed: int | None) -> None:
+    def __init__(self, faults: tuple[Fault, ...], seed: int | None, notes_points: bool = False) -> None:
         self.faults = faults
-        if seed is None and any(fault.rate < 1 for fault in faults):
-            seed = int.from_bytes(os.urandom(4))
+        # By identity, since hashing a fault costs more than striking with it.
+        self._fired: dict[int, Fault] = {}
+        names, has_a_pattern = set(), False
+        for fault in faults:
+            names.add(fault.step)
+            has_a_pattern |= "*" in fault.step
+            notes_points |= fault.kind == "partial"
+            if seed is None and fault.rate < 1:
+                seed = int.from_bytes(os.urandom(4))
         self.seed = seed
-        self.fired: set[Fault] = set()
-        # The fault points reached, by (the step's start order, phase), in order.
-        self.points: dict[tuple[int, Phase], dict[str, None]] = {}
-        self._aimed = None if any("*" in f.step for f in faults) else {fault.step for fault in faults}
+        # The names of the steps that a fault may strike.
+        self.aimed: Container[str] = _EveryName() if has_a_pattern else names
+        # The fault points reached, by (the step's start order, phase), in order. None where they do not matter.
+        self.points: dict[tuple[int, Phase], dict[str, None]] | None = {} if notes_points else None
+
+    @property
+    def fired(self) -> Collection[Fault]:
+        return self._fired.values()
 
     @property
     def unfired(self) -> list[Fault]:
-        return [fault for fault in self.faults if fault not in self.fired]
+        return [fault for fault in self.faults if not self.has_fired(fault)]
 
-    def choose(self, name: str, occurrence: int, phase: Phase, attempt: int, is_wait: bool) -> Fault | None:
+    def fire(self, fault: Fault) -> None:
+        self._fired[id(fault)] = fault
+
+    def has_fired(self, fault: Fault) -> bool:
+        return id(fault) in self._fired or fault in self.fired
+
+    def choose(self, call: "Call", attempt: int) -> Fault | None:
         """The first fault that strikes this attempt. A sleep or an event wait is struck only by name."""
-        if self._aimed is not None and name not in self._aimed:
-            return None
-        for number, fault in enumerate(self.faults):
+        name, number = call.name, -1
+        for fault in self.faults:
+            number += 1
             if (
-                fault.phase == phase
-                and (fault.step == name if is_wait else fault.matches(name))
-                and fault.occurrence in (None, occurrence)
+                fault.phase == call.phase
+                and (fault.step == name or (call.does_real_work and fault.matches(name)))
+                and (fault.occurrence is None or fault.occurrence == call.occurrence)
                 and (fault.times is None or attempt <= fault.times)
-                and (fault.rate >= 1 or self._draw(number, name, occurrence, attempt) < fault.rate)
+                and (fault.rate >= 1 or self._draw(number, name, call.occurrence, attempt) < fault.rate)
             ):
                 return fault
         return None

@@ -22,14 +22,13 @@ CLEANUP_TIME = 5 * SECOND
 class Flight:
     """The part of an `Attempt` that outlasts it. An attempt that has ended in flight is a stray until it lands."""
 
-    __slots__ = ("_leftovers", "_patience", "_patience_timer", "_task", "call", "gated")
     call: Call
     gated: bool
-    _task: asyncio.Task[None] | None
     _leftovers: dict[Leftover, None]
+    _task: asyncio.Task[None] | None = None
     # How long to wait for it as a stray, where that is not the run's grace.
-    _patience: int | None
-    _patience_timer: Timer | None
+    _patience: int | None = None
+    _patience_timer: Timer | None = None
 
     @property
     def clock(self) -> Clock:

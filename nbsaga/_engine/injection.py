@@ -24,10 +24,8 @@ class FaultyAttempt(Attempt):
     _struck_inside = False
     _delay: Timer | None = None
 
-    def __init__(
-        self, call: Call, number: int, began: int, gated: bool, fault: Fault, plan: FaultPlan
-    ) -> None:
-        super().__init__(call, number, began, gated)
+    def __init__(self, call: Call, gated: bool, fault: Fault, plan: FaultPlan) -> None:
+        Attempt.__init__(self, call, gated)
         self._fault = fault
         self._plan = plan
 
@@ -45,6 +43,7 @@ class FaultyAttempt(Attempt):
             self._delay = self.clock.call_later(delay, super().begin)
         else:
             if fault.kind == "late":
+                self._ctx = self.call.make_ctx()
                 self.call.execution.late_attempts.append(self)
             if self.call.policy.timeout is None:
                 self._time_out()
@@ -52,7 +51,6 @@ class FaultyAttempt(Attempt):
                 self._start_timeout()
 
     def reach(self, label: str) -> None:
-        super().reach(label)
         if self._fault.kind == "partial" and self._fault.point in (None, label) and not self._struck_inside:
             self._struck_inside = True
             raise self._injected(f"failed at the fault point {label!r}")
@@ -78,7 +76,7 @@ class FaultyAttempt(Attempt):
             self._delay.cancel()
         if self._struck_inside:
             self._note_strike()
-        super()._end(error, self.clock.now())
+        Attempt._end(self, error, self.call.execution.clock.now())
 
     def _timeout_error(self, advice: str = "") -> StepTimeoutError:
         error = super()._timeout_error(advice)
@@ -86,7 +84,7 @@ class FaultyAttempt(Attempt):
         return error
 
     def _note_strike(self) -> None:
-        self._plan.fired.add(self._fault)
+        self._plan.fire(self._fault)
         call, kind = self.call, self._fault.kind
         text = ("undo:" if call.phase == "undo" else "") + call.name + ("" if kind == "error" else f":{kind}")
         call.note("fault_injected", self.number, (text, kind))

@@ -52,7 +52,9 @@ class Scope:
             path.startswith(_STANDARD_LIBRARY) or "site-packages" in path or "dist-packages" in path
         )
         self.assigns_globals = has_instruction(code, "STORE_GLOBAL")
-        self.captures: Any = None  # pinning's, kept here so that it goes with the code
+        # These two are pinning's, kept here so that they go with the code.
+        self.captures: Any = None
+        self.plain_passing: Any = UNBOUND
         self.children = [scope_of(const) for const in code.co_consts if isinstance(const, CodeType)]
         for child in self.children:
             child.parent = self

@@ -5,9 +5,10 @@ callable on the way to it, is copied with a cell of its own. The workflow's func
 """
 
 from functools import cached_property, partial
-from types import CellType, FrameType, FunctionType, MethodType
+from types import CellType, CoroutineType, FrameType, FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar
 
+from nbsaga._engine.callables import Passing, evident_passing
 from nbsaga._engine.errors import ConfigError
 from nbsaga._engine.lexical import SCOPES, UNBOUND, Scope, arguments, contents, find_enclosing, scope_of
 from nbsaga._engine.loops import Loops
@@ -17,6 +18,35 @@ H = TypeVar("H")
 
 _FOLLOWED = frozenset({FunctionType, MethodType, partial})
 _NOT_SIMPLE: Any = object()
+
+
+def plain_passing(function: Any) -> Passing | None:
+    """How a function takes its `ctx`, if it is known to have nothing to pin but globals. Most steps' are."""
+    if type(function) is not FunctionType or function.__defaults__:
+        return None
+    scope = SCOPES.get(id(function.__code__)) or scope_of(function.__code__)
+    passing: Passing | None = scope.plain_passing
+    if passing is UNBOUND:
+        if scope.free and scope.captures is None:
+            return None  # `pin` will find its variables
+        reads_a_loop = scope.free and scope.captures.variables
+        passing = scope.plain_passing = None if reads_a_loop else evident_passing(function)
+    if passing is not None and scope.free:
+        try:
+            for cell in function.__closure__:  # type: ignore[union-attr]
+                if type(cell.cell_contents) in _FOLLOWED:
+                    return None
+        except ValueError:  # an empty cell
+            return None
+    return passing
+
+
+def plain_frame(workflow: Any) -> FrameType | None:
+    """The frame of a workflow's coroutine, if `pin` has no globals to mind for the steps that it starts."""
+    if type(workflow) is not CoroutineType:
+        return None
+    scope = SCOPES.get(id(workflow.cr_code)) or scope_of(workflow.cr_code)
+    return None if scope.assigns_globals else workflow.cr_frame
 
 
 def pin(name: str, action: A, handler: H, frame: FrameType) -> tuple[A, H]:

@@ -6,7 +6,6 @@ from asyncio import CancelledError
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from nbsaga._engine.attempt import Attempt
 from nbsaga._engine.config import Policy
 from nbsaga._engine.errors import UnknownOutcomeError
 from nbsaga._engine.undo import Undo
@@ -30,15 +29,14 @@ def restore(step: Action, event: Event, payload: Any) -> Call:
         and (step.undo is None or step.undo.walk < execution.walks)
     ):
         call = Undo(step)
-        execution.live[call] = None
     elif phase == "undo" and step.undo is not None:
         call = step.undo
 
     if name == "attempt_started":
-        call.attempts = attempt
+        call.attempts, call.error = attempt, None
     elif name == "fault_injected" and (plan := execution.faults) is not None:
-        fault = plan.choose(call.name, call.occurrence, call.phase, attempt, not call.does_real_work)
-        plan.fired.update([fault] if fault else [])
+        if fault := plan.choose(call, attempt):
+            plan.fire(fault)
     elif name == "late_result" and isinstance(call, Undo):
         call.has_returned_late = call.stopped = True
     elif name in ("attempt_ok", "late_result"):
@@ -46,14 +44,14 @@ def restore(step: Action, event: Event, payload: Any) -> Call:
         if payload is not None:
             step.accept(payload[0])
     elif name in ("attempt_error", "attempt_timeout"):
-        call.error = payload
-        call.describe(payload)  # so that a sensitive step's error is known as one
+        call.fail_with(payload)
     elif name == "attempt_cancelled":
         call.error, call.cancelled = CancelledError(), True
     elif (
         name in ("undo_done", "undo_failed", "undo_cancelled") and call in execution.live and call is not step
     ):
-        call.error = payload if name == "undo_failed" else call.error
+        if name == "undo_failed":
+            call.fail_with(payload)
         call.cancelled = name == "undo_cancelled"
         call.finish(0)
     elif name == "undo_done":
@@ -93,5 +91,5 @@ def _wait_out(step: Action, waited: int) -> None:
         step.function = partial(clock.sleep, max(step.about - waited, 0))
     elif policy.timeout is not None:
         step.policy = Policy(policy.retries, max(policy.timeout - waited, 0), policy.written_timeout)
-    step.attempt = Attempt(step, step.attempts, clock.now())
-    step.attempt.begin()
+    step.began, step.attempt_context, step.attempt = clock.now(), step.context.copy(), None
+    step.invoke()

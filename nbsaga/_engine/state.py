@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
     from contextlib import AsyncExitStack
     from contextvars import Context
+    from types import FrameType
 
     from nbsaga._engine.action import Action
     from nbsaga._engine.call import Call
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from nbsaga._engine.injection import FaultyAttempt
     from nbsaga._engine.rebound import Snapshot
     from nbsaga._engine.store import Store
+    from nbsaga._engine.undo import Undo
 
 Stage = Literal["workflow", "draining", "settling", "walking", "closing", "ended"]
 
@@ -41,17 +43,17 @@ class RunState:
     __slots__ = (
         "_cancels_known", "_gate", "_gate_turns", "_loop_is_closing", "_mailboxes", "_occurrences", "_pool",
         "_refusals", "_walk_wanted", "_walk_was_asked_for", "abandoned", "branches", "clock", "definition",
-        "describer", "ended", "error", "failures", "faults", "globals_at_end", "has_secrets", "interruption",
-        "journal", "late_attempts", "live", "loop", "loop_is_starved", "on_end", "outcome", "outer", "output",
-        "quiet", "record", "resources", "resources_closed", "shared_context", "stage", "steps", "store",
-        "store_error", "strays", "task", "token", "undo_has_failed", "ungated", "waiting", "walks",
+        "describer", "ended", "error", "failures", "faults", "globals_at_end", "has_had_strays", "has_secrets",
+        "identity", "interruption", "journal", "late_attempts", "live", "loop", "loop_is_starved", "on_end",
+        "outcome", "outer", "output", "plain_frame", "quiet", "record", "resources", "resources_closed",
+        "shared_context", "stage", "steps", "store", "store_error", "strays", "task", "token",
+        "undo_has_failed", "ungated", "waiting", "walks",
     )  # fmt: skip
 
     def __init__(
         self,
         definition: Definition,
         loop: AbstractEventLoop,
-        *,
         faults: FaultPlan | None = None,
         virtual: bool = False,
         run_id: str | None = None,
@@ -70,11 +72,13 @@ class RunState:
         self.ended = self.abandoned = self.undo_has_failed = self.has_secrets = self.loop_is_starved = False
         # The checker's runs neither log nor warn, and stay out of the history.
         self.quiet = False
+        self.has_had_strays = False
         self.walks = 0
         self.store: Store | None = None
         self.store_error: BaseException | None = None
         self.task: Task[Any] | None = None
         self.waiting: EngineFuture[None] | None = None
+        self.plain_frame: FrameType | None = None
         self.resources: AsyncExitStack | None = None
         self.resources_closed = False
         self.globals_at_end: Snapshot | None = None
@@ -95,6 +99,7 @@ class RunState:
         self.journal = journal = Journal(
             run_id or random[:12], definition.name, time_ns() - perf_counter_ns(), seed, self.clock.virtual
         )
+        self.identity = journal.run_id, self.token
         self.record: Callable[[Event], None] = journal.events.append
         # A secret may pass between a saga and one that it runs.
         self.describer: Describer = Describer() if outer is None or outer.ended else _run_of(outer).describer
@@ -118,11 +123,6 @@ class RunState:
         return self.outcome
 
     @property
-    def is_a_trial(self) -> bool:
-        """A run of the checker, in a world that is thrown away: nobody steers it, or comes back to it."""
-        return self.quiet and self.store is None
-
-    @property
     def gate(self) -> Gate:
         if self._gate is None:
             self._gate = Gate(self.definition.max_concurrency)
@@ -138,6 +138,21 @@ class RunState:
         self.walks += 1
         self.undo_has_failed = False
         self.note("rollback_started")
+
+    def failed_undos(self) -> list[Undo]:
+        """Those whose handler has used up its retries and is still owed, in the order of the walk."""
+        failed = []
+        for step in self.steps:
+            undo = step.undo
+            if (
+                undo is not None
+                and not step.settled
+                and undo.done
+                and undo.error is not None
+                and not undo.cancelled
+            ):
+                failed.append(undo)
+        return failed[::-1]
 
     def note_secrets(self) -> None:
         self.has_secrets = True

@@ -12,14 +12,13 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from nbsaga._engine.action import Action
-from nbsaga._engine.callables import discard_coroutines, how_to_pass_ctx, without_ctx
+from nbsaga._engine.callables import Passing, discard_coroutines, how_to_pass_ctx, without_ctx
 from nbsaga._engine.config import NO_RETRIES_NO_TIMEOUT
 from nbsaga._engine.context import RollbackContext, StepContext
 from nbsaga._engine.definition import check_name
 from nbsaga._engine.durations import SECOND, Duration, nanoseconds
 from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.limits import MAX_NAME_LENGTH
-from nbsaga._engine.pinning import pin
+from nbsaga._engine.pinning import pin, plain_passing
 
 if TYPE_CHECKING:
     from nbsaga._engine.config import Config
@@ -28,6 +27,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Handler: TypeAlias = Callable[[], object] | Callable[[RollbackContext[T]], object]
+
+_good_names: set[str] = set()
+_MOST_GOOD_NAMES = 4096
 
 
 class Step:
@@ -89,19 +91,19 @@ class Step:
         """
         execution = self._execution
         try:
-            if type(name) is not str or len(name) > MAX_NAME_LENGTH or not name.isascii() or not name.strip():
-                check_name(name, "a step's name")
-            passing = how_to_pass_ctx(action, "action", name)
+            if type(name) is not str or name not in _good_names:
+                _check_step_name(name)
+            plain = plain_passing(action)
+            passing = plain or how_to_pass_ctx(action, "action", name)
             policy = execution.definition.policy
             if config is not None:
                 policy = policy.overridden(config, f"the config of step {name!r}")
-            step = Action(execution, name, action, passing, policy, thread)
-            self._attach(step, rollback, rollback_config, sys._getframe(1))
+            step = Action(execution, name, action, passing, policy, thread, True if sensitive else False)  # noqa: SIM210
+            self._attach(step, rollback, rollback_config, sys._getframe(1), plain)
         except ConfigError:
             discard_coroutines(name, action, rollback)
             raise
         if sensitive:
-            step.sensitive = True
             execution.note_secrets()
         return execution.start_step(step)
 
@@ -141,7 +143,7 @@ class Step:
         check_name(type, f"the event type of step {name!r}")
         policy = NO_RETRIES_NO_TIMEOUT.overridden({"timeout": timeout}, f"the wait {name!r}")
         step = self._waiting("wait", name, type, partial(self._execution.receive, type), policy)
-        self._attach(step, rollback, rollback_config, sys._getframe(1))
+        self._attach(step, rollback, rollback_config, sys._getframe(1), without_ctx)
         return self._execution.start_step(step)
 
     async def enter(self, context_manager: AbstractAsyncContextManager[T] | AbstractContextManager[T]) -> T:
@@ -168,19 +170,37 @@ class Step:
     def _waiting(self, kind: StepKind, name: str, about: int | str, wait: Any, policy: Any) -> Action:
         step = Action(self._execution, name, wait, without_ctx, policy)
         step.kind, step.about, step.does_real_work = kind, about, False
+        step.handler = None
         step.end_with_its_awaiter()
         return step
 
-    def _attach(self, step: Action, handler: Any, config: Config | None, caller: FrameType) -> None:
-        name = step.name
+    def _attach(
+        self, step: Action, handler: Any, config: Config | None, caller: FrameType, plain: Passing | None
+    ) -> None:
+        """`plain` is what `plain_passing` gave for the action."""
+        execution = self._execution
         if handler is not None:
-            step.handler_passing = how_to_pass_ctx(handler, "rollback", name)
-            policy = self._execution.definition.rollback_policy
+            passing = plain_passing(handler)
+            if passing is None:
+                plain, passing = None, how_to_pass_ctx(handler, "rollback", step.name)
+            policy = execution.definition.rollback_policy
             if config is not None:
-                policy = policy.overridden(config, f"the rollback_config of step {name!r}")
+                policy = policy.overridden(config, f"the rollback_config of step {step.name!r}")
+            step.handler_passing = passing
             step.handler_policy = policy
         elif config is not None:
             raise ConfigError(
-                f"step {name!r} has a rollback_config but no rollback. Add rollback=..., or drop the config."
+                f"step {step.name!r} has a rollback_config but no rollback. "
+                "Add rollback=..., or drop the config."
             )
-        step.function, step.handler = pin(name, step.function, handler, caller)
+        if plain is not None and caller is execution.plain_frame:
+            step.handler = handler
+        else:
+            step.function, step.handler = pin(step.name, step.function, handler, caller)
+
+
+def _check_step_name(name: str) -> None:
+    check_name(name, "a step's name")
+    if len(_good_names) >= _MOST_GOOD_NAMES:
+        _good_names.clear()
+    _good_names.add(name)

@@ -30,16 +30,18 @@ class StepScope:
         return self.outer.ended
 
     def reach(self, label: str) -> None:
-        if self.step is not None:
-            attempt = (self.step.undo or self.step).attempt
-            if attempt is not None:
+        plan = self.outer.faults
+        if self.step is not None and plan is not None and (call := self.step.undo or self.step).is_running:
+            if plan.points is not None:
+                plan.points.setdefault((call.order, call.phase), {})[label] = None
+            if (attempt := call.attempt) is not None:
                 attempt.reach(label)
 
 
 def context_for(step: Action, run: RunState) -> Context:
     """Attempts run in copies of it, so steps can share one. Only fault points need to know their step."""
     context = copy_context()
-    if run.faults is not None:
+    if run.faults is not None and run.faults.points is not None:
         context.run(SCOPE.set, StepScope(run, step))
         return context
     # A context's one referent is the immutable map of its variables: the same map means the same values.

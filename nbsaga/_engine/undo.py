@@ -15,37 +15,47 @@ if TYPE_CHECKING:
 
 
 class Undo(Call):
-    __slots__ = ("earlier_attempts", "has_returned_late", "step", "walk")
+    __slots__ = ("earlier_attempts", "step", "walk")
+    has_returned_late = False
 
     def __init__(self, step: Action) -> None:
-        execution, handler = step.execution, step.handler
-        assert handler is not None
-        passing, policy = step.handler_passing, step.handler_policy
-        Call.__init__(
-            self, execution, "undo", step.name, handler, passing, policy, step.thread, step.sensitive
-        )
         self.step = step
-        self.has_returned_late = False
+        self.execution = execution = step.execution
         self.walk = execution.walks
+        self.phase = "undo"
+        self.name = step.name
         self.order = step.order
-        self.occurrence = step.occurrence
+        self.function = step.handler  # type: ignore[assignment]
+        self.passing = step.handler_passing
+        self.policy = step.handler_policy
+        self.thread = step.thread
         self.context = step.context
         self.attempts = self.earlier_attempts = 0 if step.undo is None else step.undo.attempts
+        self.attempt_context = self.stray = self.error = None
+        self.done = self.cancelled = False
         step.undo = self
+        execution.live[self] = None
+
+    @property
+    def occurrence(self) -> int:  # type: ignore[override]
+        return self.step.occurrence
 
     @property
     def title(self) -> str:
         return f"the rollback of step {self.name!r}"
 
-    def ctx_for(self, attempt: int, error: BaseException | None) -> RollbackContext[Any]:
+    def make_ctx(self) -> RollbackContext[Any]:
         step = self.step
-        error = self.execution.error if error is None else error
-        ctx: RollbackContext[Any] = RollbackContext(step.identity, step.attempts, error)
-        ctx.output = copy_plain(step.output)
+        ctx: RollbackContext[Any] = step.make_ctx(RollbackContext)
+        ctx.error = self.execution.error if self.error is None else self.error
+        ctx.output = None if step.output is None else copy_plain(step.output)
         ctx.completed = step.returned
         ctx.step_error = step.error
-        ctx.rollback_attempt = attempt
+        ctx.rollback_attempt = self.attempts
         return ctx
+
+    def describe(self, error: BaseException) -> str:
+        return self.step.describe(error)
 
     def accept(self, result: Any) -> BaseException | None:
         if result is None:
@@ -65,10 +75,10 @@ class Undo(Call):
         self.execution.interrupt(error)
         self.execution.abandon()
 
-    def attempt_failed(self, error: BaseException, now: int) -> None:
+    def fail_with(self, error: BaseException) -> None:
         if not self.step.returned and not getattr(error, "injected", False):
             replace_note(error, NO_OUTPUT_NOTE, NO_OUTPUT_NOTE)
-        super().attempt_failed(error, now)
+        super().fail_with(error)
 
     def give_up(self) -> None:
         # The next undo must not overlap a handler that timed out and still runs.
@@ -78,7 +88,7 @@ class Undo(Call):
         execution = self.execution
         self.done = True
         del execution.live[self]
-        if self.has_returned_late:
+        if (self.error is not None or self.cancelled) and self.has_returned_late:
             self.error, self.cancelled = None, False
         if self.cancelled:
             execution.record((now, "undo_cancelled", self.order, "undo", 0, None))
@@ -86,7 +96,7 @@ class Undo(Call):
             self.step.settled = True
             execution.record((now, "undo_done", self.order, "undo", 0, None))
         else:
-            execution.record((now, "undo_failed", self.order, "undo", 0, self.describe(self.error)))
+            execution.record((now, "undo_failed", self.order, "undo", 0, self.error_text))
             execution.undo_has_failed = True
         if execution.waiting is not None:
             execution.wake()

@@ -35,7 +35,7 @@ def steps_to_walk(execution: Execution) -> list[Action]:
     """The steps that are owed an undo, and those still running that an undo must not overtake, newest first."""
     steps: list[Action] = []
     for step in execution.steps:
-        if step.owed or (steps and step.stray is not None and step.strays and not step.settled):
+        if not step.settled and (step.owed or (steps and step.stray is not None and step.strays)):
             steps.append(step)
     steps.reverse()
     return steps
@@ -56,7 +56,7 @@ def _take_those_that_overlap(by_end: list[Action], newest: Action) -> list[Actio
 def _start_undo(execution: Execution, step: Action) -> None:
     if step.undo is not None and step.undo.walk == execution.walks:
         return  # a process that died had started it
-    if (step.stray is not None or step.undo is not None) and step.strays:
+    if execution.has_had_strays and step.strays:
         # An undo that overtakes its own action leaves the effect behind.
         execution.note("undo_blocked", step.order, phase="undo")
         execution.undo_has_failed = True
@@ -64,9 +64,7 @@ def _start_undo(execution: Execution, step: Action) -> None:
         step.settled = True
         execution.note("undo_done", step.order, phase="undo")
     elif step.handler is not None and not execution.abandoned:
-        undo = Undo(step)
-        execution.live[undo] = None
-        undo.begin()
+        Undo(step).begin()
 
 
 def _is_past(execution: Execution, step: Action) -> bool:

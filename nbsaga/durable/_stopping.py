@@ -104,4 +104,4 @@ def is_at_work(execution: Execution) -> bool:
     """Whether an action or a handler is running, or the run is closing what it entered."""
     if execution.strays or execution.stage == "closing":
         return True
-    return any(call.does_real_work and call.attempt is not None for call in execution.live)
+    return any(call.does_real_work and call.is_running for call in execution.live)

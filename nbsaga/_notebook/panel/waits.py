@@ -42,11 +42,11 @@ def wants_the_user(execution: Execution) -> bool:
     """Whether the run is paused between attempts, or only waits for events."""
     waits = open_waits(execution)
     if execution.status == "paused":
-        return not any(call.attempt is not None and call.does_real_work for call in list(execution.live))
+        return not any(call.is_running and call.does_real_work for call in list(execution.live))
     if execution.clock.virtual and _has_struck_wait(execution):
         return False
     return bool(waits) and len(waits) == len(execution.live)
 
 
 def _has_struck_wait(execution: Execution) -> bool:
-    return any(isinstance(wait.attempt, FaultyAttempt) for wait in open_waits(execution))
+    return any(wait.is_running and isinstance(wait.attempt, FaultyAttempt) for wait in open_waits(execution))
