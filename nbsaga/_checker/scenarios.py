@@ -37,9 +37,12 @@ class Scenarios:
             self._cells += [self._shared.setdefault(fault, fault) for fault in faults]
         self.count += 1
 
-    def struck(self) -> list[tuple[str, str, str]]:
-        """The (step, phase, kind) of the faults that were tried."""
-        return list(dict.fromkeys((fault.step, fault.phase, fault.kind) for fault in self._tried.values()))
+    def struck(self) -> dict[tuple[str, str], dict[str, None]]:
+        """The steps on which faults were tried, by the faults' (kind, phase)."""
+        struck: dict[tuple[str, str], dict[str, None]] = {}
+        for fault in self._tried.values():
+            struck.setdefault((fault.kind, fault.phase), {})[fault.step] = None
+        return struck
 
     def has_retries(self) -> bool:
         return any(fault.times for fault in self._tried.values())

@@ -29,13 +29,16 @@ def describe(search: Search) -> Scope:
     coverage = search.coverage
     effort = f"{count(search.scenarios.count, 'run')} in {duration_text(round(coverage.seconds * 1e9))}"
     struck = search.scenarios.struck()
-    faults: list[tuple[str, str, str, str]] = []
-    for kind in KINDS:
-        steps, undos = (
-            [name for name, p, k in struck if (p, k) == (phase, kind)] for phase in ("do", "undo")
+    faults = [
+        (
+            WHAT_BEFALLS[kind],
+            kind,
+            _names(struck.get((kind, "do"), ())),
+            _names(struck.get((kind, "undo"), ())),
         )
-        if steps or undos:
-            faults.append((WHAT_BEFALLS[kind], kind, _names(steps), _names(undos)))
+        for kind in KINDS
+        if (kind, "do") in struck or (kind, "undo") in struck
+    ]
     return Scope(effort, _cut_short(search), faults, _tried(search), _not_tried(search))
 
 

@@ -1,7 +1,7 @@
 """Trying every set of faults, smaller sets first."""
 
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, repeat
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -141,7 +141,7 @@ class Search:
         return [child for child in children if child.further]
 
     async def _try(self, faults: FaultSet, level: Level, children: list[_Parent]) -> None:
-        if self._failures and any(subset in self._failures for subset in _subsets(faults)):
+        if self._failures and not self._failures.keys().isdisjoint(_subsets(faults)):
             level.skipped += 1
             return
         self.coverage.next_up = faults
@@ -186,15 +186,15 @@ class Search:
                     return known.groups
         verdicts = await self._judge.verdicts(trial, accepted)
         self._log(purpose, trial, verdicts[0].kind if verdicts else None)
-        return [self.groups.add(trial, verdict) for verdict in verdicts]
+        return list(map(self.groups.add, repeat(trial), verdicts)) if verdicts else []
 
     def _log(self, purpose: Purpose, trial: Trial, finding: str | None = None) -> None:
         self.scenarios.add(purpose, trial.faults, trial.status, trial.execution.resumed, finding)
 
     async def _parent(self, trial: Trial) -> _Parent:
         targets = find_targets(trial.execution, trial.plan)
-        self.scenarios.repeated_names.update(s.name for s in trial.execution.steps if s.occurrence > 1)
-        is_sequential = any(target.phase == "do" for target in targets) and await self._is_sequential(trial)
+        self.scenarios.repeated_names.update([s.name for s in trial.execution.steps if s.occurrence > 1])
+        is_sequential = "do" in [target.phase for target in targets] and await self._is_sequential(trial)
         further: list[Fault] = []
         overlapping: list[Fault] = []
         for target in targets:

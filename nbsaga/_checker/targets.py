@@ -1,6 +1,7 @@
 """The faults that can be added to a run's, learnt from that run."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 from nbsaga._checker.options import Options
@@ -24,20 +25,23 @@ class ExactFault(Fault):
         return name == self.step
 
 
-@dataclass
 class Target:
     """An action or a handler that a run called, and that a further fault can strike."""
 
-    step: Action
-    phase: Phase
-    # The places in the journal at which its attempts began, and at which the last one ended.
-    starts: list[int] = field(default_factory=list)
-    end: int = 0
-    # The run's faults on it, which take its first attempts.
-    faults: list[Fault] = field(default_factory=list)
-    points: tuple[str, ...] = ()
+    __slots__ = ("end", "faults", "overlaps", "phase", "points", "starts", "step", "taken")
+    points: tuple[str, ...]
     # Its next attempt began before the run's last fault, and ran on after it.
-    overlaps: bool = False
+    overlaps: bool
+
+    def __init__(self, step: Action, phase: Phase, start: int) -> None:
+        self.step = step
+        self.phase = phase
+        # The places in the journal at which its attempts began, and at which the last one ended.
+        self.starts = [start]
+        self.end = 0
+        # The run's faults on it, and how many of its first attempts they take.
+        self.faults: FaultSet = ()
+        self.taken = 0
 
     @property
     def policy(self) -> Policy:
@@ -54,37 +58,42 @@ def struck_by(fault: Fault, execution: Execution) -> Action | None:
 
 def find_targets(execution: Execution, plan: FaultPlan) -> list[Target]:
     """What ran after the run's faults had struck. A fault on anything earlier is tried as the first of its set."""
-    targets: dict[tuple[int, Any], Target] = {}
-    for place, (_, event, order, phase, _, _) in enumerate(execution.journal.events):
-        if event == "attempt_started" and phase is not None:
-            if (order, phase) not in targets:
-                points = tuple(plan.points.get((order, phase), ())) if plan.points else ()
-                targets[order, phase] = Target(execution.steps[order - 1], phase, points=points)
-            targets[order, phase].starts.append(place)
-        elif event in ATTEMPT_ENDS:
-            targets[order, phase].end = place
-        elif event == "run_ended":  # a walk that is taken up again has no faults
-            break
+    targets = _calls_in(execution)
     last_strike = -1
     for fault in plan.faults:
-        struck = [
-            each for each in targets.values() if each.phase == fault.phase and aims_at(fault, each.step)
-        ]
+        struck = [each for each in targets if each.phase == fault.phase and aims_at(fault, each.step)]
         if struck:
             first = struck[0]
-            last_strike = max(last_strike, first.starts[min(_taken(first), len(first.starts) - 1)])
+            last_strike = max(last_strike, first.starts[min(first.taken, len(first.starts) - 1)])
         for target in struck:
-            target.faults.append(fault)
+            target.faults += (fault,)
+            target.taken = fault.times or len(target.starts)
     found = []
-    for target in targets.values():
-        if target.step.kind != "sleep" and target.end > last_strike and _taken(target) < len(target.starts):
-            target.overlaps = target.starts[_taken(target)] < last_strike
+    for target in targets:
+        if target.end > last_strike and target.taken < len(target.starts) and target.step.kind != "sleep":
+            target.overlaps = target.starts[target.taken] < last_strike
+            target.points = (
+                tuple(plan.points.get((target.step.order, target.phase), ())) if plan.points else ()
+            )
             found.append(target)
     return found
 
 
-def _taken(target: Target) -> int:
-    return (target.faults[-1].times or len(target.starts)) if target.faults else 0
+def _calls_in(execution: Execution) -> Collection[Target]:
+    targets: dict[tuple[int, Any], Target] = {}
+    for place, event in enumerate(execution.journal.events):
+        name = event[1]
+        if name == "attempt_started":
+            call: tuple[int, Any] = event[2:4]
+            if call in targets:
+                targets[call].starts.append(place)
+            else:
+                targets[call] = Target(execution.steps[call[0] - 1], call[1], place)
+        elif name in ATTEMPT_ENDS:
+            targets[event[2:4]].end = place
+        elif name == "run_ended":  # a walk that is taken up again has no faults
+            break
+    return targets.values()
 
 
 class Catalogue:
@@ -93,13 +102,32 @@ class Catalogue:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._faults: dict[tuple[Any, ...], Fault] = {}
+        self._by_target: dict[tuple[Any, ...], list[Fault]] = {}
         # By (name, phase): the kinds that apply to it, and whether each was worth a run.
         self.kinds_by_target: dict[tuple[str, Phase], dict[Kind, bool]] = {}
         self.waits: set[str] = set()
 
     def faults_on(self, target: Target, is_sequential: bool) -> list[Fault]:
         """`is_sequential` says that no two actions of the run overlap, however slow they are."""
-        policy, next_attempt = target.policy, _taken(target) + 1
+        step, policy = target.step, target.policy
+        retries = policy.retries
+        rules = retries.limit, callable(retries.written["delay"]), policy.timeout is None, is_sequential
+        key = (
+            step.name,
+            step.occurrence,
+            step.kind,
+            target.phase,
+            len(target.starts),
+            target.faults,
+            target.points,
+        )
+        faults = self._by_target.get((key, rules))
+        if faults is None:
+            faults = self._by_target[key, rules] = self._work_out(target, is_sequential)
+        return faults
+
+    def _work_out(self, target: Target, is_sequential: bool) -> list[Fault]:
+        policy, next_attempt = target.policy, target.taken + 1
         # An attempt that fails by itself has no reply to lose, so a fault must last until the one that succeeds.
         lengths = {next_attempt, len(target.starts)}
         counts = [*sorted(times for times in lengths if times <= policy.retries.limit), None]

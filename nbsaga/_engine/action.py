@@ -48,7 +48,6 @@ class Action(Call):
         passing: Passing,
         policy: Policy,
         thread: bool = False,
-        sensitive: bool = False,
     ) -> None:
         self.execution = execution
         self.phase = "do"
@@ -57,7 +56,6 @@ class Action(Call):
         self.passing = passing
         self.policy = policy
         self.thread = thread
-        self.sensitive = sensitive
         self.context = context_for(self, execution)
         self.future: StepFuture[Any] = StepFuture(loop=execution.loop)
         self.kind: StepKind = "do"
@@ -67,7 +65,9 @@ class Action(Call):
         self.attempts = self.ended_after = 0
         self.attempt_context = self.stray = self.error = None
         # `settled`: its undo is done, or given up.
-        self.done = self.cancelled = self.returned = self.settled = self.was_interrupted = False
+        self.done = self.cancelled = self.returned = self.settled = self.was_interrupted = self.sensitive = (
+            False
+        )
         self.output: Any = None
         self._result: Any = None
         self.output_text: str | None = None

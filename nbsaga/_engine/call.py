@@ -108,14 +108,14 @@ class Call:
         if not execution.ended:
             execution.record((execution.clock.now(), event, self.order, self.phase, attempt, detail))
 
-    def begin(self, admitted: bool = False) -> None:
+    def begin(self, admitted: bool = False, now: int = 0) -> None:
         """Start the next attempt, once the gate admits it."""
         execution = self.execution
         if (self.thread or not execution.ungated) and self.does_real_work and not admitted:
             execution.gate.admit(self)
             return
         self.attempts = number = self.attempts + 1
-        self.began = began = execution.clock.now()
+        self.began = now = now or execution.clock.now()
         self.attempt_context = self.context.copy()
         self.error = None
         plan = execution.faults
@@ -126,7 +126,7 @@ class Call:
             attempt = self.attempt = Attempt(self, admitted)
         else:
             attempt = self.attempt = None
-        execution.record((began, "attempt_started", self.order, self.phase, number, None))
+        execution.record((now, "attempt_started", self.order, self.phase, number, None))
         if attempt is None:
             self.invoke()
         elif not attempt.ended:  # a journal that cannot be stored stops the run
@@ -176,13 +176,13 @@ class Call:
             self.fail_with(error)
             event = "attempt_timeout" if isinstance(error, StepTimeoutError) else "attempt_error"
             record((now, event, self.order, self.phase, self.attempts, self.error_text))
-            self.retry_or_give_up(error)
+            self.retry_or_give_up(error, now)
 
-    def retry_or_give_up(self, error: BaseException) -> None:
+    def retry_or_give_up(self, error: BaseException, now: int) -> None:
         failures = self.attempts - self.earlier_attempts
         retries = self.policy.retries
         if failures > retries.limit or self.stopped or not _is_retryable(error):
-            self.give_up()
+            self.give_up(now)
             return
         try:
             wait = retries.wait_after(failures, self)
@@ -200,8 +200,8 @@ class Call:
     def retry_after(self, wait: int) -> None:
         self._retry_timer = self.execution.clock.call_later(wait, self._retry_when_landed)
 
-    def give_up(self) -> None:
-        self.finish(self.execution.clock.now())
+    def give_up(self, now: int = 0) -> None:
+        self.finish(now or self.execution.clock.now())
 
     def stop(self, *, cancel: bool, patience: int | None = None) -> None:
         """Start no further attempt, and with `cancel` stop the one that runs."""

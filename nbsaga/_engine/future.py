@@ -42,12 +42,11 @@ class StepFuture(EngineFuture[T]):
 
     def take_forgotten_error(self) -> BaseException | None:
         """The step's error, if nothing took it from the step or from the `gather` that it was given to."""
-        if self.cancelled():
-            return None
         gather = self._gather
+        if (gather is None and error_was_taken(self)) or self.cancelled():
+            return None
         if gather is not None:
             forgotten = gather.done() and not error_was_taken(gather) and not gather.cancelled()
             return gather.exception() if forgotten else None
-        forgotten = not self._watched and not error_was_taken(self)
         error = super().exception()
-        return error if forgotten else None
+        return None if self._watched else error

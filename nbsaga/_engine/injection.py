@@ -9,6 +9,7 @@ from nbsaga._engine.attempt import Attempt
 from nbsaga._engine.durations import SECOND, nanoseconds
 from nbsaga._engine.eager import start_eagerly
 from nbsaga._engine.errors import EXITS, InjectedError, StepTimeoutError
+from nbsaga._engine.faults import KINDS
 from nbsaga._engine.flight import CLEANUP_TIME
 from nbsaga._engine.user_code import await_user
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from nbsaga._engine.clock import Timer
     from nbsaga._engine.execution import Execution
     from nbsaga._engine.faults import Fault, FaultPlan
+
+_PREFIXES = {"do": "", "undo": "undo:"}
+_SUFFIXES = {kind: "" if kind == "error" else f":{kind}" for kind in KINDS}
 
 
 class FaultyAttempt(Attempt):
@@ -31,22 +35,23 @@ class FaultyAttempt(Attempt):
 
     def begin(self) -> None:
         fault = self._fault
-        if fault.kind in ("lost-reply", "partial"):
-            super().begin()
+        kind = fault.kind
+        if kind in ("lost-reply", "partial"):
+            Attempt.begin(self)
             return
-        self._note_strike()
-        if fault.kind == "error":
-            self._end(self._injected("failed before it was called"), self.began)
-        elif fault.kind == "slow":
+        self._note_strike(self.began)
+        if kind == "error":
+            Attempt._end(self, self._injected("failed before it was called"), self.began)
+        elif kind == "slow":
             self._start_timeout()
             delay = SECOND if fault.delay is None else nanoseconds(fault.delay, "the fault's delay")
             self._delay = self.clock.call_later(delay, super().begin)
         else:
-            if fault.kind == "late":
+            if kind == "late":
                 self._ctx = self.call.make_ctx()
                 self.call.execution.late_attempts.append(self)
             if self.call.policy.timeout is None:
-                self._time_out()
+                self._end(self._timeout_error(), self.began)
             else:
                 self._start_timeout()
 
@@ -75,19 +80,19 @@ class FaultyAttempt(Attempt):
         if self._delay is not None:
             self._delay.cancel()
         if self._struck_inside:
-            self._note_strike()
-        Attempt._end(self, error, self.call.execution.clock.now())
+            self._note_strike(now)
+        Attempt._end(self, error, now)
 
     def _timeout_error(self, advice: str = "") -> StepTimeoutError:
         error = super()._timeout_error(advice)
         error.injected = self._fault.kind in ("timeout", "late", "slow")
         return error
 
-    def _note_strike(self) -> None:
+    def _note_strike(self, now: int) -> None:
         self._plan.fire(self._fault)
         call, kind = self.call, self._fault.kind
-        text = ("undo:" if call.phase == "undo" else "") + call.name + ("" if kind == "error" else f":{kind}")
-        call.note("fault_injected", self.number, (text, kind))
+        text = f"{_PREFIXES[call.phase]}{call.name}{_SUFFIXES[kind]}"
+        call.execution.record((now, "fault_injected", call.order, call.phase, self.number, (text, kind)))
 
     def _injected(self, what_happened: str) -> InjectedError:
         return InjectedError(f"{self.call.title} {what_happened}")

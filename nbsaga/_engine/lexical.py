@@ -54,7 +54,7 @@ class Scope:
         self.assigns_globals = has_instruction(code, "STORE_GLOBAL")
         # These two are pinning's, kept here so that they go with the code.
         self.captures: Any = None
-        self.plain_passing: Any = UNBOUND
+        self.plain_passing: Any
         self.children = [scope_of(const) for const in code.co_consts if isinstance(const, CodeType)]
         for child in self.children:
             child.parent = self

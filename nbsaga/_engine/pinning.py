@@ -24,21 +24,23 @@ def plain_passing(function: Any) -> Passing | None:
     """How a function takes its `ctx`, if it is known to have nothing to pin but globals. Most steps' are."""
     if type(function) is not FunctionType or function.__defaults__:
         return None
-    scope = SCOPES.get(id(function.__code__)) or scope_of(function.__code__)
-    passing: Passing | None = scope.plain_passing
-    if passing is UNBOUND:
-        if scope.free and scope.captures is None:
-            return None  # `pin` will find its variables
-        reads_a_loop = scope.free and scope.captures.variables
-        passing = scope.plain_passing = None if reads_a_loop else evident_passing(function)
-    if passing is not None and scope.free:
-        try:
-            for cell in function.__closure__:  # type: ignore[union-attr]
-                if type(cell.cell_contents) in _FOLLOWED:
-                    return None
-        except ValueError:  # an empty cell
-            return None
+    try:
+        passing: Passing | None = SCOPES[id(function.__code__)].plain_passing
+        for cell in passing and function.__closure__ or ():
+            if type(cell.cell_contents) in _FOLLOWED:
+                return None
+    except ValueError:  # an empty cell
+        return None
+    except (KeyError, AttributeError):
+        _learn_passing(function)
+        return None
     return passing
+
+
+def _learn_passing(function: FunctionType) -> None:
+    scope = scope_of(function.__code__)
+    if not scope.free or scope.captures is not None:  # else `pin` has yet to find its variables
+        scope.plain_passing = None if scope.free and scope.captures.variables else evident_passing(function)
 
 
 def plain_frame(workflow: Any) -> FrameType | None:

@@ -78,7 +78,7 @@ def resume(call: Call, last: Event | None, now: int) -> None:
     elif last[1] == "retry_scheduled" and not call.stopped:
         call.retry_after(max(last[0] + last[5] - now, 0))
     else:
-        call.retry_or_give_up(call.error)
+        call.retry_or_give_up(call.error, call.execution.clock.now())
 
 
 def _wait_out(step: Action, waited: int) -> None:

@@ -24,9 +24,14 @@ class StepStarter(Controls):
     __slots__ = ()
 
     def start_step(self, step: Action) -> asyncio.Future[Any]:
-        task, future = current_task(self.loop), step.future
-        usual = task is self.task and self.stage == "workflow" and self.interruption is None
-        if (usual and SCOPE.get() is self and len(self.steps) < MAX_STEPS) or self._may_start(step, task):
+        future = step.future
+        if (
+            current_task(self.loop) is self.task
+            and self.stage == "workflow"
+            and self.interruption is None
+            and SCOPE.get() is self
+            and len(self.steps) < MAX_STEPS
+        ) or self._may_start(step):
             self.enrol(step)
         try:
             return future
@@ -34,17 +39,19 @@ class StepStarter(Controls):
             del future  # an action's error keeps this frame, and the future keeps the error
 
     def enrol(self, step: Action) -> None:
-        name = step.name
-        self.steps.append(step)
-        step.order = len(self.steps)
-        step.occurrence = self._occurrences[name] = self._occurrences.get(name, 0) + 1
+        name, steps, occurrences = step.name, self.steps, self._occurrences
+        steps.append(step)
+        step.order = order = len(steps)
+        step.occurrence = occurrences[name] = occurrence = occurrences[name] + 1 if name in occurrences else 1
         self.live[step] = None
-        info = (name, step.occurrence, step.kind, step.handler is not None, step.sensitive, step.about)
-        self.record((self.clock.now(), "step_started", step.order, "do", 0, info))
+        now = self.clock.now()
+        info = (name, occurrence, step.kind, step.handler is not None, step.sensitive, step.about)
+        self.record((now, "step_started", order, "do", 0, info))
         if not step.done:
-            step.begin()
+            step.begin(False, now)
 
-    def _may_start(self, step: Action, task: Task[Any] | None) -> bool:
+    def _may_start(self, step: Action) -> bool:
+        task = current_task(self.loop)
         self.check_in_workflow(f"step {step.name!r} cannot start", during_grace=True)
         if len(self.steps) >= MAX_STEPS:
             too_many = (
@@ -56,7 +63,8 @@ class StepStarter(Controls):
                 self.branches[task] = None
                 task.add_done_callback(self._branch_ended)
                 self.clock.watch(task, False)
-            step.starter = None if task is self.task else task
+            if task is not self.task:
+                step.starter = task
             return True
         self._count_refusal()
         step.future.on_cancel = None

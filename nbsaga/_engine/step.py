@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import datetime
 from functools import partial
-from types import FrameType
+from sys import _getframe
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from nbsaga._engine.action import Action
-from nbsaga._engine.callables import Passing, discard_coroutines, how_to_pass_ctx, without_ctx
+from nbsaga._engine.callables import discard_coroutines, how_to_pass_ctx, without_ctx
 from nbsaga._engine.config import NO_RETRIES_NO_TIMEOUT
 from nbsaga._engine.context import RollbackContext, StepContext
 from nbsaga._engine.definition import check_name
@@ -98,12 +97,15 @@ class Step:
             policy = execution.definition.policy
             if config is not None:
                 policy = policy.overridden(config, f"the config of step {name!r}")
-            step = Action(execution, name, action, passing, policy, thread, True if sensitive else False)  # noqa: SIM210
-            self._attach(step, rollback, rollback_config, sys._getframe(1), plain)
+            step = Action(execution, name, action, passing, policy, thread)
+            self._attach(
+                step, rollback, rollback_config, plain is not None and _getframe(1) is execution.plain_frame
+            )
         except ConfigError:
             discard_coroutines(name, action, rollback)
             raise
         if sensitive:
+            step.sensitive = True
             execution.note_secrets()
         return execution.start_step(step)
 
@@ -143,7 +145,7 @@ class Step:
         check_name(type, f"the event type of step {name!r}")
         policy = NO_RETRIES_NO_TIMEOUT.overridden({"timeout": timeout}, f"the wait {name!r}")
         step = self._waiting("wait", name, type, partial(self._execution.receive, type), policy)
-        self._attach(step, rollback, rollback_config, sys._getframe(1), without_ctx)
+        self._attach(step, rollback, rollback_config, False)
         return self._execution.start_step(step)
 
     async def enter(self, context_manager: AbstractAsyncContextManager[T] | AbstractContextManager[T]) -> T:
@@ -174,16 +176,13 @@ class Step:
         step.end_with_its_awaiter()
         return step
 
-    def _attach(
-        self, step: Action, handler: Any, config: Config | None, caller: FrameType, plain: Passing | None
-    ) -> None:
-        """`plain` is what `plain_passing` gave for the action."""
-        execution = self._execution
+    def _attach(self, step: Action, handler: Any, config: Config | None, is_plain: bool) -> None:
+        """`is_plain` says that neither the action nor the caller gives anything to pin."""
         if handler is not None:
             passing = plain_passing(handler)
             if passing is None:
-                plain, passing = None, how_to_pass_ctx(handler, "rollback", step.name)
-            policy = execution.definition.rollback_policy
+                is_plain, passing = False, how_to_pass_ctx(handler, "rollback", step.name)
+            policy = self._execution.definition.rollback_policy
             if config is not None:
                 policy = policy.overridden(config, f"the rollback_config of step {step.name!r}")
             step.handler_passing = passing
@@ -193,10 +192,10 @@ class Step:
                 f"step {step.name!r} has a rollback_config but no rollback. "
                 "Add rollback=..., or drop the config."
             )
-        if plain is not None and caller is execution.plain_frame:
+        if is_plain:
             step.handler = handler
         else:
-            step.function, step.handler = pin(step.name, step.function, handler, caller)
+            step.function, step.handler = pin(step.name, step.function, handler, _getframe(2))
 
 
 def _check_step_name(name: str) -> None:

@@ -44,12 +44,11 @@ class Describer:
         if sensitive:
             self._hidden_errors[id(error)] = error
             self._remember(message_of(error))
-        text = type(error).__name__
         if isinstance(error, BaseExceptionGroup):
-            text += ": " + "; ".join(map(self.error, error.exceptions[:3]))
-        elif not (self._hidden_errors and self.hides(error)) and (message := message_of(error)):
-            text += f": {message}"
-        text = self.clean(text)
+            message = "; ".join(map(self.error, error.exceptions[:3]))
+        else:
+            message = "" if self._hidden_errors and self.hides(error) else message_of(error)
+        text = self.clean(f"{type(error).__name__}: {message}" if message else type(error).__name__)
         if NO_OUTPUT_NOTE in getattr(error, "__notes__", ()):
             return f"{text[: MAX_TEXT_LENGTH - len(NO_OUTPUT_NOTE) - 1]}\n{NO_OUTPUT_NOTE}"
         return text

@@ -80,9 +80,12 @@ class Undo(Call):
             replace_note(error, NO_OUTPUT_NOTE, NO_OUTPUT_NOTE)
         super().fail_with(error)
 
-    def give_up(self) -> None:
+    def give_up(self, now: int = 0) -> None:
         # The next undo must not overlap a handler that timed out and still runs.
-        self.when_stray_settles(super().give_up)
+        if self.stray is None:
+            Call.give_up(self, now)
+        else:
+            self.when_stray_settles(super().give_up)
 
     def finish(self, now: int) -> None:
         execution = self.execution
