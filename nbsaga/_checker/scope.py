@@ -29,7 +29,7 @@ def describe(search: Search) -> Scope:
     coverage = search.coverage
     effort = f"{count(search.scenarios.count, 'run')} in {duration_text(round(coverage.seconds * 1e9))}"
     struck = search.scenarios.struck()
-    faults = [
+    faults: list[tuple[str, str, str, str]] = [
         (
             WHAT_BEFALLS[kind],
             kind,
