@@ -47,14 +47,16 @@ class Scope:
         self.cells = code.co_cellvars
         self.free = code.co_freevars
         self.is_comprehension = code.co_name in COMPREHENSIONS
+        self.is_lambda = code.co_name == "<lambda>"
         path = code.co_filename
         self.is_library = (
             path.startswith(_STANDARD_LIBRARY) or "site-packages" in path or "dist-packages" in path
         )
         self.assigns_globals = has_instruction(code, "STORE_GLOBAL")
-        # These two are pinning's, kept here so that they go with the code.
+        # These are pinning's, kept here so that they go with the code.
         self.captures: Any = None
         self.plain_passing: Any
+        self.was_copied = False
         self.children = [scope_of(const) for const in code.co_consts if isinstance(const, CodeType)]
         for child in self.children:
             child.parent = self
@@ -82,6 +84,13 @@ class Scope:
             return None
         loops = Loops(code)
         return loops if loops.assigned else None
+
+    @cached_property
+    def loop_readers(self) -> list["Scope"]:
+        """The functions nested in it that read a variable which one of its loops assigns."""
+        names = self.loops.assigned if self.loops else ()
+        readers = {reader: None for name in names for reader in self.sharers(name)}
+        return [reader for reader in readers if not reader.is_comprehension]
 
     @cached_property
     def nonlocals(self) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from nbsaga._engine.callables import Passing, evident_passing
 from nbsaga._engine.errors import ConfigError
+from nbsaga._engine.kept import COPIES, is_accounted_for, kept_functions, may_be_kept
 from nbsaga._engine.lexical import SCOPES, UNBOUND, Scope, arguments, contents, find_enclosing, scope_of
 from nbsaga._engine.loops import Loops
 
@@ -44,32 +45,55 @@ def _learn_passing(function: FunctionType) -> None:
 
 
 def plain_frame(workflow: Any) -> FrameType | None:
-    """The frame of a workflow's coroutine, if `pin` has no globals to mind for the steps that it starts."""
+    """The frame of a workflow's coroutine, if `pin` has nothing of that frame to mind for the steps that it starts."""
     if type(workflow) is not CoroutineType:
         return None
     scope = SCOPES.get(id(workflow.cr_code)) or scope_of(workflow.cr_code)
-    return None if scope.assigns_globals else workflow.cr_frame
+    return None if scope.assigns_globals or scope.loop_readers else workflow.cr_frame
 
 
 def pin(name: str, action: A, handler: H, frame: FrameType) -> tuple[A, H]:
     """Give back the action and the handler with their loop variables fixed at their present values.
 
     `frame` is the caller of `step.do`. Raises `ConfigError` if the handler reads a variable that the loop
-    goes on to assign, since either value could be the one that is meant.
+    goes on to assign, since either value could be the one that is meant, or one that cannot be pinned.
     """
     namespace = frame.f_globals
+    loops_assign_globals = may_keep_a_reader = False
     caller: FrameType | None = frame
     while caller is not None and caller.f_globals is namespace:
         scope = SCOPES.get(id(caller.f_code)) or scope_of(caller.f_code)
         if scope.assigns_globals and scope.loops:
-            return _Pinner(name, frame, _loop_globals(frame)).pin(action, handler)
+            loops_assign_globals = True
+        if scope.loop_readers and handler is not None and may_be_kept(scope, action, handler):
+            may_keep_a_reader = True
         caller = caller.f_back
+    if may_keep_a_reader:
+        _refuse_kept_readers(name, handler, frame)
+    if loops_assign_globals:
+        return _Pinner(name, frame, _loop_globals(frame)).pin(action, handler)
     pinned_handler = None if handler is None else _pin_simple(handler, frame, True)
     if pinned_handler is not _NOT_SIMPLE:
         pinned_action = _pin_simple(action, frame, False)
         if pinned_action is not _NOT_SIMPLE:
             return pinned_action, pinned_handler  # type: ignore[return-value]
     return _Pinner(name, frame, {}).pin(action, handler)
+
+
+def _refuse_kept_readers(step: str, handler: object, frame: FrameType) -> None:
+    for function, holder in kept_functions(handler, frame.f_globals):
+        scope = SCOPES.get(id(function.__code__))
+        if scope is None or scope.parent is None or is_accounted_for(scope):
+            continue
+        for variable in _captures(function, frame).variables:
+            if variable.assigned_later(function.__closure__[variable.index], frame) is not None:  # type: ignore[index]
+                name, code = variable.name, function.__code__
+                where = "a global" if holder is frame.f_globals else f"a {type(holder).__name__}"
+                raise ConfigError(
+                    f"the rollback of step {step!r} reaches {code.co_name} (line {code.co_firstlineno}) through "
+                    f"{where}, where the loop's {name!r} cannot be kept for this step: it would get the last value.\n"
+                    f"Bind the value where that function is made: lambda {name}={name}: ...{name}..."
+                )
 
 
 def _pin_simple(value: Any, frame: FrameType, is_handler: bool) -> Any:
@@ -97,6 +121,7 @@ def _pin_simple(value: Any, frame: FrameType, is_handler: bool) -> Any:
     variables = ((scope and scope.captures) or _captures(value, frame))[0]
     if not variables:
         return value
+    variables[0].reader.was_copied = True
     cells = list(closure)
     for variable in variables:
         cell = closure[variable.index]
@@ -325,6 +350,7 @@ class _Pinner:
         return {name: self._copy(value) for name, value in values.items()}
 
     def _copy_function(self, function: FunctionType) -> FunctionType:
+        scope_of(function.__code__).was_copied = True
         closure = function.__closure__ or ()
         cells = list(closure)
         for index in _captures(function, self.frame).followed:
@@ -335,6 +361,7 @@ class _Pinner:
         copy = FunctionType(function.__code__, namespace, function.__name__, None, tuple(cells))
         # Filled in only now, so that a recursive function finds its own copy.
         self.copies[id(function)] = copy
+        COPIES.add(copy)
         for old, new in zip(closure, cells, strict=True):
             if new is not old and (value := contents(old)) is not UNBOUND:
                 new.cell_contents = self._copy(value)

@@ -1,0 +1,129 @@
+"""A closure over a loop variable, kept where pinning cannot follow, would undo the last turn every time."""
+
+import textwrap
+
+import pytest
+from test_pinning import build, undone_by
+
+import nbsaga
+
+KEPT = {
+    "a list": """
+        todo = [lambda BIND: undo(host)]
+        await step.do("s", act, rollback=lambda: [each() for each in todo])""",
+    "a dict": """
+        by_name = {"undo": lambda BIND: undo(host)}
+        await step.do("s", act, rollback=lambda: by_name["undo"]())""",
+    "a default": """
+        await step.do("s", act, rollback=lambda todo=(lambda BIND: undo(host),): todo[0]())""",
+    "a partial's argument": """
+        await step.do("s", act, rollback=functools.partial(run_all, [lambda BIND: undo(host)]))""",
+    "an attribute": """
+        plan = types.SimpleNamespace(undo=lambda BIND: undo(host))
+        await step.do("s", act, rollback=lambda: plan.undo())""",
+    "a bound method's object": """
+        stack = contextlib.ExitStack()
+        stack.callback(lambda BIND: undo(host))
+        await step.do("s", act, rollback=stack.close)""",
+    "a callable object": """
+        class Remove:
+            def __call__(self, BIND):
+                undo(host)
+        await step.do("s", act, rollback=Remove())""",
+    "an lru_cache": """
+        @functools.lru_cache
+        def remove(BIND):
+            undo(host)
+        await step.do("s", act, rollback=lambda: remove())""",
+    "a sibling method": """
+        class Remover:
+            def run(self):
+                self.remove()
+            def remove(self, BIND):
+                undo(host)
+        await step.do("s", act, rollback=Remover().run)""",
+    "a global dict": """
+        registry[host] = lambda BIND: undo(host)
+        await step.do("s", act, rollback=lambda: registry[host]())""",
+    "the end of a long list": """
+        todo = [[] for _ in range(5000)] + [lambda BIND: undo(host)]
+        await step.do("s", act, rollback=lambda: todo[-1]())""",
+    "a comprehension's list": """
+        todo = [lambda BIND: undo(host) for _ in range(1)]
+        await step.do("s", act, rollback=lambda: todo[0]())""",
+    "a helper's step": """
+        async def start(todo):
+            await step.do("s", act, rollback=lambda: todo[0]())
+        await start([lambda BIND: undo(host)])""",
+    "a list, though another step is given it": """
+        def remove(BIND):
+            undo(host)
+        await step.do("dry run", nothing, rollback=lambda: None and remove())
+        todo = [remove]
+        await step.do("s", act, rollback=lambda: todo[0]())""",
+}
+
+
+def in_the_loop(body, bind=""):
+    return "for host in hosts:" + textwrap.indent(textwrap.dedent(body.replace("BIND", bind)), "    ")
+
+
+def names(acted):
+    return {"act": lambda: acted.append(1), "registry": {}, "run_all": lambda todo: [each() for each in todo]}
+
+
+@pytest.mark.parametrize("body", KEPT.values(), ids=KEPT)
+def test_a_handler_that_keeps_one_is_refused_before_its_action_runs(body):
+    acted = []
+    workflow, undone = build(in_the_loop(body), **names(acted))
+    error = nbsaga.saga(workflow).run().error
+    assert isinstance(error, nbsaga.ConfigError)
+    assert "the rollback of step 's' reaches" in str(error) and "host=host" in str(error)
+    assert acted == undone == []
+
+
+@pytest.mark.parametrize("body", KEPT.values(), ids=KEPT)
+def test_the_fix_that_the_error_gives_works(body):
+    assert undone_by(in_the_loop(body, "host=host"), **names([])) == "a b c"
+
+
+HARMLESS = {
+    "the action stores it, with its pinned value": """
+        stacks = {host: contextlib.ExitStack() for host in hosts}
+        for host in hosts:
+            unused = lambda: host
+            await step.do(
+                "s", lambda: stacks[host].callback(lambda: undo(host)), rollback=lambda: stacks[host].close()
+            )""",
+    "the handler does not hold it": """
+        for host in hosts:
+            checks = [lambda: host]
+            await step.do("s", lambda: checks[0](), rollback=lambda: undo(host))""",
+    "it reads no loop variable": """
+        prefix = ""
+        for host in hosts:
+            unused = lambda: host
+            todo = [lambda name: undo(prefix + name)]
+            await step.do("s", nothing, rollback=lambda: todo[0](host))""",
+    "its loop has ended": """
+        for last in hosts:
+            todo = [lambda: last]
+        for host in hosts:
+            await step.do("s", nothing, rollback=lambda: todo[0]() and undo(host))""",
+    "the handler holds the step, its futures and its tasks": """
+        pending = []
+        for host in hosts:
+            unused = lambda: host
+            pending.append(asyncio.current_task())
+            pending.append(step.do("s", nothing, rollback=lambda: step and pending and undo(host)))
+        await pending[-1]""",
+    "it is taken out and passed itself": """
+        for host in hosts:
+            by_name = {"undo": lambda: undo(host)}
+            await step.do("s", nothing, rollback=by_name["undo"])""",
+}
+
+
+@pytest.mark.parametrize("body", HARMLESS.values(), ids=HARMLESS)
+def test_what_undoes_rightly_is_not_refused(body):
+    assert undone_by(body) == "a b c"
