@@ -37,7 +37,18 @@ _VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 def how_to_pass_ctx(function: Any, role: Role, owner: str) -> Passing:
     """Raise `ConfigError` unless the engine can call `function`. `owner` is its step's name, or a config."""
-    if type(function) is FunctionType and (passing := evident_passing(function)):
+    kind, passing = type(function), None
+    if kind is FunctionType:
+        passing = evident_passing(function)
+    elif kind is MethodType and type(function.__func__) is FunctionType:
+        passing = evident_passing(function.__func__, 1)
+    elif (
+        kind is partial
+        and type(function.func) is FunctionType
+        and not (function.keywords or function.__dict__)
+    ):
+        passing = evident_passing(function.func, len(function.args))
+    if passing is not None:
         return passing
     shape = _shape(function)
     passing = _by_shape.get(shape)
@@ -50,15 +61,16 @@ def how_to_pass_ctx(function: Any, role: Role, owner: str) -> Passing:
     return passing
 
 
-def evident_passing(function: FunctionType) -> Passing | None:
-    """How to pass `ctx`, where the function's code shows it at a glance."""
+def evident_passing(function: FunctionType, bound: int = 0) -> Passing | None:
+    """How to pass `ctx`, where the code shows it at a glance. The first `bound` parameters have values."""
     code = function.__code__
-    if not (code.co_flags & _VARIADIC or code.co_kwonlyargcount):
+    left = code.co_argcount - bound
+    if left >= 0 and not (code.co_flags & _VARIADIC or code.co_kwonlyargcount):
         defaults = function.__defaults__
-        required = code.co_argcount if defaults is None else code.co_argcount - len(defaults)
-        if required == 1 and code.co_varnames[0] == "ctx":
+        required = left if defaults is None else left - len(defaults)
+        if required == 1 and code.co_varnames[bound] == "ctx":
             return by_position
-        if not required and (defaults is None or "ctx" not in code.co_varnames):
+        if not left or (required <= 0 and "ctx" not in code.co_varnames):
             return without_ctx
     return None
 
@@ -124,7 +136,8 @@ def _read_signature(function: Any, role: Role, owner: str) -> Passing:
             continue
         required = parameter.default is parameter.empty
         if name == "ctx" and (required or parameter.default is None):
-            if name not in getattr(function, "keywords", ()):
+            is_out_of_reach = position and parameter.kind is parameter.POSITIONAL_ONLY
+            if name not in getattr(function, "keywords", ()) and not is_out_of_reach:
                 first = position == 0 and parameter.kind is not parameter.KEYWORD_ONLY
                 passing = by_position if first and _takes_a_positional(function) else by_keyword
         elif required:

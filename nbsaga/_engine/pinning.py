@@ -23,10 +23,14 @@ _NOT_SIMPLE: Any = object()
 
 def plain_passing(function: Any) -> Passing | None:
     """How a function takes its `ctx`, if it is known to have nothing to pin but globals. Most steps' are."""
-    if type(function) is not FunctionType or function.__defaults__:
+    if type(function) is not FunctionType:
         return None
     try:
-        passing: Passing | None = SCOPES[id(function.__code__)].plain_passing
+        known: tuple[Passing | None, int] = SCOPES[id(function.__code__)].plain_passing
+        passing, count = known
+        defaults = function.__defaults__ or ()
+        if (defaults or count) and (len(defaults) != count or not _FOLLOWED.isdisjoint(map(type, defaults))):
+            return None
         for cell in passing and function.__closure__ or ():
             if type(cell.cell_contents) in _FOLLOWED:
                 return None
@@ -41,7 +45,8 @@ def plain_passing(function: Any) -> Passing | None:
 def _learn_passing(function: FunctionType) -> None:
     scope = scope_of(function.__code__)
     if not scope.free or scope.captures is not None:  # else `pin` has yet to find its variables
-        scope.plain_passing = None if scope.free and scope.captures.variables else evident_passing(function)
+        passing = None if scope.free and scope.captures.variables else evident_passing(function)
+        scope.plain_passing = passing, len(function.__defaults__ or ())
 
 
 def plain_frame(workflow: Any) -> FrameType | None:
@@ -52,25 +57,13 @@ def plain_frame(workflow: Any) -> FrameType | None:
     return None if scope.assigns_globals or scope.loop_readers else workflow.cr_frame
 
 
-def pin(name: str, action: A, handler: H, frame: FrameType) -> tuple[A, H]:
+def pin(name: str, action: A, handler: H, frame: FrameType, frame_is_plain: bool) -> tuple[A, H]:
     """Give back the action and the handler with their loop variables fixed at their present values.
 
     `frame` is the caller of `step.do`. Raises `ConfigError` if the handler reads a variable that the loop
     goes on to assign, since either value could be the one that is meant, or one that cannot be pinned.
     """
-    namespace = frame.f_globals
-    loops_assign_globals = may_keep_a_reader = False
-    caller: FrameType | None = frame
-    while caller is not None and caller.f_globals is namespace:
-        scope = SCOPES.get(id(caller.f_code)) or scope_of(caller.f_code)
-        if scope.assigns_globals and scope.loops:
-            loops_assign_globals = True
-        if scope.loop_readers and handler is not None and may_be_kept(scope, action, handler):
-            may_keep_a_reader = True
-        caller = caller.f_back
-    if may_keep_a_reader:
-        _refuse_kept_readers(name, handler, frame)
-    if loops_assign_globals:
+    if not frame_is_plain and _mind_the_callers(name, action, handler, frame):
         return _Pinner(name, frame, _loop_globals(frame)).pin(action, handler)
     pinned_handler = None if handler is None else _pin_simple(handler, frame, True)
     if pinned_handler is not _NOT_SIMPLE:
@@ -78,6 +71,23 @@ def pin(name: str, action: A, handler: H, frame: FrameType) -> tuple[A, H]:
         if pinned_action is not _NOT_SIMPLE:
             return pinned_action, pinned_handler  # type: ignore[return-value]
     return _Pinner(name, frame, {}).pin(action, handler)
+
+
+def _mind_the_callers(step: str, action: object, handler: object, frame: FrameType) -> bool:
+    """Refuse a handler that keeps a reader of the callers' loops. Give whether those loops assign globals."""
+    namespace = frame.f_globals
+    assigns_globals = may_keep_a_reader = False
+    caller: FrameType | None = frame
+    while caller is not None and caller.f_globals is namespace:
+        scope = SCOPES.get(id(caller.f_code)) or scope_of(caller.f_code)
+        if scope.assigns_globals and scope.loops:
+            assigns_globals = True
+        if scope.loop_readers and handler is not None and may_be_kept(scope, action, handler):
+            may_keep_a_reader = True
+        caller = caller.f_back
+    if may_keep_a_reader:
+        _refuse_kept_readers(step, handler, frame)
+    return assigns_globals
 
 
 def _refuse_kept_readers(step: str, handler: object, frame: FrameType) -> None:

@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import datetime
 from functools import partial
 from sys import _getframe
+from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
 from nbsaga._engine.action import Action
@@ -98,9 +99,7 @@ class Step:
             if config is not None:
                 policy = policy.overridden(config, f"the config of step {name!r}")
             step = Action(execution, name, action, passing, policy, thread)
-            self._attach(
-                step, rollback, rollback_config, plain is not None and _getframe(1) is execution.plain_frame
-            )
+            self._attach(step, rollback, rollback_config, _getframe(1), plain is not None)
         except ConfigError:
             discard_coroutines(name, action, rollback)
             raise
@@ -145,7 +144,7 @@ class Step:
         check_name(type, f"the event type of step {name!r}")
         policy = NO_RETRIES_NO_TIMEOUT.overridden({"timeout": timeout}, f"the wait {name!r}")
         step = self._waiting("wait", name, type, partial(self._execution.receive, type), policy)
-        self._attach(step, rollback, rollback_config, False)
+        self._attach(step, rollback, rollback_config, _getframe(1), is_plain=True)
         return self._execution.start_step(step)
 
     async def enter(self, context_manager: AbstractAsyncContextManager[T] | AbstractContextManager[T]) -> T:
@@ -176,8 +175,10 @@ class Step:
         step.end_with_its_awaiter()
         return step
 
-    def _attach(self, step: Action, handler: Any, config: Config | None, is_plain: bool) -> None:
-        """`is_plain` says that neither the action nor the caller gives anything to pin."""
+    def _attach(
+        self, step: Action, handler: Any, config: Config | None, caller: FrameType, is_plain: bool
+    ) -> None:
+        """`is_plain` says that the action has nothing to pin."""
         if handler is not None:
             passing = plain_passing(handler)
             if passing is None:
@@ -192,10 +193,11 @@ class Step:
                 f"step {step.name!r} has a rollback_config but no rollback. "
                 "Add rollback=..., or drop the config."
             )
-        if is_plain:
+        frame_is_plain = caller is self._execution.plain_frame
+        if is_plain and frame_is_plain:
             step.handler = handler
         else:
-            step.function, step.handler = pin(step.name, step.function, handler, _getframe(2))
+            step.function, step.handler = pin(step.name, step.function, handler, caller, frame_is_plain)
 
 
 def _check_step_name(name: str) -> None:
