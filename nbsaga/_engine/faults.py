@@ -179,9 +179,8 @@ class FaultPlan:
 
     def choose(self, call: "Call", attempt: int) -> Fault | None:
         """The first fault that strikes this attempt. A sleep or an event wait is struck only by name."""
-        name, number = call.name, -1
-        for fault in self.faults:
-            number += 1
+        name = call.name
+        for number, fault in enumerate(self.faults):
             if (
                 fault.phase == call.phase
                 and (fault.step == name or (call.does_real_work and fault.matches(name)))

@@ -23,6 +23,22 @@ def ledger(steps, **options):
     return nbsaga.saga(workflow, **options)
 
 
+def async_ledger(steps):
+    names = [f"step {number}" for number in range(steps)]
+
+    async def workflow(step, done):
+        async def act(ctx):
+            done.add(ctx.name)
+
+        async def undo(ctx):
+            done.discard(ctx.name)
+
+        for name in names:
+            await step.do(name, act, rollback=undo)
+
+    return nbsaga.saga(workflow)
+
+
 def check(saga, **options):
     options |= {"setup": lambda: {"done": set()}, "observe": lambda world: world["done"]}
     report = asyncio.run(nbsaga.check_async(saga, progress=lambda done, total: None, **options))
@@ -70,9 +86,8 @@ def failing_steps(report):
     ]
 
 
-def against_spakky(steps):
+def against_spakky(saga, steps, kind):
     """A scenario includes its setup, two looks at the world, the verdict, and resuming a stuck walk."""
-    saga = ledger(steps)
     failing = failing_steps(check(saga))
     contestants = {"check": lambda: check(saga)}
     if find_spec("spakky"):
@@ -83,12 +98,12 @@ def against_spakky(steps):
     logging.disable(logging.NOTSET)
     seconds = best.pop("check")
     figures = {
-        f"check, {steps} steps, two faults (s)": seconds,
-        f"check, {steps} steps, two faults (runs)": len(failing),
-        f"check, {steps} steps, one scenario (µs)": seconds / len(failing) * 1e6,
+        f"check, {steps} {kind} steps, two faults (s)": seconds,
+        f"check, {steps} {kind} steps, two faults (runs)": len(failing),
+        f"check, {steps} {kind} steps, one scenario (µs)": seconds / len(failing) * 1e6,
     }
     return figures | {
-        f"  / a spakky-saga run {label} ({steps} steps)": seconds / best[label] for label in best
+        f"  / a spakky-saga run {label} ({steps} {kind} steps)": seconds / best[label] for label in best
     }
 
 
@@ -106,8 +121,10 @@ def peak_bytes(saga, max_faults):
 def measure() -> dict[str, float]:
     figures = {}
     retries = {"config": {"retries": 2}, "rollback_config": {"retries": 2}}
+    for steps in (5, 10, 20):
+        figures |= against_spakky(ledger(steps), steps, "plain")
+        figures |= against_spakky(async_ledger(steps), steps, "async")
     for steps in (5, 20):
-        figures |= against_spakky(steps)
         began = process_time()
         report = check(ledger(steps, **retries))
         figures[f"check, {steps} steps that all retry, two faults (s)"] = process_time() - began
