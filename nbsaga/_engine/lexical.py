@@ -15,6 +15,7 @@ from types import (
     FrameType,
     FunctionType,
     GeneratorType,
+    MethodType,
 )
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ from nbsaga._engine.loops import COMPREHENSIONS, Loops, has_instruction, instruc
 # By id, because hashing a code object walks all its constants. An entry goes when its code does.
 SCOPES: dict[int, "Scope"] = {}
 UNBOUND = object()
+# The callables that pinning can copy.
+FOLLOWED = frozenset({FunctionType, MethodType, partial})
 
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
@@ -47,7 +50,6 @@ class Scope:
         self.cells = code.co_cellvars
         self.free = code.co_freevars
         self.is_comprehension = code.co_name in COMPREHENSIONS
-        self.is_lambda = code.co_name == "<lambda>"
         path = code.co_filename
         self.is_library = (
             path.startswith(_STANDARD_LIBRARY) or "site-packages" in path or "dist-packages" in path
@@ -56,7 +58,6 @@ class Scope:
         # These are pinning's, kept here so that they go with the code.
         self.captures: Any = None
         self.plain_passing: Any
-        self.was_copied = False
         self.children = [scope_of(const) for const in code.co_consts if isinstance(const, CodeType)]
         for child in self.children:
             child.parent = self
@@ -86,11 +87,12 @@ class Scope:
         return loops if loops.assigned else None
 
     @cached_property
-    def loop_readers(self) -> list["Scope"]:
-        """The functions nested in it that read a variable which one of its loops assigns."""
+    def loop_readers(self) -> frozenset[int]:
+        """The keys of the functions nested in it that read a variable which one of its loops assigns."""
         names = self.loops.assigned if self.loops else ()
-        readers = {reader: None for name in names for reader in self.sharers(name)}
-        return [reader for reader in readers if not reader.is_comprehension]
+        return frozenset(
+            each.key for name in names for each in self.sharers(name) if not each.is_comprehension
+        )
 
     @cached_property
     def nonlocals(self) -> list[str]:

@@ -6,18 +6,29 @@ callable on the way to it, is copied with a cell of its own. The workflow's func
 
 from functools import cached_property, partial
 from types import CellType, CoroutineType, FrameType, FunctionType, MethodType
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from nbsaga._engine.callables import Passing, evident_passing
 from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.kept import COPIES, is_accounted_for, kept_functions, may_be_kept
-from nbsaga._engine.lexical import SCOPES, UNBOUND, Scope, arguments, contents, find_enclosing, scope_of
+from nbsaga._engine.kept import refuse_kept_readers
+from nbsaga._engine.lexical import (
+    FOLLOWED,
+    SCOPES,
+    UNBOUND,
+    Scope,
+    arguments,
+    contents,
+    find_enclosing,
+    scope_of,
+)
 from nbsaga._engine.loops import Loops
+
+if TYPE_CHECKING:
+    from nbsaga._engine.action import Action
 
 A = TypeVar("A")
 H = TypeVar("H")
 
-_FOLLOWED = frozenset({FunctionType, MethodType, partial})
 _NOT_SIMPLE: Any = object()
 
 
@@ -29,10 +40,10 @@ def plain_passing(function: Any) -> Passing | None:
         known: tuple[Passing | None, int] = SCOPES[id(function.__code__)].plain_passing
         passing, count = known
         defaults = function.__defaults__ or ()
-        if (defaults or count) and (len(defaults) != count or not _FOLLOWED.isdisjoint(map(type, defaults))):
+        if (defaults or count) and (len(defaults) != count or not FOLLOWED.isdisjoint(map(type, defaults))):
             return None
         for cell in passing and function.__closure__ or ():
-            if type(cell.cell_contents) in _FOLLOWED:
+            if type(cell.cell_contents) in FOLLOWED:
                 return None
     except ValueError:  # an empty cell
         return None
@@ -57,64 +68,58 @@ def plain_frame(workflow: Any) -> FrameType | None:
     return None if scope.assigns_globals or scope.loop_readers else workflow.cr_frame
 
 
-def pin(name: str, action: A, handler: H, frame: FrameType, frame_is_plain: bool) -> tuple[A, H]:
-    """Give back the action and the handler with their loop variables fixed at their present values.
+def pin(step: "Action", handler: Any, frame: FrameType) -> tuple[Any, Any]:
+    """Give back the step's action and the handler with their loop variables fixed at their present values.
 
     `frame` is the caller of `step.do`. Raises `ConfigError` if the handler reads a variable that the loop
     goes on to assign, since either value could be the one that is meant, or one that cannot be pinned.
     """
-    if not frame_is_plain and _mind_the_callers(name, action, handler, frame):
-        return _Pinner(name, frame, _loop_globals(frame)).pin(action, handler)
+    action = step.function
+    if frame is not step.execution.plain_frame and _mind_the_callers(step, handler, frame):
+        return _Pinner(step.name, frame, _loop_globals(frame)).pin(action, handler)
     pinned_handler = None if handler is None else _pin_simple(handler, frame, True)
     if pinned_handler is not _NOT_SIMPLE:
         pinned_action = _pin_simple(action, frame, False)
         if pinned_action is not _NOT_SIMPLE:
-            return pinned_action, pinned_handler  # type: ignore[return-value]
-    return _Pinner(name, frame, {}).pin(action, handler)
+            return pinned_action, pinned_handler
+    return _Pinner(step.name, frame, {}).pin(action, handler)
 
 
-def _mind_the_callers(step: str, action: object, handler: object, frame: FrameType) -> bool:
+def _mind_the_callers(step: "Action", handler: Any, frame: FrameType) -> bool:
     """Refuse a handler that keeps a reader of the callers' loops. Give whether those loops assign globals."""
     namespace = frame.f_globals
-    assigns_globals = may_keep_a_reader = False
+    assigns_globals, loops = False, []
     caller: FrameType | None = frame
     while caller is not None and caller.f_globals is namespace:
         scope = SCOPES.get(id(caller.f_code)) or scope_of(caller.f_code)
         if scope.assigns_globals and scope.loops:
             assigns_globals = True
-        if scope.loop_readers and handler is not None and may_be_kept(scope, action, handler):
-            may_keep_a_reader = True
+        if scope.loop_readers and handler is not None:
+            loops.append(caller)
         caller = caller.f_back
-    if may_keep_a_reader:
-        _refuse_kept_readers(step, handler, frame)
+    if loops and not (loops == [frame] and _has_all_readers(frame, step.function, handler)):
+        refuse_kept_readers(step, handler, loops)
     return assigns_globals
 
 
-def _refuse_kept_readers(step: str, handler: object, frame: FrameType) -> None:
-    for function, holder in kept_functions(handler, frame.f_globals):
-        scope = SCOPES.get(id(function.__code__))
-        if scope is None or scope.parent is None or is_accounted_for(scope):
-            continue
-        for variable in _captures(function, frame).variables:
-            if variable.assigned_later(function.__closure__[variable.index], frame) is not None:  # type: ignore[index]
-                name, code = variable.name, function.__code__
-                where = "a global" if holder is frame.f_globals else f"a {type(holder).__name__}"
-                raise ConfigError(
-                    f"the rollback of step {step!r} reaches {code.co_name} (line {code.co_firstlineno}) through "
-                    f"{where}, where the loop's {name!r} cannot be kept for this step: it would get the last value.\n"
-                    f"Bind the value where that function is made: lambda {name}={name}: ...{name}..."
-                )
+def _has_all_readers(call: FrameType, *passed: object) -> bool:
+    """Whether the only readers of the frame's loops are lambdas written in this call, which nothing keeps."""
+    line, written = call.f_lineno, set()
+    for function in passed:
+        if type(function) is FunctionType and (code := function.__code__).co_firstlineno >= line:
+            written.add(id(code))
+    return SCOPES[id(call.f_code)].loop_readers <= written
 
 
 def _pin_simple(value: Any, frame: FrameType, is_handler: bool) -> Any:
     """The quick way, for what nearly every step has: a callable that alone reads its loop variables."""
     if type(value) is not FunctionType:
-        return value if type(value) not in _FOLLOWED or _is_inert(value) else _NOT_SIMPLE
+        return value if type(value) not in FOLLOWED or _is_inert(value) else _NOT_SIMPLE
     if value.__kwdefaults__:
         return _NOT_SIMPLE
     if defaults := value.__defaults__:
         for held in defaults:
-            if type(held) in _FOLLOWED and not _is_inert(held):
+            if type(held) in FOLLOWED and not _is_inert(held):
                 return _NOT_SIMPLE
     closure = value.__closure__
     if closure is None:
@@ -122,7 +127,7 @@ def _pin_simple(value: Any, frame: FrameType, is_handler: bool) -> Any:
     try:
         for cell in closure:
             held = cell.cell_contents
-            if type(held) in _FOLLOWED and not _is_inert(held):
+            if type(held) in FOLLOWED and not _is_inert(held):
                 return _NOT_SIMPLE
     except ValueError:  # an empty cell
         return _NOT_SIMPLE
@@ -131,7 +136,6 @@ def _pin_simple(value: Any, frame: FrameType, is_handler: bool) -> Any:
     variables = ((scope and scope.captures) or _captures(value, frame))[0]
     if not variables:
         return value
-    variables[0].reader.was_copied = True
     cells = list(closure)
     for variable in variables:
         cell = closure[variable.index]
@@ -162,7 +166,7 @@ def _is_inert(value: Any, depth: int = 3) -> bool:
     else:
         return True
     for part in parts:  # noqa: SIM110 (a generator would double the cost)
-        if type(part) in _FOLLOWED and not (depth and _is_inert(part, depth - 1)):
+        if type(part) in FOLLOWED and not (depth and _is_inert(part, depth - 1)):
             return False
     return True
 
@@ -294,13 +298,13 @@ class _Pinner:
         return self._copy(action), self._copy(handler)
 
     def _search(self, root: Any) -> None:
-        if type(root) not in _FOLLOWED or id(root) in self.holders:
+        if type(root) not in FOLLOWED or id(root) in self.holders:
             return
         self.holders[id(root)] = []
         todo = [root]
         for value in todo:
             for part in self._examine(value):
-                if type(part) in _FOLLOWED:
+                if type(part) in FOLLOWED:
                     if id(part) not in self.holders:
                         self.holders[id(part)] = []
                         todo.append(part)
@@ -360,7 +364,6 @@ class _Pinner:
         return {name: self._copy(value) for name, value in values.items()}
 
     def _copy_function(self, function: FunctionType) -> FunctionType:
-        scope_of(function.__code__).was_copied = True
         closure = function.__closure__ or ()
         cells = list(closure)
         for index in _captures(function, self.frame).followed:
@@ -371,7 +374,6 @@ class _Pinner:
         copy = FunctionType(function.__code__, namespace, function.__name__, None, tuple(cells))
         # Filled in only now, so that a recursive function finds its own copy.
         self.copies[id(function)] = copy
-        COPIES.add(copy)
         for old, new in zip(closure, cells, strict=True):
             if new is not old and (value := contents(old)) is not UNBOUND:
                 new.cell_contents = self._copy(value)

@@ -193,11 +193,10 @@ class Step:
                 f"step {step.name!r} has a rollback_config but no rollback. "
                 "Add rollback=..., or drop the config."
             )
-        frame_is_plain = caller is self._execution.plain_frame
-        if is_plain and frame_is_plain:
+        if is_plain and caller is self._execution.plain_frame:
             step.handler = handler
         else:
-            step.function, step.handler = pin(step.name, step.function, handler, caller, frame_is_plain)
+            step.function, step.handler = pin(step, handler, caller)
 
 
 def _check_step_name(name: str) -> None:

@@ -1,6 +1,8 @@
 """A closure over a loop variable, kept where pinning cannot follow, would undo the last turn every time."""
 
+import sqlite3
 import textwrap
+from unittest.mock import Mock
 
 import pytest
 from test_pinning import build, undone_by
@@ -55,6 +57,16 @@ KEPT = {
         async def start(todo):
             await step.do("s", act, rollback=lambda: todo[0]())
         await start([lambda BIND: undo(host)])""",
+    "a list, though the handler also names it": """
+        def remove(BIND):
+            undo(host)
+        todo = [remove]
+        await step.do("s", act, rollback=lambda: remove.__name__ and todo[0]())""",
+    "a list, made by a helper": """
+        def make(BIND):
+            return lambda: undo(host)
+        todo = [make()]
+        await step.do("s", act, rollback=lambda: todo[0]())""",
     "a list, though another step is given it": """
         def remove(BIND):
             undo(host)
@@ -117,6 +129,32 @@ HARMLESS = {
             pending.append(asyncio.current_task())
             pending.append(step.do("s", nothing, rollback=lambda: step and pending and undo(host)))
         await pending[-1]""",
+    "a mock has kept it": """
+        api = Mock()
+        for host in hosts:
+            api.find(lambda other: other == host)
+            await step.do("s", nothing, rollback=lambda: api.remove(undo(host)))""",
+    "a connection has it as a callback": """
+        db = await step.enter(contextlib.closing(sqlite3.connect(":memory:")))
+        for host in hosts:
+            db.set_trace_callback(lambda sql: host)
+            await step.do("s", nothing, rollback=lambda: db.execute("select 1") and undo(host))""",
+    "a closure assigns the variable": """
+        for host in hosts:
+            turns = 0
+            def count():
+                nonlocal turns
+                turns += 1
+            todo = [count]
+            await step.do("s", nothing, rollback=lambda: todo[0]() or undo(host))""",
+    "a collection cannot be read": """
+        class Remote(set):
+            def __iter__(self):
+                raise ConnectionError
+        remote = Remote()
+        for host in hosts:
+            unused = lambda: host
+            await step.do("s", nothing, rollback=lambda: remote.discard(undo(host)))""",
     "it is taken out and passed itself": """
         for host in hosts:
             by_name = {"undo": lambda: undo(host)}
@@ -126,4 +164,37 @@ HARMLESS = {
 
 @pytest.mark.parametrize("body", HARMLESS.values(), ids=HARMLESS)
 def test_what_undoes_rightly_is_not_refused(body):
-    assert undone_by(body) == "a b c"
+    assert undone_by(body, Mock=Mock, sqlite3=sqlite3) == "a b c"
+
+
+def test_an_undo_that_the_refusal_would_set_on_the_wrong_turn_stays_owed():
+    hosts = {"b"}
+
+    @nbsaga.saga
+    async def deploy(step):
+        undos = []
+        for host in "ab":
+            await step.do("add", lambda: hosts.add(host), rollback=lambda: undos.pop()())
+            undos.append(lambda: hosts.discard(host))
+
+    run = deploy.run()
+    assert (run.status, run.owed, hosts) == ("stuck", [("add", 1)], {"a", "b"})
+    assert "host=host" in str(run.rollback_errors["add", 1])
+    assert run.rollback(replace={"add": lambda: hosts.discard("a")}).status == "rolled_back"
+    assert hosts == {"b"}
+
+
+def test_the_verdict_does_not_depend_on_earlier_runs():
+    earlier = []
+
+    @nbsaga.saga
+    async def deploy(step, keeps):
+        for host in "aa":
+            remove = lambda: host  # noqa: E731
+            todo = [remove] if keeps else earlier
+            await step.do("add", remove, rollback=lambda: todo and todo[0]())
+            await step.do("add", lambda: None, rollback=remove)
+        earlier.append(remove)
+
+    statuses = [deploy.run({"keeps": keeps}).status for keeps in (True, False, True, False)]
+    assert statuses == ["failed", "complete", "failed", "complete"]
