@@ -143,11 +143,12 @@ class Diff:
         (column, old, new), *others = (
             cell for cell in zip(change.columns, row.before, row.after, strict=True) if not same(*cell[1:])
         )
-        return (
-            ""
-            if others
-            else f" ({self._name(column)} is {self._show(new, 40)} instead of {self._show(old, 40)})"
-        )
+        if others:
+            return ""
+        is_named = isinstance(row.label, str)
+        name = row.label if is_named or not same(row.before[0], row.after[0]) else row.before[0]
+        whose = f" of {self._show(name, 40)}" if isinstance(name, str) else ""
+        return f" ({self._name(column)}{whose} is {self._show(new, 40)} instead of {self._show(old, 40)})"
 
     def _place(self, path: tuple[Any, ...]) -> str:
         text = ""

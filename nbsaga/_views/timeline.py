@@ -85,7 +85,9 @@ def timeline_text(journal: Journal, *, handle: str | None = None) -> str:
 
 
 def _errors(action: Outcome, undo: Outcome) -> list[tuple[str, str]]:
-    return [(what, error) for what, error in (("error", action.error), ("undo error", undo.error)) if error]
+    """Each on one line."""
+    errors = (("error", action.error), ("undo error", undo.error))
+    return [(what, " · ".join(error.splitlines())) for what, error in errors if error]
 
 
 def _sentence(outcome: Outcome) -> str:
@@ -179,7 +181,7 @@ class _Page:
         errors = "".join(
             span(
                 f"display:block;{self._indent};padding-bottom:5px;font-size:12px;white-space:nowrap;{_ELLIPSIS}",
-                f"{span(f'color:{RED};font-weight:600', what)} {self._text(' · '.join(error.splitlines()), 200)}",
+                f"{span(f'color:{RED};font-weight:600', what)} {self._text(error, 200)}",
             )
             for what, error in _errors(action, undo)
         )

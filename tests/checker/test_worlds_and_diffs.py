@@ -83,6 +83,10 @@ class Plain:
         self.itself = self
 
 
+def balances(bob):
+    return pd.DataFrame({"name": ["alice", "bob"], "balance": [5, bob]})
+
+
 def frame(**columns):
     return pd.DataFrame({"id": [1, 2, 3], "amount": [1.5, NAN, 3.5], **columns})
 
@@ -122,6 +126,11 @@ def test_equal_states_have_no_diff(make):
         ({"a": np.array([1, NAN])}, {"a": np.array([2, NAN])}, "a[0] is 2.0 instead of 1.0"),
         ({"f": frame()}, {"f": frame(amount=[1.5, 2, 9])}, "f has 2 changed cells"),
         ({"f": frame()}, {"f": frame()[1:].reset_index(drop=True)}, "f has 1 missing row"),
+        (*map(balances, (0, 100)), "the state has 1 changed cell (balance of 'bob' is 100 instead of 0)"),
+        (
+            *(balances(bob).set_index("name") for bob in (0, 100)),
+            "the state has 1 changed cell (balance of 'bob' is 100 instead of 0)",
+        ),
         ({"f": frame()[:0]}, {"f": frame()}, "f has 3 extra rows"),
         ({"f": frame()}, {"f": frame()[::-1].reset_index(drop=True)}, "f differs in order alone"),
         ({"f": frame()}, {"f": frame(new=0)}, "f.columns has an extra 'new'"),

@@ -87,6 +87,16 @@ def test_text_rows_give_start_and_undo_numbers_side_by_side():
     assert rows == [["1", "3", "slow"], ["2", "2", "quick"], ["3", "1", "middling"]]
 
 
+def test_an_error_of_several_lines_reads_as_one():
+    def fail():
+        raise ValueError("first\nsecond")
+
+    async def workflow(step):
+        await step.do("a", fail)
+
+    assert "error: ValueError: first · second" in timeline_text(nbsaga.saga(workflow).run()._journal)
+
+
 def test_bars_are_to_scale_when_they_can_be():
     slow, quick, middling, _ = (row[0][1] for row in bars(run_workflow(race)))
     assert slow / quick == pytest.approx(3, rel=0.1)
