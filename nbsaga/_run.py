@@ -74,8 +74,8 @@ class Run(Frames, Generic[T]):
     @property
     def rollback_errors(self) -> dict[tuple[str, int], BaseException]:
         """The last error of each handler that has failed and is still owed, by (name, occurrence)."""
-        undos = () if self._execution is None else self._execution.failed_undos()
-        return {undo.step.label: undo.error for undo in undos if undo.error is not None}
+        failed = {} if self._execution is None else self._execution.failed_undos()
+        return {undo.step.label: error for undo, error in failed.items()}
 
     @property
     def outputs(self) -> Mapping[StepRef, Any]:

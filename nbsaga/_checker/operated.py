@@ -15,22 +15,25 @@ class OperatedExecution(Execution):
 
     async def _roll_back(self) -> None:
         await Execution._roll_back(self)
-        if self.outcome == "stuck" and self._would_be_resumed():
-            self.resumed = True
+        self.resumed = self.outcome == "stuck" and self._would_be_resumed()
+        # What still runs gets its chance to land only once the run has ended, so then the runner resumes it.
+        if self.resumed and not self.has_had_strays:
             self.note("run_ended", 0, "stuck")
             self._reopen()
             await self._walk_on()
+
+    @property
+    def awaits_its_operator(self) -> bool:
+        return self.resumed and self.faults is not None
 
     def _would_be_resumed(self) -> bool:
         if self.abandoned or isinstance(self.interruption, EXITS):
             return False
         if self.has_an_operator is None or not self.has_an_operator():
             return False
-        failed = self.failed_undos()
-        for undo in failed:
-            if type(undo.error) is InjectedError or (undo.error is not None and is_injected(undo.error)):
-                return True
-        return not failed
+        errors = self.failed_undos().values()
+        # The first test is the quick one.
+        return InjectedError in map(type, errors) or any(map(is_injected, errors)) or not errors
 
     def _remember_globals(self) -> None:
         """Nobody comes back to roll it back."""

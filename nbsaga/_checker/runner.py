@@ -135,6 +135,9 @@ class Runner:
             for event_type, payload in self._events.items():
                 execution.send_event(event_type, copy_plain(payload))
             await self._wait_for(execution)
+        if execution.awaits_its_operator and not (self.stopped or self._watch.presses or self.hang):
+            execution.walk_again(self._loop, [])
+            await self._wait_for(execution)
         watchdog.execution = None
         if len(execution.steps) > watchdog.most_steps:
             watchdog.hang = Hang(execution, True, execution.steps[watchdog.most_steps])
@@ -154,7 +157,7 @@ class Runner:
         return hang if hang is not None and hang.execution is self._watch.execution else None
 
     def _is_not_hung(self) -> bool:
-        return self.watchdog.hang is None or self.hang is None
+        return self.hang is None
 
     async def _stop_after(self, execution: Execution) -> None:
         """Raise `Stopped` if what interrupted this run was meant for all of them."""

@@ -1,7 +1,7 @@
 """Trying every set of faults, smaller sets first."""
 
 from dataclasses import dataclass, field
-from itertools import combinations, repeat
+from itertools import combinations
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -186,7 +186,7 @@ class Search:
                     return known.groups
         verdicts = await self._judge.verdicts(trial, accepted)
         self._log(purpose, trial, verdicts[0].kind if verdicts else None)
-        return list(map(self.groups.add, repeat(trial), verdicts)) if verdicts else []
+        return [self.groups.add(trial, verdict) for verdict in verdicts]
 
     def _log(self, purpose: Purpose, trial: Trial, finding: str | None = None) -> None:
         self.scenarios.add(purpose, trial.faults, trial.status, trial.execution.resumed, finding)

@@ -110,6 +110,9 @@ class Action(Call):
         ctx._run = self.execution.identity
         return ctx
 
+    def describe(self, error: BaseException) -> str:
+        return self.execution.describer.error(error, self.sensitive)
+
     def accept(self, result: Any) -> BaseException | None:
         self.returned = True
         self.output = self._result = result
@@ -160,7 +163,7 @@ class Action(Call):
         elif error is None:
             execution.record((now, "step_complete", self.order, "do", 0, self.output_text))
         else:
-            execution.record((now, "step_failed", self.order, "do", 0, self.error_text))
+            execution.record((now, "step_failed", self.order, "do", 0, self.describe(error)))
             execution.failures.append(self)
         del execution.live[self]
         if self.cancelled or self.was_interrupted:

@@ -11,6 +11,7 @@ from contextvars import Context
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
+from nbsaga._engine.callables import without_ctx
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.eager import left_running_by, start_eagerly
 from nbsaga._engine.errors import EXITS, StepTimeoutError
@@ -51,13 +52,17 @@ class Attempt(Flight):
         """For a callable that starts later, when its call may have moved on."""
         return self._ctx
 
+    def _keep_ctx(self) -> None:
+        if self.call.passing is not without_ctx:
+            self._ctx = self.call.make_ctx()
+
     def reach(self, label: str) -> None:
         """The callable has come to a fault point."""
 
     def begin(self) -> None:
         call = self.call
         if call.thread:
-            self._ctx = call.make_ctx()
+            self._keep_ctx()
             thread = self._submit(self.context)
             self._leftovers = {Leftover(call.execution, thread, self._thread_returned): None}
             self._start_timeout()
@@ -158,6 +163,7 @@ class Attempt(Flight):
             error = self._accept(result)
         if error is not None or self._verdict is not None:
             error = self._judge(error)
+            now = call.execution.clock.now()  # the verdict may have been noted since
         self.is_calling = False
         if not self.ended:
             self._end(error, now)

@@ -32,7 +32,7 @@ class Call:
     # What few calls change is a default of the class, and costs the others nothing.
     __slots__ = (
         "__dict__", "attempt", "attempt_context", "attempts", "began", "cancelled", "context", "done", "error",
-        "error_text", "execution", "function", "name", "order", "passing", "phase", "policy", "stray", "thread",
+        "execution", "function", "name", "order", "passing", "phase", "policy", "stray", "thread",
     )  # fmt: skip
     execution: Execution
     phase: Phase
@@ -48,13 +48,11 @@ class Call:
     done: bool
     cancelled: bool
     error: BaseException | None
-    error_text: str
     # Of the latest attempt. It has a context for as long as it has not ended.
     began: int
     attempt_context: Context | None
     attempt: Attempt | None
     stray: Attempt | None
-    sensitive = False
     stopped = False
     # False for a sleep or an event wait, which the gate does not hold and a failure ends at once.
     does_real_work = True
@@ -66,7 +64,7 @@ class Call:
     def __init_subclass__(cls) -> None:
         # CPython tunes each code object to one type of `self`, so actions and undos get a copy each.
         for name, method in vars(Call).items():
-            if type(method) is FunctionType and name not in vars(cls):
+            if type(method) is FunctionType and getattr(cls, name) is method:
                 copy = FunctionType(method.__code__.replace(), globals(), name, method.__defaults__)
                 copy.__kwdefaults__ = method.__kwdefaults__
                 setattr(cls, name, copy)
@@ -97,11 +95,7 @@ class Call:
         self.note("late_result", attempt)
 
     def describe(self, error: BaseException) -> str:
-        return self.execution.describer.error(error, self.sensitive)
-
-    def fail_with(self, error: BaseException) -> None:
-        self.error = error
-        self.error_text = self.describe(error)
+        raise NotImplementedError
 
     def note(self, event: str, attempt: int = 0, detail: object = None) -> None:
         execution = self.execution
@@ -173,16 +167,19 @@ class Call:
             record((now, "attempt_cancelled", self.order, self.phase, self.attempts, None))
             self.finish(now)
         else:
-            self.fail_with(error)
-            event = "attempt_timeout" if isinstance(error, StepTimeoutError) else "attempt_error"
-            record((now, event, self.order, self.phase, self.attempts, self.error_text))
-            self.retry_or_give_up(error, now)
+            self.error = error
+            self.attempt_failed(error, now)
 
-    def retry_or_give_up(self, error: BaseException, now: int) -> None:
+    def attempt_failed(self, error: BaseException, now: int) -> None:
+        event = "attempt_timeout" if isinstance(error, StepTimeoutError) else "attempt_error"
+        self.execution.record((now, event, self.order, self.phase, self.attempts, self.describe(error)))
+        self.retry_or_give_up(error)
+
+    def retry_or_give_up(self, error: BaseException) -> None:
         failures = self.attempts - self.earlier_attempts
         retries = self.policy.retries
         if failures > retries.limit or self.stopped or not _is_retryable(error):
-            self.give_up(now)
+            self.give_up()
             return
         try:
             wait = retries.wait_after(failures, self)
@@ -191,7 +188,7 @@ class Call:
             self.stop(cancel=True)
         except BaseException as broken_delay:
             broken_delay.__context__, broken_delay.__suppress_context__ = error, False
-            Call.fail_with(self, broken_delay)
+            self.error = broken_delay
             self.give_up()
         else:
             self.retry_after(wait)
@@ -200,8 +197,8 @@ class Call:
     def retry_after(self, wait: int) -> None:
         self._retry_timer = self.execution.clock.call_later(wait, self._retry_when_landed)
 
-    def give_up(self, now: int = 0) -> None:
-        self.finish(now or self.execution.clock.now())
+    def give_up(self) -> None:
+        self.finish(self.execution.clock.now())
 
     def stop(self, *, cancel: bool, patience: int | None = None) -> None:
         """Start no further attempt, and with `cancel` stop the one that runs."""

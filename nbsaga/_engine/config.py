@@ -130,13 +130,7 @@ def whole_number(value: Any, what: str, least: int, most: int | None = None) -> 
 
 
 def one_of(value: object, choices: Collection[str], what: str) -> str:
-    choice = (
-        ""
-        if not isinstance(value, str)
-        else value
-        if type(value) is str and value in choices
-        else fold(value)
-    )
+    choice = fold(value) if isinstance(value, str) else ""
     if choice in choices:
         return choice
     listed = ", ".join(map(repr, choices))

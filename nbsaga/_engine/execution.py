@@ -190,7 +190,7 @@ class Execution(StepStarter):
 
     async def _wrap_up(self) -> None:
         self.stage = "closing"
-        if self.live or self.branches or self.strays:
+        if self._is_busy():
             await self._stop_what_is_left()
         self._forget_failures()
         if self.late_attempts:

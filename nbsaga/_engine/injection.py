@@ -48,7 +48,7 @@ class FaultyAttempt(Attempt):
             self._delay = self.clock.call_later(delay, super().begin)
         else:
             if kind == "late":
-                self._ctx = self.call.make_ctx()
+                self._keep_ctx()
                 self.call.execution.late_attempts.append(self)
             if self.call.policy.timeout is None:
                 self._end(self._timeout_error(), self.began)
@@ -91,7 +91,7 @@ class FaultyAttempt(Attempt):
     def _note_strike(self, now: int) -> None:
         self._plan.fire(self._fault)
         call, kind = self.call, self._fault.kind
-        text = f"{_PREFIXES[call.phase]}{call.name}{_SUFFIXES[kind]}"
+        text = _PREFIXES[call.phase] + call.name + _SUFFIXES[kind]
         call.execution.record((now, "fault_injected", call.order, call.phase, self.number, (text, kind)))
 
     def _injected(self, what_happened: str) -> InjectedError:

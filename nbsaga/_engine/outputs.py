@@ -21,7 +21,7 @@ def copy_plain(value: Any) -> Any:
         return value
     try:
         return _copy(value, {})
-    except (RecursionError, RuntimeError):  # nested too deeply, or a thread is changing it
+    except Exception:  # nested too deeply, a thread is changing it, or a key can no longer be hashed
         return type(value)(value)
 
 

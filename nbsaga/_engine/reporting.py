@@ -33,8 +33,8 @@ def how_it_ended(run: RunState) -> str:
         given_up = f", but for the undos that were skipped: {list_steps(skipped)}" if skipped else ""
         return f"{subject} was rolled back{given_up}."
     owed = [step for step in reversed(run.steps) if step.owed]
-    failed = [(undo, undo.error) for undo in run.failed_undos()[:3]]
-    reasons = [f"{undo.title} failed ({undo.describe(error)})" for undo, error in failed if error is not None]
+    failed = list(run.failed_undos().items())[:3]
+    reasons = [f"{undo.title} failed ({undo.describe(error)})" for undo, error in failed]
     reasons += [f"{step.title} is still running" for step in reversed(run.steps) if step.strays][:3]
     finish = f"nbsaga.history[{run.journal.run_id!r}].rollback()"
     if run.store_error is not None:

@@ -44,14 +44,14 @@ def restore(step: Action, event: Event, payload: Any) -> Call:
         if payload is not None:
             step.accept(payload[0])
     elif name in ("attempt_error", "attempt_timeout"):
-        call.fail_with(payload)
+        call.error = payload
+        call.describe(payload)  # so that a sensitive step's error is known as one
     elif name == "attempt_cancelled":
         call.error, call.cancelled = CancelledError(), True
     elif (
         name in ("undo_done", "undo_failed", "undo_cancelled") and call in execution.live and call is not step
     ):
-        if name == "undo_failed":
-            call.fail_with(payload)
+        call.error = payload if name == "undo_failed" else call.error
         call.cancelled = name == "undo_cancelled"
         call.finish(0)
     elif name == "undo_done":
@@ -78,7 +78,7 @@ def resume(call: Call, last: Event | None, now: int) -> None:
     elif last[1] == "retry_scheduled" and not call.stopped:
         call.retry_after(max(last[0] + last[5] - now, 0))
     else:
-        call.retry_or_give_up(call.error, call.execution.clock.now())
+        call.retry_or_give_up(call.error)
 
 
 def _wait_out(step: Action, waited: int) -> None:

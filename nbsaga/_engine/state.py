@@ -139,20 +139,19 @@ class RunState:
         self.undo_has_failed = False
         self.note("rollback_started")
 
-    def failed_undos(self) -> list[Undo]:
-        """Those whose handler has used up its retries and is still owed, in the order of the walk."""
-        failed = []
-        for step in self.steps:
+    def failed_undos(self) -> dict[Undo, BaseException]:
+        """The last errors of the handlers that have given up and are still owed, in the order of the walk."""
+        failed = {}
+        for step in reversed(self.steps):
             undo = step.undo
             if (
                 undo is not None
-                and not step.settled
-                and undo.done
                 and undo.error is not None
-                and not undo.cancelled
+                and undo.done
+                and not (undo.cancelled or step.settled)
             ):
-                failed.append(undo)
-        return failed[::-1]
+                failed[undo] = undo.error
+        return failed
 
     def note_secrets(self) -> None:
         self.has_secrets = True

@@ -75,23 +75,20 @@ class Undo(Call):
         self.execution.interrupt(error)
         self.execution.abandon()
 
-    def fail_with(self, error: BaseException) -> None:
+    def attempt_failed(self, error: BaseException, now: int) -> None:
         if not self.step.returned and not getattr(error, "injected", False):
             replace_note(error, NO_OUTPUT_NOTE, NO_OUTPUT_NOTE)
-        super().fail_with(error)
+        super().attempt_failed(error, now)
 
-    def give_up(self, now: int = 0) -> None:
+    def give_up(self) -> None:
         # The next undo must not overlap a handler that timed out and still runs.
-        if self.stray is None:
-            Call.give_up(self, now)
-        else:
-            self.when_stray_settles(super().give_up)
+        self.when_stray_settles(super().give_up)
 
     def finish(self, now: int) -> None:
         execution = self.execution
         self.done = True
         del execution.live[self]
-        if (self.error is not None or self.cancelled) and self.has_returned_late:
+        if self.has_returned_late:
             self.error, self.cancelled = None, False
         if self.cancelled:
             execution.record((now, "undo_cancelled", self.order, "undo", 0, None))
@@ -99,7 +96,7 @@ class Undo(Call):
             self.step.settled = True
             execution.record((now, "undo_done", self.order, "undo", 0, None))
         else:
-            execution.record((now, "undo_failed", self.order, "undo", 0, self.error_text))
+            execution.record((now, "undo_failed", self.order, "undo", 0, self.describe(self.error)))
             execution.undo_has_failed = True
         if execution.waiting is not None:
             execution.wake()

@@ -1,6 +1,7 @@
 """What the checker reaches, whom it blames, and when it keeps quiet."""
 
 import asyncio
+import concurrent.futures
 import gc
 import io
 import itertools
@@ -566,3 +567,33 @@ def test_passing_scenarios_are_let_go():
 
     assert check(workflow, invariant=invariant).ok
     assert len(counts) > 200 and max(counts[::40]) < 10
+
+
+def test_an_action_that_outlasts_the_grace_has_landed_when_the_walk_is_resumed():
+    @nbsaga.saga(grace=1)
+    async def workflow(step, made):
+        async def make_slowly():
+            made.add("a")
+            try:
+                await nbsaga.sleep(1)
+            except asyncio.CancelledError:
+                await nbsaga.sleep(100)
+
+        await step.do("a", make_slowly, config={"timeout": 1.5}, rollback=lambda: made.discard("a"))
+
+    options = {"setup": lambda: {"made": set()}, "observe": lambda world: world["made"]}
+    report = nbsaga.check(workflow, kinds=["slow"], max_faults=1, **options)
+    assert report.ok and report.scenarios.resumed.any()
+
+
+def test_a_walk_is_resumed_in_a_run_that_had_a_thread_and_never_waited():
+    finished = concurrent.futures.Future()
+    finished.set_result(None)
+
+    @nbsaga.saga
+    async def workflow(step, made):
+        await step.do("a", lambda: made.add("a") or finished, rollback=lambda: made.discard("a"))
+        await step.do("b", lambda: None)
+
+    report = nbsaga.check(workflow, setup=lambda: {"made": set()}, observe=lambda world: world["made"])
+    assert report.ok and report.scenarios.resumed.any()

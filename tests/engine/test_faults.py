@@ -1,4 +1,6 @@
+import enum
 import fnmatch
+import time
 import warnings
 
 import pytest
@@ -181,3 +183,20 @@ def test_a_fault_that_was_not_reached_is_unfired_without_a_warning():
         stopped = run(debit_then_credit, faults=["debit", "credit"])
     assert (len(ran.unfired), stopped.unfired) == (2, [Fault("credit")])
     assert [w for w in caught if w.category is UserWarning] == []
+
+
+def test_a_fault_on_a_step_named_by_an_enum_is_written_so_that_it_can_be_given_again():
+    name = enum.Enum("Names", {"CHARGE": "charge"}, type=str).CHARGE
+
+    async def workflow(step):
+        await step.do(name, lambda: None)
+
+    assert run(workflow, faults="charge:lost-reply").attempts.fault[0] == "charge:lost-reply"
+
+
+def test_time_never_runs_backwards_in_the_journal_of_a_late_result():
+    async def workflow(step):
+        await step.do("a", lambda: time.sleep(0.02), config={"timeout": 0.001})
+
+    journal = run(workflow, virtual_time=False).journal
+    assert "late_result" in journal.event.tolist() and journal.time.is_monotonic_increasing

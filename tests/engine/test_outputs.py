@@ -186,3 +186,41 @@ def test_an_inner_sagas_secrets_stay_out_of_the_outer_runs_journal(as_a_step):
 
     shown = run(workflow).journal.to_csv()
     assert "ValueError" in shown and "hunter2" not in shown and "swordfish" not in shown
+
+
+@pytest.mark.parametrize("thread", [False, True])
+@pytest.mark.parametrize("expires", ["before it is returned", "before the undo"])
+def test_an_output_whose_key_can_no_longer_be_hashed_loses_no_undo(thread, expires):
+    class Key:
+        has_expired = False
+
+        def __hash__(self):
+            if self.has_expired:
+                raise ValueError("detached")
+            return 1
+
+    key, undone = Key(), []
+    output = {key: [1]}
+
+    async def workflow(step):
+        key.has_expired = expires == "before it is returned"
+        await step.do(
+            "a", lambda: output, rollback=lambda ctx: undone.extend(ctx.output.values()), thread=thread
+        )
+        key.has_expired = True
+        raise KeyError
+
+    ran = nbsaga.saga(workflow).run()
+    assert (ran.status, type(ran.error), undone) == ("rolled_back", KeyError, [[1]])
+
+
+def test_a_steps_error_hides_a_secret_that_became_known_while_it_waited_to_retry():
+    def connect():
+        raise OSError("bad token hunter2")
+
+    async def workflow(step):
+        step.do("connect", connect, config={"retries": 1})
+        await step.do("token", lambda: "hunter2", sensitive=True)
+        raise ValueError
+
+    assert nbsaga.saga(workflow).run().steps.error[0] == "OSError: bad token <redacted>"
