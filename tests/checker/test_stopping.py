@@ -220,3 +220,21 @@ def test_a_kernel_interrupt_rolls_back_cleans_up_and_returns_the_report():
                 assert kernel.wait(cell).status == "ok", cell.text
                 assert "It was interrupted" in cell.displays[-1]["text/html"]
                 assert kernel.value("worlds[-1], report.exhaustive, len(nbsaga.history)") == ([], False, 0)
+
+
+def test_a_walk_in_which_an_undo_hung_is_not_resumed():
+    @nbsaga.saga(on_rollback_error="continue")
+    async def workflow(step, made):
+        await step.do("a", lambda: None, rollback=lambda: owed and time.sleep(600))
+        await step.do("b", lambda: owed.add("b"), rollback=owed.clear)
+        await step.do("c", lambda: made.add("c"))
+
+    def setup():
+        owed.clear()
+        return {"made": set()}
+
+    owed = set()
+    options = {"observe": lambda world: world["made"], "kinds": "error", "hang_after": 0.3}
+    report = nbsaga.check(workflow, setup=setup, **options)
+    assert [finding.kind for finding in report.findings] == ["hang"]
+    assert not report.scenarios.query("finding == 'hang'").resumed.any()

@@ -134,3 +134,19 @@ async def test_an_event_that_comes_just_before_a_terminate_reaches_its_handler()
     ran.terminate()
     await ran
     assert undone == [100]
+
+
+def test_what_an_async_action_returns_is_its_output_even_if_it_could_be_awaited():
+    class Pool:
+        def __await__(self):
+            raise AssertionError("the pool was awaited")
+
+    pool = Pool()
+
+    async def connect():
+        return pool
+
+    async def workflow(step):
+        return await step.do("connect", connect) is pool
+
+    assert run(workflow).result() is True

@@ -278,3 +278,17 @@ def test_time_before_the_first_step_takes_no_room():
 
     ((only,),) = bars(run_workflow(workflow))
     assert only[1] > 60
+
+
+def test_a_live_view_counts_from_the_virtual_present():
+    async def workflow(step):
+        await step.sleep("first", "1 hour")
+        return run._journal.now() - run._journal.events[0][0]
+
+    async def main():
+        nonlocal run
+        run = nbsaga.saga(workflow).start(virtual_time=True)
+        return await run
+
+    run = None
+    assert asyncio.run(main()).output >= 3600 * 10**9
