@@ -88,7 +88,7 @@ class Scope:
 
     @cached_property
     def loop_readers(self) -> frozenset[int]:
-        """The keys of the functions nested in it that read a variable which one of its loops assigns."""
+        """The keys of the nested functions that read its loops' variables, less those that pinning rules out."""
         names = self.loops.assigned if self.loops else ()
         return frozenset(
             each.key for name in names for each in self.sharers(name) if not each.is_comprehension

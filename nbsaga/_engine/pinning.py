@@ -97,18 +97,19 @@ def _mind_the_callers(step: "Action", handler: Any, frame: FrameType) -> bool:
         if scope.loop_readers and handler is not None:
             loops.append(caller)
         caller = caller.f_back
-    if loops and not (loops == [frame] and _has_all_readers(frame, step.function, handler)):
+    if loops:
         refuse_kept_readers(step, handler, loops)
+        _rule_out_as_kept(frame, step.function, handler)
     return assigns_globals
 
 
-def _has_all_readers(call: FrameType, *passed: object) -> bool:
-    """Whether the only readers of the frame's loops are lambdas written in this call, which nothing keeps."""
-    line, written = call.f_lineno, set()
-    for function in passed:
-        if type(function) is FunctionType and (code := function.__code__).co_firstlineno >= line:
-            written.add(id(code))
-    return SCOPES[id(call.f_code)].loop_readers <= written
+def _rule_out_as_kept(call: FrameType, *passed: object) -> None:
+    """A lambda that is written in the call, and given to the step itself, is kept nowhere else."""
+    codes = [function.__code__ for function in passed if type(function) is FunctionType]
+    written = {
+        id(code) for code in codes if code.co_name == "<lambda>" and code.co_firstlineno >= call.f_lineno
+    }
+    SCOPES[id(call.f_code)].loop_readers -= written
 
 
 def _pin_simple(value: Any, frame: FrameType, is_handler: bool) -> Any:
