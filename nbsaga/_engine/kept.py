@@ -36,24 +36,28 @@ def refuse_kept_readers(step: Action, handler: object, loops: list[FrameType]) -
     # The loop may have stored the closure after an earlier turn's step, whose undo would now act on this turn.
     for earlier in step.execution.steps:
         if same_problem := _problem_with(earlier.name, earlier.handler, loops):
-            earlier.handler, earlier.handler_passing = partial(_refuse, same_problem), without_ctx
-    _refuse(problem)
+            advice = (
+                f"This undo stays owed. Give it a handler: run.rollback(replace={{{earlier.label}: ...}})"
+            )
+            earlier.handler, earlier.handler_passing = partial(_refuse, same_problem[0], advice), without_ctx
+    name = problem[1]
+    _refuse(problem[0], f"Bind the value where that function is made: lambda {name}={name}: ...{name}...")
 
 
-def _refuse(problem: str) -> None:
-    raise ConfigError(problem)
+def _refuse(problem: str, advice: str) -> None:
+    raise ConfigError(f"{problem}\n{advice}")
 
 
-def _problem_with(step: str, handler: object, loops: list[FrameType]) -> str | None:
+def _problem_with(step: str, handler: object, loops: list[FrameType]) -> tuple[str, str] | None:
+    """What is wrong with the handler, if anything, and the variable's name."""
     for function, holder in _kept_functions(handler, loops[0].f_globals):
         code = function.__code__
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if any(_is_loop_variable(name, cell, frame) for frame in loops):
                 return (
                     f"the rollback of step {step!r} reaches {code.co_name} (line {code.co_firstlineno}) through "
-                    f"{holder}, where the loop's {name!r} cannot be kept for this step: it would get a later value.\n"
-                    f"Bind the value where that function is made: lambda {name}={name}: ...{name}..."
-                )
+                    f"{holder}, where the loop's {name!r} cannot be kept for this step: it would get a later value."
+                ), name
     return None
 
 

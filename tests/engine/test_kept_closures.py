@@ -179,8 +179,9 @@ def test_an_undo_that_the_refusal_would_set_on_the_wrong_turn_stays_owed():
 
     run = deploy.run()
     assert (run.status, run.owed, hosts) == ("stuck", [("add", 1)], {"a", "b"})
-    assert "host=host" in str(run.rollback_errors["add", 1])
-    assert run.rollback(replace={"add": lambda: hosts.discard("a")}).status == "rolled_back"
+    assert "host=host" in str(run.error)
+    assert "run.rollback(replace={('add', 1): ...})" in str(run.rollback_errors["add", 1])
+    assert run.rollback(replace={("add", 1): lambda: hosts.discard("a")}).status == "rolled_back"
     assert hosts == {"b"}
 
 
