@@ -166,7 +166,7 @@ class Search:
             if (harsher := harsher_form(last, trial.execution)) is not None:
                 level.planned += 1
                 self._progress.total += 1
-                await self._try((*faults[:-1], harsher), level, children)
+                await self._try((*faults[:-1], self.catalogue.shared(harsher)), level, children)
                 self._progress.advance()
 
     def _note_slip(self, error: Exception, trial: Trial) -> None:

@@ -126,6 +126,10 @@ class Catalogue:
             faults = self._by_target[key, rules] = self._work_out(target, is_sequential)
         return faults
 
+    def shared(self, fault: Fault) -> Fault:
+        """One object for all equal faults, since the report keeps those of every run."""
+        return self._faults.setdefault((fault,), fault)
+
     def _work_out(self, target: Target, is_sequential: bool) -> list[Fault]:
         policy, next_attempt = target.policy, target.taken + 1
         # An attempt that fails by itself has no reply to lose, so a fault must last until the one that succeeds.
