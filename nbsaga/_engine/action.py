@@ -31,7 +31,6 @@ class Action(Call):
         "_result", "about", "ended_after", "future", "handler", "handler_passing", "handler_policy", "kind",
         "occurrence", "output", "output_text", "returned", "sensitive", "settled", "undo", "was_interrupted",
     )  # fmt: skip
-    handler: Callable[..., Any] | None
     handler_passing: Passing
     handler_policy: Policy
     # How many steps had started when this one ended.
@@ -61,13 +60,13 @@ class Action(Call):
         self.kind: StepKind = "do"
         # A sleep's length, or a wait's event type.
         self.about: int | str | None = None
+        self.handler: Callable[..., Any] | None = None
         self.undo: Undo | None = None
         self.attempts = self.ended_after = 0
         self.attempt_context = self.stray = self.error = None
+        self.done = self.cancelled = self.sensitive = False
         # `settled`: its undo is done, or given up.
-        self.done = self.cancelled = self.returned = self.settled = self.was_interrupted = self.sensitive = (
-            False
-        )
+        self.returned = self.settled = self.was_interrupted = False
         self.output: Any = None
         self._result: Any = None
         self.output_text: str | None = None

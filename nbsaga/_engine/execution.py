@@ -15,7 +15,7 @@ from nbsaga._engine.eager import enlist, start_eagerly
 from nbsaga._engine.errors import EXITS, causes, without_catcher
 from nbsaga._engine.flight import CLEANUP_TIME
 from nbsaga._engine.injection import land_late_calls
-from nbsaga._engine.pinning import plain_frame
+from nbsaga._engine.plain import plain_frame
 from nbsaga._engine.reporting import log_failed_close, log_stuck, warn_of_unmatched_faults
 from nbsaga._engine.scope import SCOPE
 from nbsaga._engine.starting import StepStarter

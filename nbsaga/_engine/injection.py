@@ -9,7 +9,6 @@ from nbsaga._engine.attempt import Attempt
 from nbsaga._engine.durations import SECOND, nanoseconds
 from nbsaga._engine.eager import start_eagerly
 from nbsaga._engine.errors import EXITS, InjectedError, StepTimeoutError
-from nbsaga._engine.faults import KINDS
 from nbsaga._engine.flight import CLEANUP_TIME
 from nbsaga._engine.user_code import await_user
 
@@ -18,9 +17,6 @@ if TYPE_CHECKING:
     from nbsaga._engine.clock import Timer
     from nbsaga._engine.execution import Execution
     from nbsaga._engine.faults import Fault, FaultPlan
-
-_PREFIXES = {"do": "", "undo": "undo:"}
-_SUFFIXES = {kind: "" if kind == "error" else f":{kind}" for kind in KINDS}
 
 
 class FaultyAttempt(Attempt):
@@ -41,7 +37,7 @@ class FaultyAttempt(Attempt):
             return
         self._note_strike(self.began)
         if kind == "error":
-            Attempt._end(self, self._injected("failed before it was called"), self.began)
+            self._end(self._injected("failed before it was called"), self.began)
         elif kind == "slow":
             self._start_timeout()
             delay = SECOND if fault.delay is None else nanoseconds(fault.delay, "the fault's delay")
@@ -91,7 +87,7 @@ class FaultyAttempt(Attempt):
     def _note_strike(self, now: int) -> None:
         self._plan.fire(self._fault)
         call, kind = self.call, self._fault.kind
-        text = _PREFIXES[call.phase] + call.name + _SUFFIXES[kind]
+        text = ("undo:" if call.phase == "undo" else "") + call.name + ("" if kind == "error" else f":{kind}")
         call.execution.record((now, "fault_injected", call.order, call.phase, self.number, (text, kind)))
 
     def _injected(self, what_happened: str) -> InjectedError:

@@ -44,6 +44,15 @@ def refuse_kept_readers(step: Action, handler: object, loops: list[FrameType]) -
     _refuse(problem[0], f"Bind the value where that function is made: lambda {name}={name}: ...{name}...")
 
 
+def rule_out_as_kept(call: FrameType, *passed: object) -> None:
+    """A lambda that is written in the call, and given to the step itself, is kept nowhere else."""
+    codes = [function.__code__ for function in passed if type(function) is FunctionType]
+    written = {
+        id(code) for code in codes if code.co_name == "<lambda>" and code.co_firstlineno >= call.f_lineno
+    }
+    scope_of(call.f_code).loop_readers -= written
+
+
 def _refuse(problem: str, advice: str) -> None:
     raise ConfigError(f"{problem}\n{advice}")
 
@@ -78,6 +87,7 @@ def _is_loop_variable(name: str, cell: CellType, frame: FrameType) -> bool:
         del cell.cell_contents
     else:
         cell.cell_contents = value
+    # Before Python 3.13 `f_locals` is a copy, which holds the marker until it is read again.
     return is_the_same and frame.f_locals.get(name, UNBOUND) is value
 
 

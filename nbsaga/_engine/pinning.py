@@ -5,12 +5,11 @@ callable on the way to it, is copied with a cell of its own. The workflow's func
 """
 
 from functools import cached_property, partial
-from types import CellType, CoroutineType, FrameType, FunctionType, MethodType
+from types import CellType, FrameType, FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from nbsaga._engine.callables import Passing, evident_passing
 from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.kept import refuse_kept_readers
+from nbsaga._engine.kept import refuse_kept_readers, rule_out_as_kept
 from nbsaga._engine.lexical import (
     FOLLOWED,
     SCOPES,
@@ -30,42 +29,6 @@ A = TypeVar("A")
 H = TypeVar("H")
 
 _NOT_SIMPLE: Any = object()
-
-
-def plain_passing(function: Any) -> Passing | None:
-    """How a function takes its `ctx`, if it is known to have nothing to pin but globals. Most steps' are."""
-    if type(function) is not FunctionType:
-        return None
-    try:
-        known: tuple[Passing | None, int] = SCOPES[id(function.__code__)].plain_passing
-        passing, count = known
-        defaults = function.__defaults__ or ()
-        if (defaults or count) and (len(defaults) != count or not FOLLOWED.isdisjoint(map(type, defaults))):
-            return None
-        for cell in passing and function.__closure__ or ():
-            if type(cell.cell_contents) in FOLLOWED:
-                return None
-    except ValueError:  # an empty cell
-        return None
-    except (KeyError, AttributeError):
-        _learn_passing(function)
-        return None
-    return passing
-
-
-def _learn_passing(function: FunctionType) -> None:
-    scope = scope_of(function.__code__)
-    if not scope.free or scope.captures is not None:  # else `pin` has yet to find its variables
-        passing = None if scope.free and scope.captures.variables else evident_passing(function)
-        scope.plain_passing = passing, len(function.__defaults__ or ())
-
-
-def plain_frame(workflow: Any) -> FrameType | None:
-    """The frame of a workflow's coroutine, if `pin` has nothing of that frame to mind for the steps that it starts."""
-    if type(workflow) is not CoroutineType:
-        return None
-    scope = SCOPES.get(id(workflow.cr_code)) or scope_of(workflow.cr_code)
-    return None if scope.assigns_globals or scope.loop_readers else workflow.cr_frame
 
 
 def pin(step: "Action", handler: Any, frame: FrameType) -> tuple[Any, Any]:
@@ -99,17 +62,8 @@ def _mind_the_callers(step: "Action", handler: Any, frame: FrameType) -> bool:
         caller = caller.f_back
     if loops:
         refuse_kept_readers(step, handler, loops)
-        _rule_out_as_kept(frame, step.function, handler)
+        rule_out_as_kept(frame, step.function, handler)
     return assigns_globals
-
-
-def _rule_out_as_kept(call: FrameType, *passed: object) -> None:
-    """A lambda that is written in the call, and given to the step itself, is kept nowhere else."""
-    codes = [function.__code__ for function in passed if type(function) is FunctionType]
-    written = {
-        id(code) for code in codes if code.co_name == "<lambda>" and code.co_firstlineno >= call.f_lineno
-    }
-    SCOPES[id(call.f_code)].loop_readers -= written
 
 
 def _pin_simple(value: Any, frame: FrameType, is_handler: bool) -> Any:

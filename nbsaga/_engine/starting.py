@@ -42,7 +42,7 @@ class StepStarter(Controls):
         name, steps, occurrences = step.name, self.steps, self._occurrences
         steps.append(step)
         step.order = order = len(steps)
-        step.occurrence = occurrences[name] = occurrence = occurrences[name] + 1 if name in occurrences else 1
+        step.occurrence = occurrences[name] = occurrence = occurrences.get(name, 0) + 1
         self.live[step] = None
         now = self.clock.now()
         info = (name, occurrence, step.kind, step.handler is not None, step.sensitive, step.about)

@@ -18,7 +18,8 @@ from nbsaga._engine.context import RollbackContext, StepContext
 from nbsaga._engine.definition import check_name
 from nbsaga._engine.durations import SECOND, Duration, nanoseconds
 from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.pinning import pin, plain_passing
+from nbsaga._engine.pinning import pin
+from nbsaga._engine.plain import plain_passing
 
 if TYPE_CHECKING:
     from nbsaga._engine.config import Config
@@ -171,7 +172,6 @@ class Step:
     def _waiting(self, kind: StepKind, name: str, about: int | str, wait: Any, policy: Any) -> Action:
         step = Action(self._execution, name, wait, without_ctx, policy)
         step.kind, step.about, step.does_real_work = kind, about, False
-        step.handler = None
         step.end_with_its_awaiter()
         return step
 
