@@ -100,14 +100,16 @@ class Run(Frames, Generic[T]):
         execution = self._whole("has no result")
         if not execution.ended:
             raise RuntimeError(f"run {self.id!r} is still {self.status}. Write: (await run).result()")
-        del self  # the error's traceback would keep the run
         if execution.store_error is not None:
             raise execution.store_error
-        if execution.error is not None:
-            replace_note(execution.error, NOTE_START, NOTE_START + how_it_ended(execution))
+        if execution.error is None:
+            output: T = execution.output
+            return output
+        replace_note(execution.error, NOTE_START, NOTE_START + how_it_ended(execution))
+        try:
             raise execution.error
-        output: T = execution.output
-        return output
+        finally:
+            del self  # the error's traceback would keep the run
 
     def rollback(
         self,

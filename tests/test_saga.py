@@ -123,3 +123,15 @@ def test_what_is_no_workflow_is_refused(workflow, message):
 def test_a_bad_option_is_refused_where_the_saga_is_defined(options, message):
     with pytest.raises(nbsaga.ConfigError, match=message):
         nbsaga.saga(transfer.__wrapped__, **options)
+
+
+def test_result_gives_the_output_or_raises_when_nobody_holds_the_run():
+    @nbsaga.saga
+    async def workflow(step):
+        return await step.do("a", lambda: 7, rollback=lambda: None)
+
+    # Not inside an `assert`, where pytest would hold the run.
+    output = workflow.run().result()
+    assert output == 7
+    with pytest.raises(nbsaga.InjectedError):
+        workflow.run(faults="a").result()
