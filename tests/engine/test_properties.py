@@ -2,18 +2,20 @@
 
 import asyncio
 import threading
+from dataclasses import dataclass, replace
+from itertools import product
+from math import inf
 
 import pytest
-from generated import NAMES, Stage, workflows
+from generated import NAMES, NO_UNDO, Stage, workflows
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import nbsaga
-from nbsaga._engine import execution, walk
 
 faults = st.builds(
     nbsaga.Fault,
-    st.sampled_from([*NAMES, "*"]),
+    st.sampled_from([*NAMES, NO_UNDO, "*"]),
     st.sampled_from(["error", "lost-reply", "timeout", "slow"]),
     phase=st.sampled_from(["do", "do", "undo"]),
     times=st.sampled_from([None, 1]),
@@ -36,7 +38,52 @@ CASES = {
 }
 
 
-async def play(tree, faults, terminate, options):
+@dataclass
+class Evidence:
+    """What a run had done at one of its ends. Steps are given by their paths."""
+
+    log: list
+    owed: list
+    # In the order in which the workflow asked for them.
+    asked: list
+    admitted: list
+    with_undo: set
+    failed: set
+    # Places in the journal.
+    started_at: dict
+    ended_at: dict
+
+    def paths(self, what, phase):
+        return [entry[2] for entry in self.log if entry[:2] == (what, phase)]
+
+
+def gather_evidence(run, stage):
+    """Call this once every undo has run: a step whose action a fault kept from running shows only then."""
+    path_of = {label: path for path, label in stage.labels.items()}
+    assert len(path_of) == len(stage.labels), "two steps have one name and occurrence"
+    admitted, with_undo, failed, started_at, ended_at = {}, set(), set(), {}, {}
+    journal = run.journal
+    columns = (journal[name].tolist() for name in ("seq", "event", "step", "occurrence", "phase"))
+    for seq, event, name, occurrence, phase in zip(*columns, strict=True):
+        if not isinstance(name, str) or name not in (*NAMES, NO_UNDO):
+            continue
+        path = path_of.get((name, occurrence), f"{name} {occurrence}, which was never called")
+        if event == "step_started":
+            started_at[path] = seq
+            if name != NO_UNDO:
+                with_undo.add(path)
+        elif event == "attempt_started" and phase == "do":
+            admitted[path] = None
+        elif event in ("step_complete", "step_failed", "step_cancelled"):
+            ended_at[path] = seq
+            if event == "step_failed":
+                failed.add(path)
+    return Evidence(
+        stage.log, [], stage.started, list(admitted), with_undo, failed, started_at, ended_at
+    ), path_of
+
+
+async def play(tree, faults, terminate, options, tamper=lambda evidence: evidence):
     loop, stage, threads = asyncio.get_running_loop(), Stage(), threading.active_count()
     reports = []
     loop.set_exception_handler(lambda _, report: reports.append(report))
@@ -54,7 +101,12 @@ async def play(tree, faults, terminate, options):
     async with asyncio.timeout(20):
         await run
     stage.on_log = None
-    check_outcome(run, stage, options)
+    status, owed, log = run.status, run.owed, list(stage.log)
+    if status == "complete":
+        assert (stage.escaped, owed, stage.paths("start", "undo")) == (None, [], [])
+    else:
+        assert run.error is stage.escaped or isinstance(run.error, nbsaga.TerminatedError)
+        assert (status == "stuck") == bool(owed), "an undo is lost or repeated"
     for _ in range(10):
         await asyncio.sleep(0)
     assert asyncio.all_tasks() == {asyncio.current_task()}
@@ -64,55 +116,39 @@ async def play(tree, faults, terminate, options):
     stage.mended = True
     await run.rollback_async()
     assert run.owed == []
-    check_undos(run, stage, options, in_order=False)
-
-
-def check_outcome(run, stage, options):
-    if run.status == "complete":
-        assert (stage.escaped, run.owed, stage.paths("start", "undo")) == (None, [], [])
-        return
-    assert run.error is stage.escaped or isinstance(run.error, nbsaga.TerminatedError)
-    assert (run.status == "stuck") == bool(run.owed), "an undo is lost or repeated"
-    check_undos(run, stage, options, in_order=True)
-
-
-def check_undos(run, stage, options, in_order):
-    steps = [step for step in run._execution.steps if step.kind == "do"]
-    path_of = {
-        step.label: held(step.function, "path") or held(held(step.function, "call"), "path") for step in steps
-    }
-    admitted = [path_of[step.label] for step in steps if step.attempts]
-    assert set(stage.paths("start", "do")) <= set(admitted)
-
-    undone, owed = stage.paths("done", "undo"), [path_of[label] for label in run.owed]
-    assert sorted(undone + owed) == sorted(stage.with_undo.intersection(admitted)), (
-        "an undo is lost or repeated"
-    )
     assert all(output in (None, path) for path, output in stage.outputs_given_to_undos)
 
-    walk_began = next((n for n, entry in enumerate(stage.log) if entry[1] == "undo"), len(stage.log))
-    assert all(entry[1] == "undo" for entry in stage.log[walk_began:]), (
-        "an undo overlaps or precedes an action"
-    )
-    assert sorted(stage.paths("start", "do")) == sorted(stage.paths("end", "do"))
+    at_last, path_of = gather_evidence(run, stage)
+    if status != "complete":
+        at_first = replace(at_last, log=log, owed=[path_of.get(label, str(label)) for label in owed])
+        check_undos(tamper(at_first), options, in_order=True)
+    check_undos(at_last, options, in_order=False)
 
-    newest_first = sorted(stage.started, key=stage.started.index, reverse=True)
-    assert owed == [path for path in newest_first if path in owed]
+
+def check_undos(seen, options, in_order):
+    assert set(seen.paths("start", "do")) <= set(seen.admitted)
+
+    undone, log = seen.paths("done", "undo"), seen.log
+    assert sorted(undone + seen.owed) == sorted(seen.with_undo.intersection(seen.admitted)), (
+        "an undo is lost or repeated"
+    )
+
+    walk_began = next((n for n, entry in enumerate(log) if entry[1] == "undo"), len(log))
+    assert all(entry[1] == "undo" for entry in log[walk_began:]), "an undo overlaps or precedes an action"
+    assert sorted(seen.paths("start", "do")) == sorted(seen.paths("end", "do"))
+
+    newest_first = seen.asked[::-1]
+    assert seen.owed == [path for path in newest_first if path in seen.owed]
     if options["rollback_mode"] == "sequential":
-        undo_log = [entry[0] for entry in stage.log[walk_began:] if entry[0] != "done"]
+        undo_log = [entry[0] for entry in log[walk_began:] if entry[0] != "done"]
         assert undo_log == ["start", "end"] * (len(undo_log) // 2), "undos overlap"
         if in_order or options["on_rollback_error"] == "stop":
             assert undone == [path for path in newest_first if path in undone], "undos are out of order"
     elif in_order:
-        for earlier, later in ((a, b) for a in steps for b in steps if a.ended_after < b.order):
-            first, second = ("start", "undo", path_of[earlier.label]), ("done", "undo", path_of[later.label])
-            if first in stage.log and second in stage.log:
-                assert stage.log.index(second) < stage.log.index(first), "undos are out of order"
-
-
-def held(function, name):
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))
-    return cells[name].cell_contents if name in cells else None
+        for earlier, later in product(seen.ended_at, seen.started_at):
+            first, second = ("start", "undo", earlier), ("done", "undo", later)
+            if seen.ended_at[earlier] < seen.started_at[later] and first in log and second in log:
+                assert log.index(second) < log.index(first), "undos are out of order"
 
 
 pytestmark = pytest.mark.filterwarnings("ignore:the fault .* matches no step")
@@ -124,62 +160,54 @@ def test_every_started_step_is_undone_once_in_order_or_owed(tree, faults, termin
     asyncio.run(play(tree, faults, terminate, options))
 
 
-def walks_in_start_order(monkeypatch):
-    steps_to_walk = walk.steps_to_walk
-    monkeypatch.setattr(execution, "steps_to_walk", lambda run: steps_to_walk(run)[::-1])
+def with_undos_sorted(seen, key):
+    actions = [entry for entry in seen.log if entry[1] == "do"]
+    undos = [entry for entry in seen.log if entry[1] == "undo"]
+    return replace(seen, log=actions + sorted(undos, key=lambda entry: key(entry[2])))
 
 
-def walks_in_reverse_order_of_finish(monkeypatch):
-    steps_to_walk = walk.steps_to_walk
-    monkeypatch.setattr(
-        execution,
-        "steps_to_walk",
-        lambda run: sorted(steps_to_walk(run), key=lambda step: -finish_time(step)),
-    )
+def walks_in_start_order(seen):
+    return with_undos_sorted(seen, seen.started_at.get)
 
 
-def finish_time(step):
-    return max(e[0] for e in step.execution.journal.events if e[2] == step.order and e[3] == "do")
+def walks_in_reverse_order_of_finish(seen):
+    return with_undos_sorted(seen, lambda path: -seen.ended_at[path])
 
 
-def does_not_wait_for_running_actions(monkeypatch):
-    async def no_wait(self):
-        for step in self._live_steps():
-            step.stop(cancel=not step.does_real_work)
-
-    monkeypatch.setattr(execution.Execution, "_settle_running_attempts", no_wait)
+def does_not_wait_for_running_actions(seen):
+    failed_at = min((seen.ended_at[path] for path in seen.failed), default=inf)
+    late = [entry for entry in seen.log if entry[:2] == ("end", "do") and seen.ended_at[entry[2]] > failed_at]
+    return replace(seen, log=[entry for entry in seen.log if entry not in late] + late)
 
 
-def skips_the_step_that_failed(monkeypatch):
-    steps_to_walk = walk.steps_to_walk
+def skips_the_step_that_failed(seen):
+    return replace(seen, log=[entry for entry in seen.log if entry[1] == "do" or entry[2] not in seen.failed])
 
-    def without_failed(run):
-        for step in run.failures:
-            step.settled = True
-        return steps_to_walk(run)
 
-    monkeypatch.setattr(execution, "steps_to_walk", without_failed)
+def repeats_an_undo(seen):
+    return replace(seen, log=seen.log + [entry for entry in seen.log if entry[1] == "undo"][-3:])
 
 
 @pytest.mark.parametrize(
-    ("breakage", "complaint"),
+    ("tamper", "complaint", "mode"),
     [
-        (walks_in_start_order, "out of order"),
-        (walks_in_reverse_order_of_finish, "out of order"),
-        (does_not_wait_for_running_actions, "overlaps or precedes"),
-        (skips_the_step_that_failed, "lost or repeated"),
+        (walks_in_start_order, "out of order", "sequential"),
+        (walks_in_start_order, "out of order", "parallel"),
+        (walks_in_reverse_order_of_finish, "out of order", "sequential"),
+        (does_not_wait_for_running_actions, "overlaps or precedes", "sequential"),
+        (skips_the_step_that_failed, "lost or repeated", "sequential"),
+        (repeats_an_undo, "lost or repeated", "sequential"),
     ],
 )
-def test_the_properties_catch_a_broken_engine(monkeypatch, breakage, complaint):
+def test_the_properties_reject_the_log_of_a_broken_engine(tamper, complaint, mode):
     @settings(max_examples=1000, phases=[Phase.generate], report_multiple_bugs=False)
     @given(**CASES | {"tree": workflows(threads=False)})
     def search(tree, faults, terminate, options):
         try:
-            asyncio.run(play(tree, faults, terminate, options))
+            asyncio.run(play(tree, faults, terminate, options | {"rollback_mode": mode}, tamper))
         except AssertionError as failure:
             if complaint in str(failure):
                 raise
 
-    breakage(monkeypatch)
     with pytest.raises(AssertionError, match=complaint):
         search()

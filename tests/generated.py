@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 import nbsaga
 
 NAMES = ["a", "b", "c"]
+# The name of every step that has no undo, so that a journal alone tells which steps must be undone.
+NO_UNDO = "bare"
 
 
 def steps(*, threads):
@@ -53,9 +55,13 @@ def workflows(*, threads=True):
 
 @dataclass
 class Stage:
-    """`log` holds (what, phase, path), where `what` is "start", "end" or "done", and a path names one step."""
+    """`log` holds (what, phase, path), where `what` is "start", "end" or "done", and a path names one step.
+
+    `labels` gives a path's (name, occurrence), once its action or its handler has been called.
+    """
 
     log: list = field(default_factory=list)
+    labels: dict = field(default_factory=dict)
     started: list = field(default_factory=list)
     with_undo: set = field(default_factory=set)
     outputs_given_to_undos: list = field(default_factory=list)
@@ -117,6 +123,10 @@ class Stage:
             self.on_log(entry)
 
     def do(self, step, node, path):
+        def begin(phase, ctx):
+            self.labels[path] = (ctx.name, ctx.occurrence)
+            self.note("start", phase, path)
+
         def finish(phase, ctx):
             if phase == "do" and ctx.attempt <= node["failures"]:
                 raise ValueError(path)
@@ -128,7 +138,7 @@ class Stage:
             return path
 
         async def on_loop(phase, takes, ctx):
-            self.note("start", phase, path)
+            begin(phase, ctx)
             try:
                 if takes:
                     await nbsaga.sleep(takes * self.unit)
@@ -138,7 +148,7 @@ class Stage:
 
         def in_thread(phase, takes, ctx):
             assert threading.current_thread() is not threading.main_thread()
-            self.note("start", phase, path)
+            begin(phase, ctx)
             try:
                 time.sleep(takes / 2000)
                 return finish(phase, ctx)
@@ -155,9 +165,8 @@ class Stage:
             options["rollback"] = lambda ctx: call("undo", node["undo"], ctx)
             options["rollback_config"] = {"retries": {"limit": 1, "delay": self.unit}}
         self.started.append(path)
-        return step.do(
-            node["name"], lambda ctx: call("do", node["takes"], ctx), thread=node["thread"], **options
-        )
+        name = NO_UNDO if node["undo"] is None else node["name"]
+        return step.do(name, lambda ctx: call("do", node["takes"], ctx), thread=node["thread"], **options)
 
     def paths(self, what, phase):
         return [entry[2] for entry in self.log if entry[:2] == (what, phase)]
