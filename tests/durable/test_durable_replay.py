@@ -1,107 +1,113 @@
-"""Replay, on a store in memory: a record cut at any event goes on as its run would have."""
+"""Replay: a stored run that is cut at any entry goes on as it would have."""
 
 import asyncio
 import contextlib
-import copy
+import os
+import tempfile
 import time
 import uuid
 from functools import partial
 
 import pytest
-from effects import World, boom, in_a_loop, turns, until
+from effects import World, boom, in_a_loop, until
 from generated import Stage, workflows
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from stored_runs import StoredRuns
 
 import nbsaga
-from nbsaga._engine import pace
-from nbsaga._engine.recovery import DurableExecution
-from nbsaga._launching import launch
+from nbsaga import durable
 
 
-class MemoryStore:
-    def __init__(self, entries=(), fails_at=None):
-        self.entries = list(entries)
-        self.fails_at = fails_at
-
-    def check(self, value):
-        if isinstance(value, complex):
-            raise TypeError("complex numbers are not stored")
-
-    def write(self, entries):
-        if any(event[1:3] == self.fails_at for event, _ in entries):
-            raise OSError("disk full")
-        self.entries += [
-            (event, p if isinstance(p, BaseException) else copy.deepcopy(p)) for event, p in entries
-        ]
-
-    def cut_after(self, name, order=None):
-        position = next(n for n, (e, _) in enumerate(self.entries) if e[1] == name and order in (None, e[2]))
-        return MemoryStore(self.entries[: position + 1])
+@pytest.fixture(scope="module")
+def stored_runs():
+    # In memory where the system offers it: these tests make tens of thousands of commits.
+    in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    with (
+        tempfile.TemporaryDirectory(dir=in_memory) as folder,
+        contextlib.closing(StoredRuns(f"{folder}/runs.sqlite")) as runs,
+    ):
+        yield runs
 
 
-def start(workflow, store, params=None, virtual=False, **options):
-    saga = nbsaga.saga(workflow, **options)
-    make = partial(DurableExecution, store=store, entries=tuple(store.entries), token="token")
-    run, coroutine = saga._prepare(
-        saga._execution(asyncio.get_running_loop(), (), virtual, "id", None, make), params
-    )
-    launch(run, coroutine, at_once=False)
-    return run
+@pytest.fixture
+def store(stored_runs):
+    """The place of a run that has yet to start."""
+    return stored_runs.new()
+
+
+@pytest.fixture
+def world():
+    return World()
+
+
+def start(workflow, store, arguments=None, **options):
+    """Start the run, or take it up. Unlike params, `arguments` are not stored, so a replay may get others."""
+
+    async def with_arguments(step):
+        return await workflow(step, **arguments)
+
+    saga = nbsaga.saga(with_arguments if arguments else workflow, name="saga", **options)
+    return durable.connect(store.url).start(saga, id=store.id)
+
+
+def refusal(run):
+    with pytest.raises(nbsaga.ConfigError, match="was not recovered, and nothing ran") as raised:
+        run.result()
+    return str(raised.value)
 
 
 class Stored(Stage):
     """Knows how many entries were stored at each effect, so a cut record tells which effects had happened."""
 
+    def __init__(self, store):
+        super().__init__(unit=0.002)
+        self.store, self.stored_at = store, []
+
     def note(self, *entry):
-        self.stored_at = [*getattr(self, "stored_at", []), len(self.store.entries)]
+        self.stored_at.append(self.store.count())
         super().note(*entry)
 
 
-async def crash_and_recover(tree, cuts, terminate, options):
+async def crash_and_recover(stored_runs, tree, cuts, terminate, options):
     asyncio.get_running_loop().set_exception_handler(lambda *_: None)
-    store, history, finished = MemoryStore(), [], set()
+    stored_runs.delete_all()
+    store, history, labels, finished = stored_runs.new(), [], {}, set()
     for life, cut in enumerate([*cuts, None]):
-        stage = Stored()
-        stage.store = store
-        run = start(stage.workflow, store, {"tree": tree}, virtual=True, **options)
+        stage, known = Stored(store), store.entries()
+        run = start(stage.workflow, store, {"tree": tree}, **options)
         if terminate and not life:
             stage.on_log = lambda _: len(stage.log) == terminate and run.terminate()
-        known = len(store.entries)
         async with asyncio.timeout(20):
             await run
-        assert run._execution.refusal is None
+        assert not isinstance(run.error, nbsaga.ConfigError | durable.DurableError), run.error
         assert not finished & {entry[1:] for entry in stage.log}, "a finished action or undo ran again"
         assert all(output in (None, path) for path, output in stage.outputs_given_to_undos)
         assert not isinstance(run.error, AssertionError), "a step got another's output"
-        if any(event[1] == "workflow_failed" for event, _ in store.entries[:known]):
+        assert all(labels.get(path, label) == label for path, label in stage.labels.items())
+        if any(entry.event == "workflow_failed" for entry in known):
             assert stage.paths("start", "do") == [], "it went forward again"
-        paths = {step.order: path_of(step) for step in run._execution.steps if step.kind == "do"}
-        if cut is None:
-            history += stage.log
-            break
-        length = known + round(cut * (len(store.entries) - known))
+        length = len(known) + round((1 if cut is None else cut) * (store.count() - len(known)))
         # An effect follows the commit of its attempt's start, so these are the ones that the crash let happen.
-        history += [entry for n, entry in enumerate(stage.log) if stage.stored_at[n] <= length]
-        store = MemoryStore(store.entries[:length])
-        ends = [event for event, _ in store.entries if event[1] == "attempt_ok" and event[2] in paths]
-        finished = {(event[3], paths[event[2]]) for event in ends}
+        happened = [entry for entry, n in zip(stage.log, stage.stored_at, strict=True) if n <= length]
+        history += happened
+        labels |= {path: stage.labels[path] for _, _, path in happened}
+        if cut is not None:
+            store, steps = store.cut(length), run.steps
+            label_of = dict(enumerate(zip(steps.step, steps.occurrence, strict=True), 1))
+            ends = {(e.phase, label_of[e.step]) for e in store.entries() if e.event == "attempt_ok"}
+            finished = {(phase, path) for _, phase, path in history if (phase, labels[path]) in ends}
 
     acted = {path for _, phase, path in history if phase == "do"} & stage.with_undo
     undone = {path for what, phase, path in history if (what, phase) == ("done", "undo")}
-    owed = {paths[step.order] for step in run._execution.steps if step.label in run.owed}
+    owed = {path for path, label in labels.items() if label in run.owed}
     if run.status == "complete":
         assert not undone
     else:
         assert acted <= undone | owed, "an undo is lost"
-    assert run._journal.status == run.status
-    assert [event[1:] for event, _ in store.entries] == [event[1:] for event in run._journal.events]
-
-
-def path_of(step):
-    call = dict(zip(step.function.__code__.co_freevars, step.function.__closure__, strict=True))["call"]
-    function = call.cell_contents
-    return dict(zip(function.__code__.co_freevars, function.__closure__, strict=True))["path"].cell_contents
+    as_stored = durable.connect(store.url).history()[store.id]
+    assert as_stored.status == run.status
+    assert as_stored.journal.drop(columns="time").equals(run.journal.drop(columns="time"))
 
 
 @settings(max_examples=400)
@@ -117,8 +123,10 @@ def path_of(step):
         }
     ),
 )
-def test_a_parallel_workflow_cut_at_any_event_loses_and_repeats_nothing(tree, cuts, terminate, options):
-    asyncio.run(crash_and_recover(tree, cuts, terminate, options))
+def test_a_parallel_workflow_cut_at_any_event_loses_and_repeats_nothing(
+    stored_runs, tree, cuts, terminate, options
+):
+    asyncio.run(crash_and_recover(stored_runs, tree, cuts, terminate, options))
 
 
 def do(name, takes=0, failures=0, retries=0):
@@ -152,10 +160,10 @@ NARROW_TIMINGS = {
 
 
 @pytest.mark.parametrize(("tree", "terminate"), NARROW_TIMINGS.values(), ids=NARROW_TIMINGS)
-def test_a_narrow_timing_is_replayed_as_it_was(tree, terminate):
+def test_a_narrow_timing_is_replayed_as_it_was(stored_runs, tree, terminate):
     for first in range(1, 11):
         for second in (0.2, 0.3, 0.5, 0.7, 1):
-            asyncio.run(crash_and_recover(tree, [first / 10, second], terminate, {}))
+            asyncio.run(crash_and_recover(stored_runs, tree, [first / 10, second], terminate, {}))
 
 
 def two_steps(world, second="b", **options):
@@ -170,8 +178,8 @@ def two_steps(world, second="b", **options):
     ("retries", "log"), [(0, ["undo b", "undo a"]), ({"limit": 1, "delay": 0}, ["do b"])]
 )
 @in_a_loop
-async def test_an_attempt_cut_short_has_failed(world, retries, log):
-    await start(two_steps(World()), store := MemoryStore())
+async def test_an_attempt_cut_short_has_failed(store, world, retries, log):
+    await start(two_steps(World()), store)
     run = await start(two_steps(world, config={"retries": retries}), store.cut_after("attempt_started", 2))
     assert world.log == log
     assert "UnknownOutcomeError" in run.attempts.error[1]
@@ -179,11 +187,11 @@ async def test_an_attempt_cut_short_has_failed(world, retries, log):
 
 
 @in_a_loop
-async def test_a_stuck_run_comes_back_ready_for_rollback_and_remembers_skips(world):
-    first = await start(two_steps(World(), fails=True, undo_fails=True), store := MemoryStore())
-    stored = len(store.entries)
+async def test_a_stuck_run_comes_back_ready_for_rollback_and_remembers_skips(store, world):
+    first = await start(two_steps(World(), fails=True, undo_fails=True), store)
+    stored = store.count()
     run = await start(two_steps(world), store)
-    assert (run.status, run.owed, world.log, len(store.entries)) == ("stuck", first.owed, [], stored)
+    assert (run.status, run.owed, world.log, store.count()) == ("stuck", first.owed, [], stored)
     await run.rollback_async(skip="b")
     assert world.log == ["undo a"]
     again = await start(two_steps(world), store.cut_after("undo_skipped"))
@@ -214,40 +222,37 @@ async def broken(step, world):
 
 @pytest.mark.parametrize("edited", [renamed, shorter, inserted, without_undo, broken])
 @in_a_loop
-async def test_changed_steps_are_refused_and_nothing_runs(world, edited):
-    await start(two_steps(World()), store := MemoryStore())
+async def test_changed_steps_are_refused_and_nothing_runs(store, world, edited):
+    await start(two_steps(World()), store)
     store = store.cut_after("attempt_started", 2)
-    stored = len(store.entries)
+    stored = store.count()
     run = await start(edited, store, {"world": world})
-    assert "differ from its record" in str(run._execution.refusal)
-    assert (world.log, len(store.entries), run in nbsaga.history and not nbsaga.history._keeps_ended) == (
-        [],
-        stored,
-        False,
-    )
+    assert "differ from its record" in refusal(run)
+    nbsaga.history.clear()  # which leaves the runs that are live or stuck
+    assert (world.log, store.count(), run in nbsaga.history) == ([], stored, False)
 
 
 @in_a_loop
-async def test_a_step_that_would_now_aim_at_something_else_is_refused(world):
+async def test_a_step_that_would_now_aim_at_something_else_is_refused(store, world):
     async def workflow(step):
         name = uuid.uuid4().hex
         await step.do("create", lambda: world.present.add(name), rollback=lambda: world.present.discard(name))
         boom()
 
-    await start(workflow, store := MemoryStore())
+    await start(workflow, store)
     run = await start(workflow, store.cut_after("step_complete"))
-    assert "another value of 'name'" in str(run._execution.refusal)
+    assert "another value of 'name'" in refusal(run)
 
 
 @in_a_loop
-async def test_a_handler_that_is_mended_to_go_by_the_output_is_not_refused(world):
+async def test_a_handler_that_is_mended_to_go_by_the_output_is_not_refused(store, world):
     async def workflow(step, is_mended):
         name = uuid.uuid4().hex
         by_name, by_output = lambda: world.log.append(name), lambda ctx: world.log.append(ctx.output)
         await step.do("create", lambda: name, rollback=by_output if is_mended else by_name)
         boom()
 
-    await start(workflow, store := MemoryStore(), {"is_mended": False})
+    await start(workflow, store, {"is_mended": False})
     await start(workflow, store.cut_after("step_complete"), {"is_mended": True})
     first, second = world.log
     assert first == second
@@ -283,33 +288,34 @@ async def two_at_a_time(step, hosts, log):
 
 @pytest.mark.parametrize("workflow", [undone_by_key, with_derived_names, through_a_helper, two_at_a_time])
 @in_a_loop
-async def test_a_loop_in_another_order_neither_repeats_nor_skips_an_item(workflow):
-    await start(workflow, store := MemoryStore(), {"hosts": "ABC", "log": []})
+async def test_a_loop_in_another_order_neither_repeats_nor_skips_an_item(store, workflow):
+    await start(workflow, store, {"hosts": "ABC", "log": []})
     store, log = store.cut_after("attempt_started", 2), []
     run = await start(workflow, store, {"hosts": "CBA", "log": log})
-    assert "sort a set" in str(run._execution.refusal)
+    assert "sort a set" in refusal(run)
     assert log == []
-    assert (await start(workflow, store, {"hosts": "ABC", "log": log}))._execution.refusal is None
+    run = await start(workflow, store, {"hosts": "ABC", "log": log})
+    assert isinstance(run.error, nbsaga.UnknownOutcomeError)
 
 
 UNDONE = []
 
 
 @in_a_loop
-async def test_a_loop_in_another_order_does_not_hold_up_undos_that_go_by_the_output():
+async def test_a_loop_in_another_order_does_not_hold_up_undos_that_go_by_the_output(store):
     async def workflow(step, hosts):
         for host in hosts:
             await step.do("add", lambda: host, rollback=lambda ctx: UNDONE.append(ctx.output))
         boom()
 
-    await start(workflow, store := MemoryStore(), {"hosts": "ABC"})
+    await start(workflow, store, {"hosts": "ABC"})
     UNDONE.clear()
     await start(workflow, store.cut_after("workflow_failed"), {"hosts": "BCA"})
     assert UNDONE == ["C", "B", "A"]
 
 
 @in_a_loop
-async def test_values_that_say_nothing_of_a_steps_target_may_differ():
+async def test_values_that_say_nothing_of_a_steps_target_may_differ(store):
     async def workflow(step, token, regions, log):
         async def branch(region, token):
             await step.do(
@@ -322,7 +328,7 @@ async def test_values_that_say_nothing_of_a_steps_target_may_differ():
         await asyncio.gather(*(branch(region, token) for region in regions))
         boom()
 
-    await start(workflow, store := MemoryStore(), {"token": "old", "regions": "EW", "log": []})
+    await start(workflow, store, {"token": "old", "regions": "EW", "log": []})
     log = []
     await start(workflow, store.cut_after("workflow_failed"), {"token": "new", "regions": "WE", "log": log})
     assert log == ["WW", "EE"]
@@ -341,23 +347,23 @@ async def workflow(step):
 )
 @in_a_loop
 async def test_a_notebooks_global_that_a_restart_made_anew_is_refused_but_not_a_setting(
-    in_a_notebook, name, undone
+    store, in_a_notebook, name, undone
 ):
     namespace = {"__name__": "__main__", name: 42, "log": []} | (
         {"get_ipython": None} if in_a_notebook else {}
     )
     exec(NOTEBOOK.replace("order_id", name), namespace)
-    await start(namespace["workflow"], store := MemoryStore())
+    await start(namespace["workflow"], store)
     namespace.update({name: 43, "log": []})
     run = await start(namespace["workflow"], store.cut_after("workflow_failed"))
     assert namespace["log"] == undone
-    assert undone or "another value of 'order_id'" in str(run._execution.refusal)
+    assert undone or "another value of 'order_id'" in refusal(run)
 
 
 @pytest.mark.parametrize("cut", ["late_result", "undo_done"])
 @pytest.mark.parametrize("grace", [0, 30])
 @in_a_loop
-async def test_a_handler_that_had_returned_late_does_not_run_again(cut, grace):
+async def test_a_handler_that_had_returned_late_does_not_run_again(store, cut, grace):
     refunds = []
 
     def refund():
@@ -369,7 +375,7 @@ async def test_a_handler_that_had_returned_late_does_not_run_again(cut, grace):
         await step.do("a", lambda: boom(), rollback=refund, rollback_config={"timeout": 0.01}, thread=True)
 
     options = {"grace": grace, "on_rollback_error": "continue"}
-    first = await start(workflow, store := MemoryStore(), **options)
+    first = await start(workflow, store, **options)
     await first.rollback_async()
     run = await start(workflow, store.cut_after(cut, 2), **options)
     await run.rollback_async()
@@ -377,13 +383,13 @@ async def test_a_handler_that_had_returned_late_does_not_run_again(cut, grace):
 
 
 @in_a_loop
-async def test_a_recovery_does_not_call_a_handler_that_its_user_had_replaced(world, caplog):
+async def test_a_recovery_does_not_call_a_handler_that_its_user_had_replaced(store, world, caplog):
     retries = {"rollback_config": {"retries": {"limit": 1, "delay": 0}}}
-    first = await start(two_steps(World()), store := MemoryStore(), **retries)
+    first = await start(two_steps(World()), store, **retries)
     await first.rollback_async(replace={"b": lambda: None})
-    cut = [event[1] for event, _ in store.entries].index("rollback_started") + 2
+    cut = [entry.event for entry in store.entries()].index("rollback_started") + 2
     for length in (cut - 1, cut):
-        run = await start(two_steps(world), MemoryStore(store.entries[:length]), **retries)
+        run = await start(two_steps(world), store.cut(length), **retries)
         assert (run.status, run.owed, world.log) == ("stuck", [("b", 1), ("a", 1)], [])
     assert "replace=...) gave to 'b'" in caplog.text
     run = await start(two_steps(world), store.cut_after("undo_done"), **retries)
@@ -391,14 +397,14 @@ async def test_a_recovery_does_not_call_a_handler_that_its_user_had_replaced(wor
 
 
 @in_a_loop
-async def test_a_recovery_does_not_walk_past_an_undo_that_was_stopped():
+async def test_a_recovery_does_not_walk_past_an_undo_that_was_stopped(store):
     undone = []
 
     async def workflow(step):
         await step.do("a", lambda: None, rollback=lambda: undone.append("a"))
         await step.do("b", boom, rollback=lambda: asyncio.sleep(60, undone.append("b")))
 
-    first = start(workflow, store := MemoryStore())
+    first = start(workflow, store)
     await until(lambda: undone)
     first.terminate(rollback=False)
     await first
@@ -408,20 +414,20 @@ async def test_a_recovery_does_not_walk_past_an_undo_that_was_stopped():
 
 
 @in_a_loop
-async def test_a_timeout_around_a_changed_workflow_does_not_hold_up_its_refusal(world, monkeypatch):
+async def test_a_timeout_around_a_changed_workflow_does_not_hold_up_its_refusal(store, world, monkeypatch):
     async def workflow(step, name):
         async with asyncio.timeout(3600):
             await world.do(step, name)
 
-    monkeypatch.setattr(pace, "_TIMER_SLACK", 0)
-    await start(workflow, store := MemoryStore(), {"name": "a"})
+    monkeypatch.setattr("nbsaga._engine.pace._TIMER_SLACK", 0)
+    await start(workflow, store, {"name": "a"})
     async with asyncio.timeout(20):
         run = await start(workflow, store.cut_after("attempt_started"), {"name": "b"})
-    assert "does not start it, but 'b'" in str(run._execution.refusal)
+    assert "does not start it, but 'b'" in refusal(run)
 
 
 @in_a_loop
-async def test_a_refusal_names_what_the_replay_raised(world):
+async def test_a_refusal_names_what_the_replay_raised(store, world):
     async def workflow(step, service):
         await step.enter(service())
         await world.do(step, "a")
@@ -429,13 +435,13 @@ async def test_a_refusal_names_what_the_replay_raised(world):
     def down():
         raise ConnectionError("no route")
 
-    await start(workflow, store := MemoryStore(), {"service": contextlib.nullcontext})
+    await start(workflow, store, {"service": contextlib.nullcontext})
     run = await start(workflow, store.cut_after("attempt_started"), {"service": down})
-    assert "The replay raised ConnectionError: no route" in str(run._execution.refusal)
+    assert "The replay raised ConnectionError: no route" in refusal(run)
 
 
 @in_a_loop
-async def test_closures_keep_their_outputs_when_real_waits_change_their_order():
+async def test_closures_keep_their_outputs_when_real_waits_change_their_order(store):
     undone = []
 
     async def workflow(step, delays):
@@ -451,14 +457,14 @@ async def test_closures_keep_their_outputs_when_real_waits_change_their_order():
         await asyncio.gather(branch("E"), branch("W"))
         boom()
 
-    await start(workflow, store := MemoryStore(), {"delays": {"E": 0, "W": 0.02}})
+    await start(workflow, store, {"delays": {"E": 0, "W": 0.02}})
     undone.clear()
     await start(workflow, store.cut_after("workflow_failed"), {"delays": {"E": 0.02, "W": 0}})
     assert undone == ["WW", "EE"]
 
 
 @in_a_loop
-async def test_branches_keep_their_outputs_when_real_waits_change_their_order():
+async def test_branches_keep_their_outputs_when_real_waits_change_their_order(store):
     undone = []
 
     async def workflow(step, delays):
@@ -469,14 +475,14 @@ async def test_branches_keep_their_outputs_when_real_waits_change_their_order():
         await asyncio.gather(branch("east"), branch("west"))
         boom()
 
-    await start(workflow, store := MemoryStore(), {"delays": {"east": 0, "west": 0.02}})
+    await start(workflow, store, {"delays": {"east": 0, "west": 0.02}})
     undone.clear()
     await start(workflow, store.cut_after("workflow_failed"), {"delays": {"east": 0.02, "west": 0}})
     assert undone == [("west", "west"), ("east", "east")]
 
 
 @in_a_loop
-async def test_a_workflows_own_timeout_takes_the_same_path(world):
+async def test_a_workflows_own_timeout_takes_the_same_path(store, world):
     async def workflow(step):
         try:
             await asyncio.wait_for(world.do(step, "slow", takes=0.2), 0.02)
@@ -484,14 +490,14 @@ async def test_a_workflows_own_timeout_takes_the_same_path(world):
             await step.sleep("nap", 0.3)
             await world.do(step, "fallback")
 
-    await start(workflow, store := MemoryStore())
+    await start(workflow, store)
     world.log.clear()
     run = await start(workflow, store.cut_after("step_complete", 2))
     assert (run.status, world.log) == ("complete", ["do fallback"])
 
 
 @in_a_loop
-async def test_sleeps_retry_delays_and_events_keep_their_deadlines_and_payloads():
+async def test_sleeps_retry_delays_and_events_keep_their_deadlines_and_payloads(store):
     async def workflow(step):
         retrying = step.do(
             "r", lambda ctx: ctx.attempt > 1 or boom(), config={"retries": {"limit": 1, "delay": 3600}}
@@ -499,12 +505,12 @@ async def test_sleeps_retry_delays_and_events_keep_their_deadlines_and_payloads(
         await asyncio.gather(step.sleep("nap", 3600), retrying)
         return [await step.wait_for_event("w", type="go") for _ in range(2)]
 
-    run = start(workflow, store := MemoryStore())
-    await turns()
+    run = start(workflow, store)
+    await until(lambda: any(entry.event == "retry_scheduled" for entry in store.entries()))
+    await until(lambda: len(run.steps) == 2)
     run.send_event("go", "early")
-    an_hour_ago = MemoryStore(
-        ((event[0] - 3600 * 10**9, *event[1:]), payload) for event, payload in store.entries
-    )
+    await until(lambda: any(entry.event == "event_received" for entry in store.entries()))
+    an_hour_ago = store.cut(store.count(), seconds_earlier=3600)
     run.terminate()
     await run
     run = start(workflow, an_hour_ago)
@@ -515,33 +521,34 @@ async def test_sleeps_retry_delays_and_events_keep_their_deadlines_and_payloads(
 
 @pytest.mark.parametrize("fails_at", [("attempt_started", 2), ("step_complete", 1)])
 @in_a_loop
-async def test_nothing_further_starts_once_the_journal_cannot_be_stored(world, fails_at):
-    run = await start(two_steps(world), MemoryStore(fails_at=fails_at))
+async def test_nothing_further_starts_once_the_journal_cannot_be_stored(store, world, fails_at):
+    store.fail_to_write(*fails_at)
+    run = await start(two_steps(world), store)
     assert (run.status, world.log) == ("stuck", ["do a"])
-    with pytest.raises(OSError, match="disk full"):
+    with pytest.raises(durable.DurableError, match="disk full"):
         run.result()
     with pytest.raises(RuntimeError, match="db.recover"):
         await run.rollback_async()
 
 
 @in_a_loop
-async def test_a_detached_run_undoes_nothing_and_can_be_recovered(world):
-    workflow = two_steps(world, takes=0.2, config={"retries": {"limit": 1, "delay": 0}})
-    run = start(workflow, store := MemoryStore())
+async def test_a_run_whose_database_is_closed_undoes_nothing_and_can_be_recovered(store, world):
+    retries = {"retries": {"limit": 1, "delay": 0}}
+    run = start(two_steps(world, takes="1 hour", config=retries), store, grace=0)
     await until(lambda: "do b" in world.log)
-    run._execution.detach()
+    await asyncio.to_thread(durable.connect(store.url).close)
     await run
-    assert (await start(workflow, store)).status == "complete"
+    assert (await start(two_steps(world, takes=0.001, config=retries), store)).status == "complete"
     assert world.log == ["do a", "do b", "do b", "did b"]
 
 
 @in_a_loop
-async def test_an_output_that_cannot_be_stored_fails_its_step_and_reaches_its_handler():
+async def test_an_output_that_cannot_be_stored_fails_its_step_and_reaches_its_handler(store):
     undone = []
 
     async def workflow(step):
         await step.do("a", lambda: 1j, rollback=lambda ctx: undone.append(ctx.output), config={"retries": 3})
 
-    run = await start(workflow, MemoryStore())
+    run = await start(workflow, store)
     assert (undone, len(run.attempts)) == ([1j], 2)
     assert "output of step 'a' cannot be stored" in str(run.error)
