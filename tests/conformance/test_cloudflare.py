@@ -5,14 +5,13 @@ Its numbers are milliseconds.
 """
 
 import asyncio
-import contextvars
 import json
+import sys
 from pathlib import Path
 
 import pytest
 
 import nbsaga
-from nbsaga._engine.eager import start_eagerly
 
 RECORDINGS = [
     json.loads(line) for line in Path(__file__).with_name("cloudflare.jsonl").read_text().splitlines()
@@ -53,25 +52,42 @@ def describe(error):
     return {"kind": kinds[type(error)]} if type(error) in kinds else {"kind": "user", "message": str(error)}
 
 
+def start_at_once(coroutine):
+    loop = asyncio.get_running_loop()
+    if sys.version_info >= (3, 12):
+        asyncio.Task(coroutine, loop=loop, eager_start=True)
+        return
+    # Python 3.11 has no eager tasks, so take the new task's first turn off the loop's queue, and run it now.
+    caller = asyncio.current_task()
+    loop.create_task(coroutine)
+    asyncio.tasks._leave_task(loop, caller)
+    try:
+        loop._ready.pop()._run()
+    finally:
+        asyncio.tasks._enter_task(loop, caller)
+
+
 def branch(coroutine):
     """Start a branch as JavaScript does: up to its first wait, and with no complaint if nothing joins it."""
-    loop = asyncio.get_running_loop()
-    outcome = loop.create_future()
+    outcome = asyncio.get_running_loop().create_future()
     outcome.add_done_callback(lambda done: done.cancelled() or done.exception())
-
-    def settle(_, error):
-        if isinstance(error, asyncio.CancelledError):
-            outcome.cancel()
-        elif not outcome.done():
-            outcome.set_exception(error) if error else outcome.set_result(None)
 
     async def body():
         try:
-            await coroutine
-        finally:
-            await asyncio.sleep(0)  # a promise settles after the current job, never within it
+            try:
+                await coroutine
+            finally:
+                await asyncio.sleep(0)  # a promise settles after the current job, never within it
+        except asyncio.CancelledError:
+            outcome.cancel()
+        except Exception as error:
+            if not outcome.done():
+                outcome.set_exception(error)
+        else:
+            if not outcome.done():
+                outcome.set_result(None)
 
-    start_eagerly(loop, body(), contextvars.copy_context(), settle)
+    start_at_once(body())
     return outcome
 
 
@@ -175,18 +191,30 @@ async def replay(scenario):
     return await run, player.trace
 
 
+def milliseconds(text):
+    units = {"ms": 1, "s": 1000, "min": 60_000, "h": 3_600_000}
+    words = text.split()
+    return sum(float(number) * units[unit] for number, unit in zip(words[::2], words[1::2], strict=True))
+
+
 def retry_waits(run):
-    events = run._journal.events
-    names = {event[2]: event[5][:2] for event in events if event[1] == "step_started"}
+    journal = run.journal
+    starts = journal[journal.event == "attempt_started"]
+    started_at = {(row.step, row.occurrence, row.phase, row.attempt): row.time for row in starts.itertuples()}
     waits = []
-    for position, (time, event, order, phase, attempt, wait) in enumerate(events):
-        if event == "retry_scheduled":
-            retry = next(
-                e for e in events[position:] if e[1:5] == ("attempt_started", order, phase, attempt + 1)
-            )
-            assert retry[0] - time >= wait - 1_000_000
-            step, count = names[order]
-            waits.append({"phase": phase, "step": step, "count": count, "attempt": attempt, "ms": wait / 1e6})
+    for row in journal[journal.event == "retry_scheduled"].itertuples():
+        wait = milliseconds(row.detail)
+        waited = started_at[row.step, row.occurrence, row.phase, row.attempt + 1] - row.time
+        assert waited.total_seconds() * 1000 >= wait - 1
+        waits.append(
+            {
+                "phase": row.phase,
+                "step": row.step,
+                "count": row.occurrence,
+                "attempt": row.attempt,
+                "ms": wait,
+            }
+        )
     return waits
 
 
