@@ -3,20 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from nbsaga._engine.config import RetryConfig, StepConfig
-from nbsaga._engine.context import RollbackContext, StepContext
-from nbsaga._engine.errors import (
+from nbsaga._engine import (
     ConfigError,
+    Fault,
     InjectedError,
     NonRetryableError,
     RecordedError,
+    RetryConfig,
+    RollbackContext,
+    Step,
+    StepConfig,
+    StepContext,
     StepTimeoutError,
     TerminatedError,
     UnknownOutcomeError,
+    fault_point,
+    sleep,
 )
-from nbsaga._engine.faults import Fault
-from nbsaga._engine.scope import fault_point, sleep
-from nbsaga._engine.step import Step
 from nbsaga._history import History, history
 from nbsaga._run import Run
 from nbsaga._saga import Saga, saga

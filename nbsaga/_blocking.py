@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, TypeVar
 
-from nbsaga._engine.errors import EXITS
+from nbsaga._engine import EXITS
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from nbsaga._engine.journal import Journal
+    from nbsaga._engine import Journal
 
 
 class Frames:

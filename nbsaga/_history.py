@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import atexit
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, overload
 
-from nbsaga._engine.errors import did_you_mean
+from nbsaga._engine import did_you_mean, report_exit
 from nbsaga._frames import Frames
 from nbsaga._run import Run
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-    from nbsaga._engine.journal import Journal
+    from nbsaga._engine import Journal
 
 
 class History(Frames, Sequence[Run[Any]]):
@@ -137,3 +138,10 @@ class History(Frames, Sequence[Run[Any]]):
 history = History()
 history._keeps_ended = False
 Run._on_revival = history._follow
+
+
+@atexit.register
+def _log_what_is_owed() -> None:
+    for run in history:
+        if run._execution is not None:
+            report_exit(run._execution)

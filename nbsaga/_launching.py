@@ -6,8 +6,7 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from nbsaga._blocking import end_other_tasks, run_blocking, tasks_to_spare
-from nbsaga._engine.signals import Watch
-from nbsaga._engine.waiting import join
+from nbsaga._engine import Watch, begin, join
 from nbsaga._history import history
 from nbsaga._run import Run
 
@@ -28,30 +27,23 @@ def launch(run: Run[Any], workflow: Coroutine[Any, Any, Any], *, at_once: bool) 
     execution = run._whole("cannot start")
     if not execution.quiet:
         history._follow(run)
-    # A run's error keeps the frames that led to it, which must not keep the run, and so all of its outputs.
-    # Hence each `del run` on the way here.
-    del run
-    execution.start(workflow, at_once=at_once)
+    begin(execution, workflow, at_once=at_once)
 
 
 def block(loop: AbstractEventLoop, run: Run[T], workflow: Coroutine[Any, Any, T]) -> Run[T]:
     execution = run._whole("cannot start")
     spared = tasks_to_spare(loop)
 
-    async def see_through(run: Run[T]) -> None:
+    async def see_through() -> None:
         launch(run, workflow, at_once=True)
-        del run
         await join(execution, watch)
 
     watch = Watch(execution, blocking=True)
     try:
-        run_blocking(loop, see_through(run), execution.press_interrupt)
+        run_blocking(loop, see_through(), watch.escaped)
     finally:
         watch.close()
-    if execution.resources is None:
+    if execution.resources is None and not any(step.still_running for step in execution.steps):
         end_other_tasks(loop, spared)
-    try:
-        watch.raise_again()
-        return run
-    finally:
-        del run
+    watch.raise_again()
+    return run

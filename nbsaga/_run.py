@@ -5,22 +5,28 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 from nbsaga._blocking import blocking_loop, run_blocking
-from nbsaga._engine.definition import check_name
-from nbsaga._engine.errors import RecordedError, did_you_mean, replace_note
-from nbsaga._engine.mending import Replacements, StepRef, take_up_walk
-from nbsaga._engine.outputs import copy_plain
-from nbsaga._engine.reporting import NOTE_START, how_it_ended
-from nbsaga._engine.signals import Watch
-from nbsaga._engine.waiting import join
+from nbsaga._engine import (
+    NOTE_START,
+    RecordedError,
+    Replacements,
+    StepRef,
+    Watch,
+    check_name,
+    copy_plain,
+    did_you_mean,
+    how_it_ended,
+    join,
+    replace_note,
+    take_up_walk,
+)
 from nbsaga._frames import Frames
 
 if TYPE_CHECKING:
-    from nbsaga._engine.execution import Execution
-    from nbsaga._engine.faults import Fault
-    from nbsaga._engine.journal import Journal, Status
+    from nbsaga._engine import Execution, Fault, Journal, Status
 
 T = TypeVar("T")
 
@@ -40,10 +46,6 @@ class Run(Frames, Generic[T]):
         self._journal = journal
         self._execution = execution
         self._faults = None if execution is None else execution.faults
-
-    def __del__(self) -> None:
-        if self._execution is not None and self._execution.ended:
-            self._execution.release()
 
     @property
     def id(self) -> str:
@@ -68,20 +70,22 @@ class Run(Frames, Generic[T]):
         """The exception that ended the workflow, or None. Handlers' errors are in `rollback_errors`."""
         if self._execution is not None:
             return self._execution.error
-        texts = [event[5] for event in self._journal.events if event[1] == "workflow_failed"]
+        texts = [event.detail for event in self._journal.events if event.name == "workflow_failed"]
         return RecordedError(texts[0]) if texts else None
 
     @property
     def rollback_errors(self) -> dict[tuple[str, int], BaseException]:
         """The last error of each handler that has failed and is still owed, by (name, occurrence)."""
         failed = {} if self._execution is None else self._execution.failed_undos()
-        return {undo.step.label: error for undo, error in failed.items()}
+        return {step.label: error for step, error in failed.items()}
 
     @property
     def outputs(self) -> Mapping[StepRef, Any]:
         """The steps' outputs, by (name, occurrence), or by a name alone for its last use."""
         steps = self._whole("has no outputs").steps
-        return _Outputs({s.label: s.output for s in steps if s.returned}, {s.name: s.label for s in steps})
+        return _Outputs(
+            {s.label: s.output for s in steps if s.action.returned}, {s.name: s.label for s in steps}
+        )
 
     @property
     def owed(self) -> list[tuple[str, int]]:
@@ -106,10 +110,7 @@ class Run(Frames, Generic[T]):
             output: T = execution.output
             return output
         replace_note(execution.error, NOTE_START, NOTE_START + how_it_ended(execution))
-        try:
-            raise execution.error
-        finally:
-            del self  # the error's traceback would keep the run
+        raise execution.error
 
     def rollback(
         self,
@@ -122,7 +123,7 @@ class Run(Frames, Generic[T]):
 
         replace  new handlers, by a step's name or (name, occurrence); a name means all of its uses
         skip     the steps whose undos to give up
-        force    go on although what the run entered is closed, or a global that a handler reads was rebound
+        force    go on although what the run entered is closed, and give the handlers today's globals
 
         An undo that is done never runs twice. This blocks; in async code, await `rollback_async`.
         """
@@ -130,7 +131,7 @@ class Run(Frames, Generic[T]):
         loop = blocking_loop(execution.loop)
         watch = Watch(execution, blocking=True)
         try:
-            run_blocking(loop, self._roll_back(watch, replace, skip, force), execution.press_interrupt)
+            run_blocking(loop, self._roll_back(watch, replace, skip, force), watch.escaped)
         finally:
             watch.close()
         watch.raise_again()
@@ -176,7 +177,8 @@ class Run(Frames, Generic[T]):
             raise RuntimeError(
                 f"run {self.id!r} has ended, so the event {type!r} would be lost. Start a new run."
             )
-        execution.check_event(payload)
+        if execution.storage is not None:
+            execution.storage.check(payload)
         payload = copy_plain(payload)
         self._steer(lambda execution: execution.send_event(type, payload))
 
@@ -222,10 +224,13 @@ class Run(Frames, Generic[T]):
             self._whole("cannot be steered")
         if execution is None or execution.ended:
             return
+        make: Callable[[], None] = partial(change, execution)
+        if execution.storage is not None:
+            make = partial(execution.storage.once_live, make)
         if asyncio._get_running_loop() is execution.loop:
-            change(execution)
+            make()
         else:
-            execution.loop.call_soon_threadsafe(change, execution)
+            execution.loop.call_soon_threadsafe(make)
 
     async def _wait(self) -> Self:
         if self._execution is None or self._execution.ended:

@@ -10,21 +10,26 @@ from functools import partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar, overload
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._engine.callables import discard_coroutines
-from nbsaga._engine.config import whole_number
-from nbsaga._engine.definition import Definition, check_name
-from nbsaga._engine.durations import Duration
-from nbsaga._engine.errors import did_you_mean
-from nbsaga._engine.execution import Execution
-from nbsaga._engine.faults import FaultPlan, Faults, parse_faults
-from nbsaga._engine.signals import Watch
-from nbsaga._engine.step import Step
-from nbsaga._engine.waiting import own
+from nbsaga._engine import (
+    Definition,
+    Duration,
+    Execution,
+    FaultPlan,
+    Faults,
+    Step,
+    Watch,
+    check_name,
+    did_you_mean,
+    discard_coroutines,
+    own,
+    parse_faults,
+    whole_number,
+)
 from nbsaga._launching import block, launch, running_loop
 from nbsaga._run import Run
 
 if TYPE_CHECKING:
-    from nbsaga._engine.config import Config
+    from nbsaga._engine import Config
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -109,7 +114,6 @@ class Saga(Generic[P, T]):
             return run.result()
         finally:
             watch.close()
-            del run
 
     def __repr__(self) -> str:
         return f"<Saga {self.name}({', '.join(self.__signature__.parameters)})>"
@@ -121,7 +125,7 @@ class Saga(Generic[P, T]):
         virtual_time: bool = False,
         run_id: str | None = None,
         seed: int | None = None,
-        make: Callable[..., Execution] = Execution,
+        token: str | None = None,
     ) -> Execution:
         if run_id is not None:
             check_name(run_id, "a run's id")
@@ -129,7 +133,7 @@ class Saga(Generic[P, T]):
             seed = whole_number(seed, "the seed", -(2**63), 2**63 - 1)
         plan = FaultPlan(parsed, seed) if faults != () and (parsed := parse_faults(faults)) else None
         seed = seed if plan is None else plan.seed
-        return make(self._definition, loop, faults=plan, virtual=virtual_time, run_id=run_id, seed=seed)
+        return Execution(self._definition, loop, plan, virtual_time, run_id, token, seed)
 
     def _prepare(
         self, execution: Execution, params: Mapping[str, Any] | None

@@ -81,6 +81,8 @@ def test_of_earlier_runs_only_the_journal_stays(extension_loaded, no_collector, 
 
     for _ in range(10):
         workflow.run(faults=faults) if how == "run" else asyncio.run(main())
+    if fails != "never":
+        gc.collect()  # a traceback forms a cycle
     assert len(made) <= 2
     oldest, latest = nbsaga.history[0], nbsaga.history[-1]
     assert (len(nbsaga.history), oldest.status, len(oldest.steps)) == (10, latest.status, 2)

@@ -60,16 +60,16 @@ print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdl
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["nbsaga"]
 
 
-def imports(node):
-    """The modules that a node imports when it runs, at any time."""
+def imports(node, in_types=False):
+    """The modules that a node imports when it runs, at any time, and with `in_types` those for its types."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Import):
             yield from (alias.name for alias in child.names)
         elif isinstance(child, ast.ImportFrom):
             whole = (f"{child.module}.{alias.name}" for alias in child.names)
             yield from (name if name in MODULES else child.module for name in whole)
-        elif not (isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"):
-            yield from imports(child)
+        elif in_types or not (isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"):
+            yield from imports(child, in_types)
 
 
 MODULES = {
@@ -95,3 +95,24 @@ def test_imports_run_down_only():
 
 def test_there_is_no_import_cycle():
     assert set(graphlib.TopologicalSorter(IMPORTS).static_order()) >= set(MODULES)
+
+
+def test_the_engine_has_no_import_cycle_in_its_types_either():
+    engine = {name: path for name, path in MODULES.items() if name.startswith("nbsaga._engine.")}
+    graph = {name: set(imports(ast.parse(path.read_text()), True)) for name, path in engine.items()}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= set(engine)
+
+
+def test_other_layers_import_the_engine_through_its_face():
+    for name, path in MODULES.items():
+        if not name.startswith("nbsaga._engine"):
+            inside = [each for each in imports(ast.parse(path.read_text()), True) if "._engine." in each]
+            assert inside == [], name
+
+
+@pytest.mark.parametrize(
+    "trick",
+    ["getrefcount", "get_referrers", "get_objects", "gc.disable", "ctypes", "marshal", "__code__.replace"],
+)
+def test_no_trick_is_played_on_the_interpreter(trick):
+    assert [name for name, path in MODULES.items() if trick in path.read_text()] == []

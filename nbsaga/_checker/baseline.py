@@ -3,7 +3,7 @@
 from nbsaga._checker.options import Options
 from nbsaga._checker.states import same
 from nbsaga._checker.trial import Lab, Trial, Unreadable
-from nbsaga._engine.errors import ConfigError, StepTimeoutError
+from nbsaga._engine import ConfigError, StepTimeoutError
 
 _START = "check could prove nothing:"
 
@@ -11,19 +11,20 @@ _START = "check could prove nothing:"
 def require_completion(options: Options, trial: Trial) -> None:
     execution, error = trial.execution, trial.run.error
     if trial.hang is not None:
-        where = "the workflow" if trial.hang.call is None else trial.hang.call.title
+        call, step = trial.hang.call, trial.hang.step
+        where = "the workflow" if call is None or step is None else step.title(call.phase)
         raise ConfigError(
             f"{_START} the run without faults does not complete, since {where} made no progress for "
             f"{options.hang_after:g} s. If it is only slow, raise hang_after."
         )
     if error is not None:
-        failed = next((step for step in execution.failures if step.error is error), None)
+        failed = next((step for step in execution.failures if step.action.error is error), None)
         fix = "Mend that first, in the saga or in the world that setup builds."
         if failed is not None and failed.kind == "wait" and isinstance(error, StepTimeoutError):
             fix = f"Send it the event: events={{{failed.about!r}: payload}}"
             if failed.about in options.events:
                 fix = "Each of the events is sent once, so give each wait an event type of its own."
-        who = "the workflow" if failed is None else failed.title
+        who = "the workflow" if failed is None else failed.title()
         raise ConfigError(
             f"{_START} the run without faults does not complete, since {who} raised "
             f"{execution.describer.error(error)}. {fix}"

@@ -12,8 +12,7 @@ from nbsaga._checker.options import Options
 from nbsaga._checker.states import attributes, fingerprint, is_array, is_table, same, snapshot
 from nbsaga._checker.targets import ATTEMPT_ENDS, aims_at
 from nbsaga._checker.trial import Lab, Trial, Unreadable
-from nbsaga._engine.action import Action
-from nbsaga._engine.journal import Event
+from nbsaga._engine import Event, StepState
 from nbsaga._run import Run
 
 Path = tuple[Any, ...]
@@ -30,7 +29,7 @@ _MOST_FOLLOWED = 30
 class Culprit(NamedTuple):
     """`by` says what last changed the state. Without a `step`, code outside the steps did, or it is unknown."""
 
-    step: Action | None
+    step: StepState | None
     by: Literal["do", "undo", "late", "workflow", "unknown"]
 
 
@@ -97,9 +96,9 @@ class Detective:
         undid = any((step.order, "undo") in stretches[move].actors for move in moves_of[step.order])
         return Culprit(step, "undo" if undid else "do")
 
-    def _suspicion(self, step: Action, path: Path, trial: Trial) -> tuple[bool, ...]:
+    def _suspicion(self, step: StepState, path: Path, trial: Trial) -> tuple[bool, ...]:
         is_struck = any(aims_at(fault, step) and fault.kind != "slow" for fault in trial.faults)
-        return (path, step.label) in self._known, is_struck, step.handler is None
+        return (path, step.label) in self._known, is_struck, step.undo is None
 
 
 def _adds_up_to_something(values: list[Any], moves: list[int]) -> bool:
@@ -151,7 +150,7 @@ class _Recorder:
 
     def attach(self, run: Run[Any], world: Any) -> None:
         self._world, self._execution = world, run._whole("cannot be followed")
-        self._record, self._execution.record = self._execution.record, self._on_event
+        self._execution.journal.subscribe(self._on_event)
 
     async def finish(self, state: Any) -> list[_Stretch]:
         if self._looking is not None:
@@ -161,7 +160,6 @@ class _Recorder:
         return self._stretches
 
     def _on_event(self, event: Event) -> None:
-        self._record(event)
         _, name, order, phase, _, detail = event
         actor = order, phase or ""
         if name == "attempt_started":
@@ -188,7 +186,7 @@ class _Recorder:
                 state = Unreadable(error)
             self._keep(state)
         elif self._looking is None:
-            self._execution.hold_attempts()
+            self._execution.gate.held = True
             self._looking = self._execution.loop.create_task(self._look_async(), context=self._context)
             self._execution.clock.watch(self._looking, True)
 
@@ -198,7 +196,7 @@ class _Recorder:
                 self._keep(await self._lab.look(self._world))
         finally:
             self._looking = None
-            self._execution.release_attempts()
+            self._execution.gate.release()
 
     def _keep(self, state: Any) -> None:
         is_readable = not isinstance(state, Unreadable)

@@ -13,8 +13,7 @@ from nbsaga._checker.report import Report
 from nbsaga._checker.runner import Runner
 from nbsaga._checker.search import Search
 from nbsaga._checker.worlds import Observe, Setup
-from nbsaga._engine.durations import Duration
-from nbsaga._engine.faults import Faults, explain_unmatched
+from nbsaga._engine import Duration, Faults, explain_unmatched
 from nbsaga._saga import Saga
 
 

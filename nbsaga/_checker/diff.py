@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from nbsaga._checker.changes import ABSENT, Attribute, Change, Row, find_changes
 from nbsaga._checker.states import SEQUENCES, as_frame, attributes, is_array, is_table, same
-from nbsaga._engine.journal import REDACTED
+from nbsaga._engine import REDACTED
 from nbsaga._views import markup
 from nbsaga._views.markup import GREEN, MONO, MUTED, RED, clip, count, div, escape, printable, span, tint
 

@@ -10,9 +10,7 @@ from nbsaga._checker.options import Options
 from nbsaga._checker.source import Place, place_of, place_raised, reproduction, written
 from nbsaga._checker.targets import FaultSet, simplified, struck_by
 from nbsaga._checker.trial import Lab, Trial
-from nbsaga._engine.action import Action
-from nbsaga._engine.durations import nanoseconds
-from nbsaga._engine.faults import Fault
+from nbsaga._engine import Fault, StepState, nanoseconds
 from nbsaga._run import Run
 from nbsaga._views.markup import clip, duration_text
 
@@ -99,8 +97,8 @@ def place_to_mend(options: Options, trial: Trial, verdict: Verdict) -> Place | N
     if code == "workflow" or step is None:
         return place_of(options.saga._definition.workflow)
     if code == "action":
-        return place_of(step.function) if step.kind == "do" else None
-    return place_of(step.handler)
+        return place_of(step.action.function) if step.kind == "do" else None
+    return place_of(step.undo and step.undo.function)
 
 
 def _code_to_show(options: Options, trial: Trial, verdict: Verdict) -> tuple[str, Place | None]:
@@ -131,7 +129,9 @@ def make_finding(
         diff,
         None if step is None else step.name,
         title[0].upper() + title[1:],
-        reproduction(options, faults, number, twice=trial.first is not None, resumed=trial.execution.resumed),
+        reproduction(
+            options, faults, number, twice=trial.first is not None, resumed=trial.execution.walk_was_asked_for
+        ),
         f"{_condition(trial)}, {consequence}{diff.summary() if ends_in_the_diff else ''}.",
         verdict.cause,
         *_code_to_show(options, trial, verdict),
@@ -151,14 +151,14 @@ def _diff(lab: Lab, trial: Trial, verdict: Verdict) -> Diff:
     return lab.diff(trial.before, trial.state, ("before the run", after), trial)
 
 
-def _name(trial: Trial, step: Action) -> str:
+def _name(trial: Trial, step: StepState) -> str:
     is_repeated = any(other.occurrence > 1 and other.name == step.name for other in trial.execution.steps)
     return repr(clip(step.name, 60)) + (f" #{step.occurrence}" if is_repeated else "")
 
 
 def _condition(trial: Trial) -> str:
     if trial.first is not None:
-        failed = [step for step in trial.execution.failures if step.error is trial.run.error]
+        failed = [step for step in trial.execution.failures if step.action.error is trial.run.error]
         error = trial.run.error and first_line(trial.execution.describer.error(trial.run.error))
         failure = f" and {_name(trial, failed[0]) if failed else 'it'} fails ({error})"
         return f"If the saga is run a second time{failure if error and not trial.hang else ''}"
@@ -179,7 +179,7 @@ def _clause(trial: Trial, fault: Fault, earlier: FaultSet) -> str:
         subject = f"every use of {subject}"
     elif fault.times is not None:
         subject = f"{'the first attempt' if fault.times == 1 else f'attempt {fault.times}'} of {subject}"
-    elif step is not None and (step.policy if fault.phase == "do" else step.handler_policy).retries.limit:
+    elif step is not None and step.call(fault.phase).policy.retries.limit:
         subject = f"every attempt of {subject}"
     if fault.delay is not None:
         return f"{subject} takes {duration_text(nanoseconds(fault.delay, 'the delay'))} longer"
@@ -191,7 +191,7 @@ def _consequence(options: Options, trial: Trial, verdict: Verdict) -> tuple[str,
     name = "a step" if verdict.step is None else _name(trial, verdict.step)
     if verdict.kind == "leftover":
         ending = "fails" if trial.status == "failed" else "rolls back"
-        return f"the saga {ending}{' once it is resumed' * trial.execution.resumed}, but ", True
+        return f"the saga {ending}{' once it is resumed' * trial.execution.walk_was_asked_for}, but ", True
     if verdict.kind == "diverged":
         return "the saga completes, but ", True
     if verdict.kind == "clobbered":
@@ -208,9 +208,10 @@ def _consequence(options: Options, trial: Trial, verdict: Verdict) -> tuple[str,
     return f"{who} makes no progress for {duration_text(round(options.hang_after * 1e9))}", False
 
 
-def _stuck(trial: Trial, step: Action | None, name: str) -> str:
+def _stuck(trial: Trial, step: StepState | None, name: str) -> str:
     if step is not None and step.undo is not None and step.undo.error is not None:
-        trouble = f"the undo of {name} fails too ({first_line(step.undo.describe(step.undo.error))})"
+        error = first_line(trial.execution.describer.error(step.undo.error, step.sensitive))
+        trouble = f"the undo of {name} fails too ({error})"
     else:
         trouble = f"{name} keeps running"
     owed = [other for other in reversed(trial.execution.steps) if other.owed and other is not step]

@@ -9,7 +9,7 @@ from nbsaga._checker.judge import Verdict
 from nbsaga._checker.options import Options
 from nbsaga._checker.targets import aims_at
 from nbsaga._checker.trial import Lab, Trial
-from nbsaga._engine.faults import Fault
+from nbsaga._engine import Fault
 
 _RANKS = {cause: rank for rank, cause in enumerate(CAUSES)}
 
@@ -96,4 +96,10 @@ class Groups:
 def _clarity(trial: Trial, verdict: Verdict) -> tuple[int, ...]:
     # A plain error is the easiest way to see how the rollback was set off.
     subtle = sum(fault.kind != "error" for fault in trial.faults[:-1])
-    return trial.first is not None, len(trial.faults), trial.execution.resumed, _RANKS[verdict.cause], subtle
+    return (
+        trial.first is not None,
+        len(trial.faults),
+        trial.execution.walk_was_asked_for,
+        _RANKS[verdict.cause],
+        subtle,
+    )

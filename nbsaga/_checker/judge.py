@@ -11,8 +11,7 @@ from nbsaga._checker.scenarios import Purpose
 from nbsaga._checker.states import same
 from nbsaga._checker.targets import FaultSet, aims_at, struck_by
 from nbsaga._checker.trial import Lab, Trial
-from nbsaga._engine.action import Action
-from nbsaga._engine.faults import Fault
+from nbsaga._engine import Fault, StepState
 
 FindingKind: TypeAlias = Literal["stuck", "leftover", "diverged", "clobbered", "invariant", "hang"]
 
@@ -27,7 +26,7 @@ class Verdict:
 
     kind: FindingKind
     cause: str
-    step: Action | None = None
+    step: StepState | None = None
     expected: Trial | None = None
 
 
@@ -46,7 +45,7 @@ class Judge:
             cause = (
                 "endless" if trial.hang.is_endless else f"{'workflow' if call is None else call.phase}-hangs"
             )
-            return [Verdict("hang", cause, None if call is None else trial.execution.steps[call.order - 1])]
+            return [Verdict("hang", cause, trial.hang.step)]
         if trial.status == "stuck":
             return _why_stuck(trial)
         if trial.status != "complete":
@@ -104,7 +103,7 @@ class Judge:
         step = struck_by(fault, trial.execution)
         if fault.kind == "slow":
             cause = "race"
-        elif step is None or not step.returned:
+        elif step is None or not step.action.returned:
             cause = "caught"
         else:
             cause = "late-retry" if fault.kind == "late" else "retry"
@@ -130,14 +129,14 @@ def _harmless_forms(fault: Fault, is_accepted: bool) -> list[Fault | None]:
 
 
 def _outcomes(trial: Trial) -> set[Any]:
-    return {(step.label, step.returned) for step in trial.execution.steps}
+    return {(step.label, step.action.returned) for step in trial.execution.steps}
 
 
-def _last_struck(trial: Trial) -> Action | None:
+def _last_struck(trial: Trial) -> StepState | None:
     return struck_by(trial.faults[-1], trial.execution) if trial.faults else None
 
 
-def _kinds_on(trial: Trial, step: Action, phase: str) -> set[str]:
+def _kinds_on(trial: Trial, step: StepState, phase: str) -> set[str]:
     return {fault.kind for fault in trial.plan.fired if fault.phase == phase and aims_at(fault, step)}
 
 
@@ -154,16 +153,16 @@ def _why_stuck(trial: Trial) -> list[Verdict]:
             elif _kinds_on(trial, step, "undo") & {"lost-reply", "partial", "late"}:
                 cause = "raises-again"
             else:
-                cause = "raises" if step.returned else "raises-without-output"
+                cause = "raises" if step.action.returned else "raises-without-output"
             verdicts.append(Verdict("stuck", cause, step))
-    running = next((step for step in reversed(trial.execution.steps) if step.strays), None)
+    running = next((step for step in reversed(trial.execution.steps) if step.still_running), None)
     return verdicts or [Verdict("stuck", "still-running", running)]
 
 
-def _leftover_cause(trial: Trial, step: Action | None, by: str) -> str:
+def _leftover_cause(trial: Trial, step: StepState | None, by: str) -> str:
     if step is None:
         return "outside-steps" if by == "workflow" else "unknown"
-    if step.handler is None:
+    if step.undo is None:
         return "no-undo"
     on_action, on_undo = _kinds_on(trial, step, "do"), _kinds_on(trial, step, "undo")
     if on_undo and (by != "late" or "late" in on_undo):
@@ -172,7 +171,7 @@ def _leftover_cause(trial: Trial, step: Action | None, by: str) -> str:
         return "undo-halfway" if "partial" in on_undo else "undo-order"
     if by == "late":
         return "late"
-    if step.returned:
+    if step.action.returned:
         return "retry-leftover" if on_action & {"lost-reply", "partial"} else "incomplete"
     if "lost-reply" in on_action:
         return "no-output"

@@ -6,12 +6,20 @@ from math import inf
 from typing import Any, TypeAlias, cast
 
 from nbsaga._checker.worlds import Observe, Setup
-from nbsaga._engine.callables import discard_coroutines
-from nbsaga._engine.config import one_of, whole_number
-from nbsaga._engine.definition import check_name
-from nbsaga._engine.durations import SECOND, Duration, nanoseconds
-from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.faults import KINDS, Faults, Kind, parse_faults
+from nbsaga._engine import (
+    KINDS,
+    SECOND,
+    ConfigError,
+    Duration,
+    Faults,
+    Kind,
+    check_name,
+    discard_coroutines,
+    nanoseconds,
+    one_of,
+    parse_faults,
+    whole_number,
+)
 from nbsaga._run import Run
 from nbsaga._saga import Saga
 

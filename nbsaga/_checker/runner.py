@@ -9,14 +9,20 @@ from time import monotonic
 from typing import Any, Literal, TypeVar
 
 from nbsaga._blocking import end_other_tasks, run_blocking, tasks_to_spare
-from nbsaga._checker.operated import OperatedExecution
 from nbsaga._checker.watchdog import Hang, Watchdog
-from nbsaga._engine.errors import TerminatedError
-from nbsaga._engine.execution import Execution
-from nbsaga._engine.faults import FaultPlan
-from nbsaga._engine.outputs import copy_plain
-from nbsaga._engine.signals import Watch
-from nbsaga._engine.waiting import end_of, repeats
+from nbsaga._engine import (
+    EXITS,
+    Execution,
+    FaultPlan,
+    TerminatedError,
+    Watch,
+    begin,
+    close_resources,
+    copy_plain,
+    end_of,
+    is_injected,
+    walk_again,
+)
 from nbsaga._run import Run
 from nbsaga._saga import Saga
 
@@ -29,6 +35,14 @@ _LONGEST_TURN = 0.02
 
 class Stopped(Exception):
     """No further run may start, and the last one proves nothing."""
+
+
+def _would_be_resumed(execution: Execution) -> bool:
+    """Whether an injected fault has left it stuck, so that an operator would call `run.rollback()`."""
+    if execution.outcome != "stuck" or execution.abandoned or isinstance(execution.interruption, EXITS):
+        return False
+    errors = execution.failed_undos().values()
+    return not errors or any(map(is_injected, errors))
 
 
 class Runner:
@@ -73,7 +87,7 @@ class Runner:
                     try:
                         await asyncio.wait([task])
                     except CancelledError as error:
-                        if not repeats(error, cancel):
+                        if cancel is None or not error.args or error.args != cancel.args:  # anyio repeats one
                             self._stop("interrupt")
                             if self._stops > 2:
                                 task.cancel()
@@ -121,26 +135,30 @@ class Runner:
         """One run to its end. Runs with one `token` have the same id and keys."""
         self._raise_if_stopped()
         saga, watchdog = self.saga, self.watchdog
-        execution = OperatedExecution(
+        execution = Execution(
             saga._definition, self._loop, plan, True, token and token[:12], token, plan.seed
         )
-        execution.quiet, execution.resumed = True, False
-        execution.has_an_operator = self._is_not_hung if self._resumes else None
+        execution.quiet = True
         run, workflow = saga._prepare(execution, world)
         if before_start is not None:
             before_start(run, world)
         self._watch.execution = watchdog.execution = execution
-        execution.start(workflow, at_once=not self._events)
+        begin(execution, workflow, at_once=not self._events)
         if not execution.ended:
             for event_type, payload in self._events.items():
                 execution.send_event(event_type, copy_plain(payload))
             await self._wait_for(execution)
-        if execution.awaits_its_operator and not (self.stopped or self._watch.presses or self.hang):
-            execution.walk_again(self._loop, [])
+        if (
+            self._resumes
+            and _would_be_resumed(execution)
+            and not (self.stopped or self._watch.presses or self.hang)
+        ):
+            walk_again(execution, self._loop, [])
             await self._wait_for(execution)
         watchdog.execution = None
         if len(execution.steps) > watchdog.most_steps:
-            watchdog.hang = Hang(execution, True, execution.steps[watchdog.most_steps])
+            step = execution.steps[watchdog.most_steps]
+            watchdog.hang = Hang(execution, True, step.action, step)
         if execution.interruption is not None or self.stopped or self._watch.presses:
             await self._stop_after(execution)
         return run
@@ -148,16 +166,13 @@ class Runner:
     async def give_up(self, execution: Execution) -> None:
         """Close what a stuck run has entered, which may be a lock that the next run needs."""
         if execution.resources is not None and execution.ended:
-            await execution._close_resources()
+            await close_resources(execution)
 
     @property
     def hang(self) -> Hang | None:
         """How the last run hung, if it did."""
         hang = self.watchdog.hang
         return hang if hang is not None and hang.execution is self._watch.execution else None
-
-    def _is_not_hung(self) -> bool:
-        return self.hang is None
 
     async def _stop_after(self, execution: Execution) -> None:
         """Raise `Stopped` if what interrupted this run was meant for all of them."""
@@ -169,7 +184,7 @@ class Runner:
             # Neither an injected fault nor a first interrupt may leave undos owed in the user's world.
             if execution.status == "stuck" and max(self._stops, self._watch.presses) < 2 and not self.hang:
                 self.watchdog.execution = execution
-                execution.walk_again(self._loop, [])
+                walk_again(execution, self._loop, [])
                 await self._wait_for(execution)
             await self.give_up(execution)
             raise Stopped

@@ -11,8 +11,7 @@ from nbsaga._checker.options import check_common
 from nbsaga._checker.progress import Progress
 from nbsaga._checker.runner import Runner
 from nbsaga._checker.worlds import Setup, fresh_world
-from nbsaga._engine.config import whole_number
-from nbsaga._engine.faults import FaultPlan, Faults, explain_unmatched, parse_faults
+from nbsaga._engine import FaultPlan, Faults, explain_unmatched, parse_faults, whole_number
 from nbsaga._history import History
 from nbsaga._saga import Saga
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from nbsaga._checker.targets import FaultSet
-    from nbsaga._engine.faults import Fault
+    from nbsaga._engine import Fault
 
 Purpose: TypeAlias = Literal["fault-free", "second run", "faults", "reference", "probe", "diagnosis"]
 

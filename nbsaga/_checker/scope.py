@@ -6,7 +6,7 @@ from typing import NamedTuple
 from nbsaga._checker.finding import WHAT_BEFALLS, first_line
 from nbsaga._checker.search import Search
 from nbsaga._checker.source import written
-from nbsaga._engine.faults import KINDS
+from nbsaga._engine import KINDS
 from nbsaga._views.markup import clip, count, duration_text
 
 _MOST_NAMES = 6

@@ -15,8 +15,7 @@ from nbsaga._checker.scenarios import Purpose, Scenarios
 from nbsaga._checker.states import same
 from nbsaga._checker.targets import Catalogue, FaultSet, find_targets, harsher_form, has_overlaps, simplified
 from nbsaga._checker.trial import Lab, Trial
-from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.faults import Fault
+from nbsaga._engine import ConfigError, Fault
 
 # A run that starts this many steps more than ten fault-free ones never stops.
 _SPARE_STEPS = 10_000
@@ -172,7 +171,7 @@ class Search:
     def _note_slip(self, error: Exception, trial: Trial) -> None:
         """The rollback may be right, but the rest of that path goes unchecked."""
         execution = trial.execution
-        if self.coverage.slip is None and not any(step.error is error for step in execution.failures):
+        if self.coverage.slip is None and not any(step.action.error is error for step in execution.failures):
             self.coverage.slip = execution.describer.error(error), simplified(trial.faults, execution)
 
     async def _record(self, purpose: Purpose, trial: Trial) -> list[Group]:
@@ -189,7 +188,7 @@ class Search:
         return [self.groups.add(trial, verdict) for verdict in verdicts]
 
     def _log(self, purpose: Purpose, trial: Trial, finding: str | None = None) -> None:
-        self.scenarios.add(purpose, trial.faults, trial.status, trial.execution.resumed, finding)
+        self.scenarios.add(purpose, trial.faults, trial.status, trial.execution.walk_was_asked_for, finding)
 
     async def _parent(self, trial: Trial) -> _Parent:
         targets = find_targets(trial.execution, trial.plan)

@@ -19,7 +19,7 @@ def secrets_in(runs: Iterable[Run[Any]], public: Iterable[Any]) -> IsSecret | No
     steps = [step for run in runs if run._execution for step in run._execution.steps if step.sensitive]
     if not steps:
         return None
-    outputs = [step.output for step in steps if step.returned]
+    outputs = [step.output for step in steps if step.action.returned]
     values = [list(output.values()) if isinstance(output, dict) else output for output in outputs]
     known = {_text(leaf) for leaf in leaves(values) if leaf is not None and not isinstance(leaf, bool)}
     long = [secret for secret in known if len(secret) >= _SHORTEST_SECRET]

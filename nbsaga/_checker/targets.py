@@ -5,12 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from nbsaga._checker.options import Options
-from nbsaga._engine.action import Action
-from nbsaga._engine.config import Policy
-from nbsaga._engine.durations import SECOND
-from nbsaga._engine.execution import Execution
-from nbsaga._engine.faults import Fault, FaultPlan, Kind
-from nbsaga._engine.journal import Phase
+from nbsaga._engine import SECOND, Execution, Fault, FaultPlan, Kind, Phase, Policy, StepState
 
 FaultSet = tuple[Fault, ...]
 
@@ -33,7 +28,7 @@ class Target:
     # Its next attempt began before the run's last fault, and ran on after it.
     overlaps: bool
 
-    def __init__(self, step: Action, phase: Phase, start: int) -> None:
+    def __init__(self, step: StepState, phase: Phase, start: int) -> None:
         self.step = step
         self.phase = phase
         # The places in the journal at which its attempts began, and at which the last one ended.
@@ -45,14 +40,14 @@ class Target:
 
     @property
     def policy(self) -> Policy:
-        return self.step.policy if self.phase == "do" else self.step.handler_policy
+        return self.step.call(self.phase).policy
 
 
-def aims_at(fault: Fault, step: Action) -> bool:
+def aims_at(fault: Fault, step: StepState) -> bool:
     return fault.step == step.name and fault.occurrence in (None, step.occurrence)
 
 
-def struck_by(fault: Fault, execution: Execution) -> Action | None:
+def struck_by(fault: Fault, execution: Execution) -> StepState | None:
     return next((step for step in execution.steps if aims_at(fault, step)), None)
 
 
@@ -209,7 +204,8 @@ def _outlasting(fault: Fault, execution: Execution) -> Fault | None:
     if slow.order not in ends or max(ends.values()) <= ends[slow.order]:
         return None
     seconds = round((max(ends.values()) - began[slow.order]) / SECOND) + 1
-    would_time_out = slow.policy.timeout is not None and seconds * SECOND >= slow.policy.timeout
+    timeout = slow.action.policy.timeout
+    would_time_out = timeout is not None and seconds * SECOND >= timeout
     return None if would_time_out else replace(fault, delay=seconds)
 
 

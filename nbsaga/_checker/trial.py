@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from nbsaga._checker.diff import Diff, diff_states
-from nbsaga._checker.operated import OperatedExecution
 from nbsaga._checker.options import Options
 from nbsaga._checker.runner import Runner
 from nbsaga._checker.secrets import secrets_in
@@ -13,8 +12,7 @@ from nbsaga._checker.states import PLAIN, same, snapshot
 from nbsaga._checker.targets import FaultSet, simplified
 from nbsaga._checker.watchdog import Hang
 from nbsaga._checker.worlds import fresh_world, resolved
-from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.faults import FaultPlan
+from nbsaga._engine import ConfigError, Execution, FaultPlan
 from nbsaga._run import Run
 
 # Given a run that is about to start, and its world.
@@ -41,7 +39,7 @@ class Trial:
 
     def __init__(self, run: Run[Any], plan: FaultPlan, before: Any, hang: Hang | None) -> None:
         self.run = run
-        self.execution: OperatedExecution = run._execution  # type: ignore[assignment]
+        self.execution: Execution = run._execution  # type: ignore[assignment]
         self.status: str = self.execution.outcome
         self.plan = plan
         self.faults: FaultSet = plan.faults
@@ -103,8 +101,7 @@ class Lab:
         return diff_states(expected, found, labels=labels, is_secret=secrets_in(runs, public))
 
     async def _run(self, world: Any, faults: FaultSet, before: Any, token: str, tap: Tap | None) -> Trial:
-        # Fault points matter only in a run to which a further fault may be added.
-        plan = FaultPlan(faults, None, len(faults) < self._options.max_faults)
+        plan = FaultPlan(faults, None)
         trial = Trial(await self._runner.run(world, plan, token, tap), plan, before, self._runner.hang)
         if trial.hang is None:
             trial.state = await self.look(world)

@@ -12,11 +12,7 @@ from types import FrameType
 from typing import Any, Self
 
 import nbsaga
-from nbsaga._engine.call import Call
-from nbsaga._engine.errors import TerminatedError
-from nbsaga._engine.execution import Execution
-from nbsaga._engine.scope import SCOPE
-from nbsaga._engine.user_code import is_user_code
+from nbsaga._engine import Call, Execution, StepState, TerminatedError, current_run, is_user_code
 
 _TICK = 0.05
 # The alarm signal is often taken, by pytest-timeout for one. This one is ignored where nobody handles it.
@@ -35,18 +31,21 @@ class Hang:
     execution: Execution
     is_endless: bool
     call: Call | None
+    step: StepState | None
 
 
 class Watchdog:
     """While it is open, it ends the `execution` that it is given if that hangs, and sets `hang`."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, patience: float, on_tick: Callable[[], None]) -> None:
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, hang_after: float, on_tick: Callable[[], None]
+    ) -> None:
         self.execution: Execution | None = None
         self.hang: Hang | None = None
         self.most_steps = sys.maxsize
         self.give_up: Callable[[], None] = lambda: None
         self._loop = loop
-        self._patience = patience
+        self._hang_after = hang_after
         self._on_tick = on_tick
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="nbsaga-watchdog", daemon=True)
@@ -75,7 +74,7 @@ class Watchdog:
 
     def _watch(self) -> None:
         seen, since, strikes = None, monotonic(), 0
-        while not self._closed.wait(min(_TICK, self._patience / 4)):
+        while not self._closed.wait(min(_TICK, self._hang_after / 4)):
             self._on_tick()
             progress = self._progress()
             if progress != seen:
@@ -83,20 +82,24 @@ class Watchdog:
                 seen, since = progress, monotonic()
             if progress is None:
                 continue
-            if progress == self._unheard:
-                self._break_in()
-            if monotonic() - since >= self._patience or (progress[1] < 0 and not strikes):
+            if progress == self._unheard and self._signal is not None:
+                signal.pthread_kill(self._watched.ident or 0, self._signal)
+            if monotonic() - since >= self._hang_after or (progress[1] < 0 and not strikes):
                 strikes, since = strikes + 1, monotonic()
                 self._strike(progress, strikes)
 
     def _strike(self, progress: tuple[Execution, int], strikes: int) -> None:
         execution, is_endless = progress[0], progress[1] < 0
-        calls: list[Call] = [*execution.steps[-1:]] if is_endless else list(execution.live)
-        running = [call for call in calls if call.does_real_work and call.is_running]
+        calls = (
+            [(step.action, step) for step in execution.steps[-1:]]
+            if is_endless
+            else [*execution.live.items()]
+        )
+        running = [(call, step) for call, step in calls if step.does_real_work(call) and call.is_running]
         if strikes == 1:
-            self.hang = Hang(execution, is_endless, next(reversed(running or calls), None))
+            self.hang = Hang(execution, is_endless, *next(reversed(running or calls), (None, None)))
         self._unheard = None if is_endless and strikes == 1 else progress
-        can_roll_back = strikes == 1 and execution.stage in ("workflow", "draining", "settling")
+        can_roll_back = strikes == 1 and execution.stage in ("workflow", "returned", "grace")
         self._loop.call_soon_threadsafe(self._stop, execution, can_roll_back, strikes > 2)
 
     def _stop(self, execution: Execution, can_roll_back: bool, is_hopeless: bool) -> None:
@@ -107,19 +110,9 @@ class Watchdog:
         if is_hopeless and execution is self.execution:
             self.give_up()
 
-    def _break_in(self) -> None:
-        ident = self._watched.ident or 0
-        if self._signal is not None:
-            signal.pthread_kill(ident, self._signal)
-        elif is_user_code(sys._current_frames().get(ident)):
-            # Unlike a signal, this ends only code that spins: a blocking call has to return first.
-            import ctypes
-
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(Hung))
-
     def _on_signal(self, _: Any, frame: FrameType | None) -> None:
         if frame is None or self._unheard is None or self._unheard != self._progress():
             return
-        in_a_branch = SCOPE.get() is not None and not frame.f_code.co_filename.startswith(_NOT_TO_BE_BROKEN)
+        in_a_branch = current_run() is not None and not frame.f_code.co_filename.startswith(_NOT_TO_BE_BROKEN)
         if in_a_branch or is_user_code(frame):
             raise Hung("it made no progress, so the check ended it")

@@ -1,1 +1,136 @@
-"""The saga engine. It needs only the standard library."""
+"""Runs and undoes steps, with the standard library alone. The rest of nbsaga imports it from here."""
+
+from nbsaga._engine.activity import Activity
+from nbsaga._engine.asyncio_internals import start_task, timer_contexts
+from nbsaga._engine.attempt import Attempt, fault_point, keep_result
+from nbsaga._engine.callables import discard_coroutines
+from nbsaga._engine.clock import CLOCK, sleep
+from nbsaga._engine.closures import global_names, variables_of
+from nbsaga._engine.config import Config, Policy, RetryConfig, StepConfig, one_of, whole_number
+from nbsaga._engine.context import RollbackContext, StepContext
+from nbsaga._engine.definition import Definition, check_name
+from nbsaga._engine.durations import SECOND, Duration, nanoseconds
+from nbsaga._engine.errors import (
+    EXITS,
+    ConfigError,
+    InjectedError,
+    NonRetryableError,
+    RecordedError,
+    StepTimeoutError,
+    TerminatedError,
+    UnknownOutcomeError,
+    causes,
+    did_you_mean,
+    is_injected,
+    replace_note,
+)
+from nbsaga._engine.execution import WITHOUT_ROLLBACK, Execution, current_run
+from nbsaga._engine.faults import KINDS, Fault, FaultPlan, Faults, Kind, explain_unmatched, parse_faults
+from nbsaga._engine.interrupts import Watch
+from nbsaga._engine.journal import ENDED, REDACTED, Event, Journal, Phase, Status, StepInfo, StepKind
+from nbsaga._engine.mending import Replacements, StepRef, take_up_walk
+from nbsaga._engine.outputs import copy_plain
+from nbsaga._engine.reporting import NOTE_START, how_it_ended, list_steps, literals_of, log, report_exit
+from nbsaga._engine.retries import end_attempt
+from nbsaga._engine.run import begin, close, close_resources, roll_back, walk_again
+from nbsaga._engine.starting import end_step, end_with_its_awaiter, enrol, run_step
+from nbsaga._engine.state import Call, StepState
+from nbsaga._engine.steps import Step
+from nbsaga._engine.text import Describer, message_of
+from nbsaga._engine.user_code import is_user_code, outcome_of
+from nbsaga._engine.waiting import end_of, join, own
+from nbsaga._engine.walk import begin_walk, end_undo, open_undo, run_undo, steps_to_walk, walk_back
+
+__all__ = [
+    "Activity",
+    "Attempt",
+    "CLOCK",
+    "Call",
+    "Config",
+    "ConfigError",
+    "Definition",
+    "Describer",
+    "Duration",
+    "ENDED",
+    "EXITS",
+    "Event",
+    "Execution",
+    "Fault",
+    "FaultPlan",
+    "Faults",
+    "InjectedError",
+    "Journal",
+    "KINDS",
+    "Kind",
+    "NOTE_START",
+    "NonRetryableError",
+    "Phase",
+    "Policy",
+    "REDACTED",
+    "RecordedError",
+    "Replacements",
+    "RetryConfig",
+    "RollbackContext",
+    "SECOND",
+    "Status",
+    "Step",
+    "StepConfig",
+    "StepContext",
+    "StepInfo",
+    "StepKind",
+    "StepRef",
+    "StepState",
+    "StepTimeoutError",
+    "TerminatedError",
+    "UnknownOutcomeError",
+    "WITHOUT_ROLLBACK",
+    "Watch",
+    "begin",
+    "begin_walk",
+    "causes",
+    "check_name",
+    "close",
+    "close_resources",
+    "copy_plain",
+    "current_run",
+    "did_you_mean",
+    "discard_coroutines",
+    "end_attempt",
+    "end_of",
+    "end_step",
+    "end_undo",
+    "end_with_its_awaiter",
+    "enrol",
+    "explain_unmatched",
+    "fault_point",
+    "global_names",
+    "how_it_ended",
+    "is_injected",
+    "is_user_code",
+    "join",
+    "keep_result",
+    "list_steps",
+    "literals_of",
+    "log",
+    "message_of",
+    "nanoseconds",
+    "one_of",
+    "open_undo",
+    "outcome_of",
+    "own",
+    "parse_faults",
+    "replace_note",
+    "report_exit",
+    "roll_back",
+    "run_step",
+    "run_undo",
+    "sleep",
+    "start_task",
+    "steps_to_walk",
+    "take_up_walk",
+    "timer_contexts",
+    "variables_of",
+    "walk_again",
+    "walk_back",
+    "whole_number",
+]

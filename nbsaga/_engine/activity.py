@@ -1,27 +1,22 @@
 """Whether a run's tasks are doing real work, or only wait for the engine."""
 
-from asyncio import AbstractEventLoop, Task
+from asyncio import Task
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, cast
 
-from nbsaga._engine.waits import AnyFuture, is_task, leaves_under, loop_has_work, waiter_of
-
-# A result passes through one callback a turn on its way to a task, as through nested gathers.
-_QUIET_TURNS = 8
+from nbsaga._engine.asyncio_internals import AnyFuture, is_task, leaves_under, waiter_of
 
 
 class Activity:
     """Looks at a task again only after it has moved, so that a survey does not cost more in a wide run."""
 
-    def __init__(self, loop: AbstractEventLoop, on_change: Callable[[], None]) -> None:
-        self._loop = loop
+    def __init__(self, on_change: Callable[[], None]) -> None:
         self._on_change = on_change
         self._in_action: dict[AnyFuture, bool] = {}
         self._moved: dict[AnyFuture, None] = {}
         self._working: set[AnyFuture] = set()
         self._locked_out: set[AnyFuture] = set()
-        self._quiet_turns = 0
 
     def watch(self, work: AnyFuture, in_action: bool) -> None:
         """Count a task as the run's. Any other future is real work until it is done."""
@@ -39,10 +34,6 @@ class Activity:
                 return "moving"
         if self._working or (self._locked_out and not lock_holder_may_sleep):
             return "working"
-        self._quiet_turns += 1
-        if self._quiet_turns < _QUIET_TURNS and loop_has_work(self._loop):
-            return "moving"
-        self._quiet_turns = 0
         return "idle"
 
     def _classify(self, work: AnyFuture) -> bool:
@@ -80,7 +71,6 @@ class Activity:
     def _look_again(self, work: AnyFuture, _trigger: object = None) -> None:
         self._working.discard(work)
         self._locked_out.discard(work)
-        self._quiet_turns = 0
         if not work.done():
             self._moved[work] = None
         self._on_change()

@@ -1,249 +1,273 @@
-"""A call of an action or a handler that does not simply return: its timeout, its cancellation and its outcome."""
-
-from __future__ import annotations
+"""One attempt of an action or a handler: the call, its timeout, and what it returned."""
 
 import asyncio
 import inspect
+import threading
 from asyncio import CancelledError
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future as ThreadFuture
-from contextvars import Context
+from functools import partial
 from types import CoroutineType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nbsaga._engine.callables import without_ctx
+from nbsaga._engine.asyncio_internals import Work, call_into, is_gathered, stands_for_a_thread, start_task
+from nbsaga._engine.context import RollbackContext, StepContext
 from nbsaga._engine.durations import SECOND
-from nbsaga._engine.eager import left_running_by, start_eagerly
-from nbsaga._engine.errors import EXITS, StepTimeoutError
-from nbsaga._engine.flight import CLEANUP_TIME, Flight
-from nbsaga._engine.leftovers import Leftover
-from nbsaga._engine.user_code import await_user, gives_a_threads_result
-from nbsaga._engine.waits import threads_under
-
-if TYPE_CHECKING:
-    from nbsaga._engine.call import Call
-    from nbsaga._engine.clock import Timer
-
-# As a step's error, each would end the awaiting task in silence, and lose the failure.
-_SILENT_ERRORS = (CancelledError, StopIteration, GeneratorExit)
-_NO_LEFTOVERS: dict[Leftover, None] = {}
-# Results of these types are never awaitable.
-PLAIN_VALUES = frozenset({bool, int, float, str, dict, list, tuple})
+from nbsaga._engine.errors import StepTimeoutError, without_catcher
+from nbsaga._engine.execution import ATTEMPT, Execution
+from nbsaga._engine.leftovers import CLEANUP_TIME, LAST_CLEANUP_TIME, call_when_done, wait_for_thread
+from nbsaga._engine.outputs import SCALARS, copy_plain
+from nbsaga._engine.results import failure_of_action, failure_of_handler
+from nbsaga._engine.state import Call, StepState
+from nbsaga._engine.user_code import Outcome, outcome_of
 
 
-class Attempt(Flight):
-    _leftovers = _NO_LEFTOVERS
-    ended = was_awaited = _waited = _was_cancelled = False
-    # The callable is on the stack right now.
-    is_calling = False
-    _timer: Timer | None = None
-    # Why the engine is stopping it: its timeout, or a cancellation.
-    _verdict: BaseException | None = None
-    _ctx: object
+class Attempt:
+    # What ended it, for a delay function.
+    error: BaseException | None = None
+    has_waited = False
+    timed_out: StepTimeoutError | None = None
+    # Where an injected fault strikes: at a fault point, or in place of the reply.
+    on_fault_point: Callable[[str], None] | None = None
+    in_place_of_reply: Callable[[], BaseException] | None = None
+    # The latest thread that it began through asyncio.
+    _thread: ThreadFuture[Any] | None = None
 
-    def __init__(self, call: Call, gated: bool = False) -> None:
-        self.call = call
-        self.number = call.attempts
-        self.began = call.began
-        self.context: Context = call.attempt_context  # type: ignore[assignment]
-        self.gated = gated
+    def __init__(self, run: Execution, step: StepState, call: Call, number: int, timeout: int | None) -> None:
+        self.run, self.step, self.call, self.number = run, step, call, number
+        self._deadline = None if timeout is None else run.clock.timer_time() + timeout
 
-    def make_ctx(self) -> object:
-        """For a callable that starts later, when its call may have moved on."""
-        return self._ctx
-
-    def _keep_ctx(self) -> None:
-        if self.call.passing is not without_ctx:
-            self._ctx = self.call.make_ctx()
-
-    def reach(self, label: str) -> None:
-        """The callable has come to a fault point."""
-
-    def begin(self) -> None:
-        call = self.call
-        if call.thread:
-            self._keep_ctx()
-            thread = self._submit(self.context)
-            self._leftovers = {Leftover(call.execution, thread, self._thread_returned): None}
-            self._start_timeout()
-        else:
-            self.is_calling = True
-            call.invoke()
-
-    def cancel(self, patience: int | None = None) -> None:
-        if not self.ended:
-            self._patience = patience
-            self._stop(CancelledError())
-
-    def leave(self) -> None:
-        """End an attempt that does not let itself be cancelled."""
-        if not self.ended:
-            self._patience = 0
-            self._end(self._verdict or CancelledError(), self.clock.now())
-
-    def _submit(self, context: Context) -> ThreadFuture[Any]:
-        call = self.call
-        pool = call.execution.thread_pool()
-        return pool.submit(context.run, call.passing, call.function, self)
-
-    def _await(self, coroutine: Any) -> None:
-        self.is_calling = self.was_awaited = True
-        if task := start_eagerly(self.call.execution.loop, coroutine, self.context, self.land):
-            self.waits_in(task)
-
-    def waits_in(self, task: asyncio.Task[None]) -> None:
-        self._task, self.is_calling = task, False
-        self.clock.watch(task, self.call.does_real_work)
-        if self._verdict is None:
-            self._start_timeout()
-        else:
-            self._stop(self._verdict)
-
-    def _start_timeout(self) -> None:
-        timeout = self.call.policy.timeout
-        if timeout is not None and not self._waited:
-            left = self.clock.time_left(timeout, self.began)
-            self._timer = self.clock.call_later(left, self._time_out, for_event=not self.call.does_real_work)
-        self._waited = True
-
-    def _time_out(self) -> None:
-        self._stop(self._timeout_error())
-
-    def _stop(self, verdict: BaseException) -> None:
-        self._verdict = self._verdict or verdict
-        if self._task is not None:
-            execution = self.call.execution
-            # A second cancellation would cut short its cleanup, which may be the rollback of a saga of its own.
-            if not self._was_cancelled or execution.abandoned:
-                self._was_cancelled = True
-                is_the_result = gives_a_threads_result(self._task)
-                self._follow(threads_under(self._task), self._late_thread_returned if is_the_result else None)
-                self._task.cancel()
-            if self._timer is not None:
-                self._timer.cancel()
-            patience = execution.definition.grace if self._patience is None else self._patience
-            self._timer = (
-                None if self.ended else self.clock.call_later(max(patience, CLEANUP_TIME), self.leave)
-            )
-        elif not self.is_calling:
-            self._end(self._verdict, self.clock.now())
-
-    def _thread_returned(self, thread: Leftover) -> None:
-        self._leftovers = _NO_LEFTOVERS
-        error = thread.future.exception()
-        self.land(thread.future.result() if error is None else None, error)
-
-    def _late_thread_returned(self, thread: Leftover) -> None:
-        future = thread.future
-        if not future.cancelled() and future.exception() is None and self._accept(future.result()) is None:
-            self.call.returned_late(self.number)
-        self._leftover_done(thread)
-
-    def land(self, result: Any, error: BaseException | None) -> None:
-        """The callable has returned or raised."""
-        if self._task is not None:
-            if unfinished := left_running_by(self._task):
-                self._follow(unfinished)
-            self._task = None
-        if (
-            result is not None
-            and type(result) not in PLAIN_VALUES
-            and (work := self._work_promised_by(result)) is not None
-        ):
-            if self._verdict is None or work is not result:
-                self._await(work)
-                return
-            work.close()
-            error = CancelledError()
-        call = self.call
-        now = call.execution.clock.now()
-        if now - self.began > call.policy.longest_block and not self._waited and call.does_real_work:
-            self._blocked_for(now - self.began)
+    async def make(self, began: int) -> BaseException | None:
+        """Call the callable, wait for whatever it hands back, and take its result. Gives the error, if any."""
+        result, error = self.call_it()
+        if type(result) not in SCALARS:
+            result, error = await self.wait_for_result(result, takes_late_result=True)
         if error is None:
-            error = self._accept(result)
-        if error is not None or self._verdict is not None:
-            error = self._judge(error)
-            now = call.execution.clock.now()  # the verdict may have been noted since
-        self.is_calling = False
-        if not self.ended:
-            self._end(error, now)
-        elif not self._leftovers:
-            self.stop_waiting()
+            error = self.accept(result)
+        timeout = self.call.policy.timeout
+        if timeout is not None and not self.has_waited and self.run.clock.now() - began > timeout:
+            return self._blocked_too_long(self.run.clock.now() - began, error)
+        return error
 
-    def _work_promised_by(self, result: Any) -> Any:
-        """A coroutine that finishes what `result` stands for, or None if it is a value."""
-        if type(result) is CoroutineType:
-            return result
-        is_undo = self.call.phase == "undo"
-        if isinstance(result, ThreadFuture):
-            if is_undo:
-                return await_user(asyncio.wrap_future(result))
-            self._follow([result])
-        elif isinstance(result, Coroutine):  # as aiohttp's requests are
-            return await_user(result)
+    def call_it(self) -> Outcome:
+        """For `thread=True`, the result is the thread's future."""
+        call = self.call
+        self._context = context = self.step.context.copy()
+        context.run(ATTEMPT.set, self)
+        if self.step.thread:
+            return self._start_thread(partial(context.run, call.passing, call.function, self)), None
+        try:
+            return context.run(call.passing, call.function, self), None
+        except BaseException as error:
+            return None, without_catcher(without_catcher(error))
+
+    async def wait_for_result(self, result: Any, takes_late_result: bool) -> Outcome:
+        error, was_awaited, is_own_thread = None, False, self.step.thread
+        while error is None and type(result) not in SCALARS:
+            work: Work
+            if is_own_thread or (isinstance(result, ThreadFuture) and self.call.phase == "undo"):
+                work, gives_threads_result, is_own_thread = result, False, False
+            elif self._is_to_be_awaited(result, was_awaited):
+                gives_threads_result, was_awaited = stands_for_a_thread(result), True
+                work = start_task(self.run.loop, self._await(result), self._context)
+            else:
+                break
+            if work.done():
+                result, error = _outcome_of_ended(work)
+            else:
+                late = self._thread if gives_threads_result else work
+                result, error = await self._wait_for(work, late if takes_late_result else None)
+        return result, error
+
+    def _is_to_be_awaited(self, result: object, was_awaited: bool) -> bool:
+        if type(result) is CoroutineType or isinstance(result, Coroutine):  # the latter as aiohttp's requests
+            return True
         # What an `await` gave is a value even if it is awaitable itself, as some connection pools are.
-        if inspect.isawaitable(result) and (not self.was_awaited or (is_undo and asyncio.isfuture(result))):
-            return await_user(result)
-        return None
+        if was_awaited:
+            return self.call.phase == "undo" and asyncio.isfuture(result)
+        return inspect.isawaitable(result)
 
-    def _accept(self, result: Any) -> BaseException | None:
-        return self.call.accept(result)
+    async def _await(self, awaitable: Awaitable[Any]) -> Outcome:
+        outcome = await outcome_of(awaitable)
+        self.run.wake(self.call)
+        return outcome
 
-    def _blocked_for(self, blocked: int) -> None:
-        timeout = self.call.policy.timeout
-        self.call.execution.loop_is_starved = not self.clock.virtual
-        if timeout is not None and blocked > timeout and self._verdict is None:
-            self._verdict = self._timeout_error(
-                f": it blocked the event loop for {blocked / SECOND:.3g} s, where it cannot be stopped. "
-                "Pass thread=True to have the timeout fire on time."
-            )
+    async def _wait_for(self, work: Work, late: Work | None) -> Outcome:
+        """Wait for a task or a thread until the timeout or a cancellation. `late` may return after that."""
+        run, call = self.run, self.call
+        call.work[work] = self.has_waited = True
 
-    def _judge(self, error: BaseException | None) -> BaseException | None:
-        """The attempt's error, given the callable's own and the engine's verdict."""
-        verdict = self._verdict
-        if isinstance(error, EXITS):
-            self.is_calling = True
-            self.call.interrupted_by(error)
-            return error
-        if isinstance(verdict, CancelledError) and not self.ended and not isinstance(error, CancelledError):
-            verdict = None  # it ended in its own way before the cancellation could stop it
-        if verdict is None:
-            if isinstance(error, _SILENT_ERRORS):
-                wrapped = RuntimeError(f"{self.call.title} raised {type(error).__name__}")
-                wrapped.__cause__ = error
-                return wrapped
-            return error
-        if error is None:
-            self.call.returned_late(self.number)
-        elif not isinstance(error, CancelledError):
-            verdict.__cause__ = error
-        return verdict
+        def is_over() -> bool:
+            return work.done() or call.cancelled
 
-    def _end(self, error: BaseException | None, now: int) -> None:
-        call = self.call
-        self.ended = True
-        if self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
-        if self._task is not None or self._leftovers:
-            call.stray, call.execution.has_had_strays = self, True
-            self.await_landing()
-        elif not self.is_calling:
-            call.attempt = None
-        if not self.gated or self._patience_timer is not None:
-            call.attempt_ended(error, now)
-            return
-        self.gated = False
-        execution = call.execution
-        execution.gate.release(call.thread)
-        call.attempt_ended(error, now)
-        if error is None:
-            execution.gate.open()
+        if isinstance(work, ThreadFuture):
+            await wait_for_thread(run, work, is_over, self.time_left(), call)
         else:
-            execution.open_gate_soon()
+            call.task = work
+            is_real = self.step.does_real_work(call)
+            run.clock.watch(work, is_real)
+            await run.until(is_over, self.time_left(), call, for_event=not is_real)
 
-    def _timeout_error(self, advice: str = "") -> StepTimeoutError:
+        verdict = None if work.done() else self.why_it_was_stopped()
+        if verdict is not None and not isinstance(work, ThreadFuture):
+            call.cancel_task()
+            await run.until(
+                lambda: work.done() or run.abandoned, max(run.definition.grace, CLEANUP_TIME), call
+            )
+            await run.until(work.done, LAST_CLEANUP_TIME if run.abandoned else 0, call)
+        call.task = None
+        result, error = _outcome_of_ended(work) if work.done() else (None, verdict)
+        if work.done():
+            call.work.pop(work, None)
+        # One that ended in its own way before a cancellation could stop it keeps its outcome.
+        if self.timed_out is None and not isinstance(error, CancelledError):
+            return result, error
+        if late is not None:
+            self._expect_late_result(late)
+        if verdict is not None and error is not verdict and not isinstance(error, CancelledError):
+            verdict.__cause__ = error
+        return None, verdict or error
+
+    def time_left(self) -> int | None:
+        return None if self._deadline is None else max(self._deadline - self.run.clock.timer_time(), 0)
+
+    def why_it_was_stopped(self) -> BaseException:
+        return CancelledError() if self.call.cancelled else self.time_out()
+
+    def time_out(self, advice: str = "") -> StepTimeoutError:
         timeout = self.call.policy.written_timeout
         unit = " s" if isinstance(timeout, int | float) else ""
         after = "" if timeout is None else f" after {timeout}{unit}"
-        return StepTimeoutError(f"{self.call.title} timed out{after}{advice}")
+        self.timed_out = StepTimeoutError(f"{self.step.title(self.call.phase)} timed out{after}{advice}")
+        return self.timed_out
+
+    def _blocked_too_long(self, blocked: int, error: BaseException | None) -> BaseException | None:
+        if not (error is None or isinstance(error, Exception)) or not self.step.does_real_work(self.call):
+            return error
+        timed_out = self.time_out(
+            f": it blocked the event loop for {blocked / SECOND:.3g} s, where it cannot be stopped. "
+            "Pass thread=True to have the timeout fire on time."
+        )
+        timed_out.__cause__ = error
+        if error is None:
+            self._returned_late()
+        return timed_out
+
+    # What it returned
+
+    def accept(self, result: Any) -> BaseException | None:
+        """Take what the callable returned, in time or not. Gives the error if that fails the attempt."""
+        if self.in_place_of_reply is not None:
+            return self.in_place_of_reply()
+        run, step, call = self.run, self.step, self.call
+        if type(result) not in SCALARS:
+            failure: BaseException | None
+            if call.phase == "do":
+                failure = failure_of_action(step.title(), result, self.began)
+            else:
+                failure = failure_of_handler(step.title("undo"), call.function, result)
+            if failure is not None:
+                call.stopped |= isinstance(failure, TypeError)  # a slip in the code, which no retry mends
+                return failure
+        keep_result(run, step, call, result)
+        if run.storage is not None and call.phase == "do":
+            try:
+                run.storage.check(result)
+            except TypeError as problem:
+                call.stopped = True
+                return TypeError(f"the output of {step.title()} cannot be stored: {problem}")
+        return None
+
+    def _expect_late_result(self, work: Work) -> None:
+        def take() -> None:
+            if work.done() and self.call.take_late_result is take:
+                self.call.take_late_result = None
+                result, error = _outcome_of_ended(work)
+                if error is None and self.accept(result) is None:
+                    self._returned_late()
+
+        self.call.take_late_result, self.call.work[work] = take, True
+        call_when_done(self.run, work, take)
+        take()
+
+    def _returned_late(self) -> None:
+        if not self.run.ended:
+            text = self.step.result_text if self.call.phase == "do" else None
+            self.run.note("late_result", self.step.order, self.call.phase, self.number, text)
+        if self.call.phase == "undo":
+            self.run.stop(self.call)  # it has done its work after all, and must not be retried
+
+    # What the callable can ask for
+
+    def make_ctx(self) -> StepContext:
+        run, step = self.run, self.step
+        ctx: StepContext
+        if self.call.phase == "do":
+            ctx = StepContext()
+            ctx.attempt, ctx.error = self.number, self.error
+        else:
+            ctx = RollbackContext()
+            ctx.attempt, ctx.rollback_attempt = step.action.attempts, self.number
+            ctx.output, ctx.completed = copy_plain(step.output), step.action.returned
+            ctx.error, ctx.step_error = run.error if self.error is None else self.error, step.action.error
+        ctx.name, ctx.occurrence = step.name, step.occurrence
+        ctx._policy, ctx._run = step.action.policy, (run.journal.run_id, run.token)
+        return ctx
+
+    def reach(self, label: str) -> None:
+        """The callable has come to a fault point."""
+        if self.run.faults is not None and self.call.is_running:
+            self.run.faults.points.setdefault((self.step.order, self.call.phase), {})[label] = None
+            if self.on_fault_point is not None:
+                self.on_fault_point(label)
+
+    def began(self, work: Work) -> None:
+        """The callable has begun a thread, which is always waited for, or a task, which may be a client's own."""
+        begun = self.call.work
+        begun[work] = isinstance(work, ThreadFuture)
+        if isinstance(work, ThreadFuture):
+            self._thread = work
+        work.add_done_callback(partial(_forget, self.call))
+
+    def end(self) -> None:
+        """A `gather` ends at its first error, and leaves the rest of the attempt's work running."""
+        self._context = self._thread = None  # type: ignore[assignment]
+        for work in list(self.call.work) if self.call.work else ():
+            if not isinstance(work, ThreadFuture) and is_gathered(work):
+                self.call.work[work] = True
+
+    def _start_thread(self, function: Callable[[], Any]) -> ThreadFuture[Any]:
+        future: ThreadFuture[Any] = ThreadFuture()
+        # A daemon, so that an action that hangs cannot keep the process from exiting.
+        threading.Thread(target=call_into, args=(future, function), name="nbsaga", daemon=True).start()
+        return future
+
+
+def keep_result(run: Execution, step: StepState, call: Call, result: Any) -> None:
+    call.returned = True
+    is_hidden = step.sensitive and (call.phase == "do" or result is not None)
+    step.result_text = None if result is None and not is_hidden else run.describer.output(result, is_hidden)
+    if call.phase == "do":
+        step.result = result
+        # Only a handler needs the output as it was, and the workflow may go on to change it.
+        step.output = result if step.undo is None else copy_plain(result)
+
+
+def fault_point(label: str) -> None:
+    """Mark a place in an action or a handler at which a `partial` fault can strike. Otherwise does nothing."""
+    attempt = ATTEMPT.get()
+    if attempt is not None:
+        attempt.reach(label)
+
+
+def _forget(call: Call, work: Work) -> None:
+    call.work.pop(work, None)
+
+
+def _outcome_of_ended(work: Work) -> Outcome:
+    if work.cancelled():
+        return None, CancelledError()
+    if (error := work.exception()) is not None:
+        return None, error
+    outcome: Outcome = (work.result(), None) if isinstance(work, ThreadFuture) else work.result()
+    return outcome

@@ -4,16 +4,18 @@ import asyncio
 import heapq
 from asyncio import AbstractEventLoop, Handle, current_task
 from collections.abc import Callable
+from contextvars import Context, ContextVar
+from dataclasses import dataclass
 from itertools import count
 from time import perf_counter_ns
 from typing import Protocol
 
 from nbsaga._engine.activity import Activity
-from nbsaga._engine.durations import SECOND
-from nbsaga._engine.waits import AnyFuture, EngineFuture
+from nbsaga._engine.asyncio_internals import AnyFuture, EngineFuture, due_callbacks
+from nbsaga._engine.durations import SECOND, Duration, nanoseconds
 
-# A task that polls with `sleep(0)` for this many turns of the loop is doing real work.
-_BUSY_TURNS = 1000
+# Code that polls with `sleep(0)` never comes to rest. After so many turns of the loop it counts as real work.
+_POLLING_TURNS = 1000
 _sequence = count()
 
 
@@ -22,22 +24,31 @@ class Timer(Protocol):
 
 
 class Clock:
-    __slots__ = ("loop", "now")
     virtual = False
+    # The time that the journal shows, and the time by which timers run out.
+    now: Callable[[], int] = perf_counter_ns
+    timer_time: Callable[[], int] = perf_counter_ns
 
     def __init__(self, loop: AbstractEventLoop) -> None:
         self.loop = loop
-        self.now: Callable[[], int] = perf_counter_ns
-
-    def read(self) -> int:
-        """`now` is replaced when virtual time jumps, so this is the one to keep hold of."""
-        return self.now()
 
     def call_later(self, delay: int, callback: Callable[[], None], *, for_event: bool = False) -> Timer:
         return self.loop.call_later(delay / SECOND, callback)
 
-    def time_left(self, timeout: int, began: int) -> int:
-        return timeout - (self.now() - began)
+    def call_at_rest(self, callback: Callable[[], None], turns_left: int = _POLLING_TURNS) -> None:
+        """Call back once the run's code has done all that it can without waiting."""
+        if turns_left and self.has_callbacks_due(turns_left):
+            # In a context of its own, so that it is not taken for the run's code.
+            self.loop.call_soon(self.call_at_rest, callback, turns_left - 1, context=Context())
+        else:
+            callback()
+
+    def has_callbacks_due(self, turns_left: int) -> bool:
+        """A result passes through callbacks on its way to a task, as through nested gathers."""
+        contexts = due_callbacks(self.loop)
+        if contexts is None:
+            return turns_left > _POLLING_TURNS - 100
+        return any(context.get(CLOCK) is self for context in contexts)
 
     def moved_to(self, loop: AbstractEventLoop) -> "Clock":
         return Clock(loop)
@@ -52,12 +63,10 @@ class Clock:
         await asyncio.sleep(delay / SECOND)
 
 
+@dataclass(slots=True)
 class _VirtualTimer:
-    __slots__ = ("callback", "for_event")
-
-    def __init__(self, callback: Callable[[], None], for_event: bool) -> None:
-        self.callback: Callable[[], None] | None = callback
-        self.for_event = for_event
+    callback: Callable[[], None] | None
+    for_event: bool
 
     def cancel(self) -> None:
         self.callback = None
@@ -71,48 +80,48 @@ class VirtualClock(Clock):
     """
 
     virtual = True
-    # Most runs never set a timer, and never change any of these.
-    _jumped = _logical = _busy_turns = _sleepers = 0
-    _flowing_since: int | None = None
-    _activity: Activity | None = None
-    _next_turn: Handle | None = None
-    _alarm: Handle | None = None
-    _holding_event_waits = False
 
-    def __init__(self, loop: AbstractEventLoop) -> None:
+    def __init__(self, loop: AbstractEventLoop, jumped: int = 0) -> None:
         self.loop = loop
-        self.now = perf_counter_ns
+        self._jumped = jumped
+        self._logical = self._sleepers = 0
+        self._turns_left = _POLLING_TURNS
+        self._flowing_since: int | None = None
         self._timers: list[tuple[int, int, _VirtualTimer]] = []
-        self._unsurveyed: list[tuple[AnyFuture, bool]] = []
+        self._activity = Activity(self._look_soon)
+        self._next_look: Handle | None = None
+        self._alarm: Handle | None = None
+        self._holds_event_waits = False
+
+    def now(self) -> int:
+        return perf_counter_ns() + self._jumped
+
+    def timer_time(self) -> int:
+        if self._flowing_since is not None:
+            self._logical += perf_counter_ns() - self._flowing_since
+            self._flowing_since = None
+            self._look_soon()
+        return self._logical
 
     def call_later(self, delay: int, callback: Callable[[], None], *, for_event: bool = False) -> Timer:
-        if self._activity is None:  # most runs never set a timer, and need not be surveyed
-            self._activity = Activity(self.loop, self._wake)
-            while self._unsurveyed:
-                self.watch(*self._unsurveyed.pop())
-        self._catch_up()
         timer = _VirtualTimer(callback, for_event)
-        heapq.heappush(self._timers, (self._logical + delay, next(_sequence), timer))
-        self._wake()
+        heapq.heappush(self._timers, (self.timer_time() + delay, next(_sequence), timer))
+        self._look_soon()
         return timer
 
-    def time_left(self, timeout: int, began: int) -> int:
-        return timeout
+    def call_at_rest(self, callback: Callable[[], None], turns_left: int = _POLLING_TURNS) -> None:
+        self.call_later(0, callback)
 
     def moved_to(self, loop: AbstractEventLoop) -> Clock:
-        moved = VirtualClock(loop)
-        moved._jump(self._jumped)
-        return moved
+        return VirtualClock(loop, self._jumped)
 
     def watch(self, work: AnyFuture, in_action: bool) -> None:
-        if self._activity is None:
-            self._unsurveyed.append((work, in_action))
-        elif not work.done():
+        if not work.done():
             self._activity.watch(work, in_action)
 
     def hold_event_waits(self, hold: bool) -> None:
-        self._holding_event_waits = hold
-        self._wake()
+        self._holds_event_waits = hold
+        self._look_soon()
 
     async def sleep(self, delay: int, may_hold_a_lock: bool = False) -> None:
         woken: EngineFuture[None] = EngineFuture(loop=self.loop)
@@ -125,48 +134,54 @@ class VirtualClock(Clock):
             self._sleepers -= may_hold_a_lock
             timer.cancel()
 
-    def _jump(self, length: int) -> None:
-        self._jumped = jumped = self._jumped + length
-        self.now = lambda: perf_counter_ns() + jumped
+    def _look_soon(self) -> None:
+        if self._timers and self._next_look is None:
+            self._next_look = self.loop.call_soon(self._look)
 
-    def _wake(self) -> None:
-        if self._timers and self._next_turn is None:
-            self._next_turn = self.loop.call_soon(self._turn)
-
-    def _catch_up(self) -> None:
-        if self._flowing_since is not None:
-            self._logical += perf_counter_ns() - self._flowing_since
-            self._flowing_since = None
-
-    def _turn(self) -> None:
-        self._next_turn = None
-        self._catch_up()
+    def _look(self) -> None:
+        now = self.timer_time()
+        self._next_look = None
         if self._alarm is not None:
             self._alarm.cancel()
             self._alarm = None
         while self._timers and self._timers[0][2].callback is None:
             heapq.heappop(self._timers)
-        if not self._timers or self._activity is None:
+        if not self._timers:
             return
         state = self._activity.survey(lock_holder_may_sleep=self._sleepers > 0)
-        self._busy_turns = self._busy_turns + 1 if state == "moving" else 0
+        is_moving = state == "moving" or self.has_callbacks_due(self._turns_left)
+        self._turns_left = max(self._turns_left - 1, 0) if is_moving else _POLLING_TURNS
         deadline, _, timer = self._timers[0]
-        if 0 < self._busy_turns < _BUSY_TURNS:
-            self._wake()
-        elif deadline <= self._logical or (
-            state == "idle" and not (timer.for_event and self._holding_event_waits)
-        ):
+        may_jump = state == "idle" and not is_moving and not (timer.for_event and self._holds_event_waits)
+        if is_moving and self._turns_left:
+            self._look_soon()
+        elif deadline <= now or may_jump:
             self._fire_next()
         else:
             self._flowing_since = perf_counter_ns()
-            wait = 0 if state == "moving" else (deadline - self._logical) / SECOND
-            self._alarm = self.loop.call_later(wait, self._wake)
+            self._alarm = self.loop.call_later(0 if is_moving else (deadline - now) / SECOND, self._look_soon)
 
     def _fire_next(self) -> None:
         deadline, _, timer = heapq.heappop(self._timers)
         if deadline > self._logical:
-            self._jump(deadline - self._logical)
+            self._jumped += deadline - self._logical
             self._logical = deadline
         if timer.callback is not None:
             timer.callback()
-        self._wake()
+        self._look_soon()
+
+
+# The clock of the run that the running code belongs to.
+CLOCK: ContextVar[Clock | None] = ContextVar("nbsaga_clock", default=None)
+
+
+async def sleep(duration: Duration) -> None:
+    """Sleep on the current run's clock, so that a fake service takes no real time under `virtual_time`.
+
+    Outside a run this is `asyncio.sleep`. `duration` is seconds, a timedelta, or text such as "2 minutes".
+    """
+    delay = nanoseconds(duration, "the duration given to nbsaga.sleep")
+    clock, loop = CLOCK.get(), asyncio.get_running_loop()
+    await (clock if clock is not None and clock.loop is loop else Clock(loop)).sleep(
+        delay, may_hold_a_lock=True
+    )

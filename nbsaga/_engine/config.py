@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import marshal
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from operator import index
-from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
 
 from nbsaga._engine.callables import HasContext, Passing, how_to_pass_ctx
-from nbsaga._engine.durations import LONGEST, SECOND, Duration, nanoseconds
+from nbsaga._engine.durations import LONGEST, Duration, nanoseconds
 from nbsaga._engine.errors import ConfigError, did_you_mean
 from nbsaga._engine.limits import MAX_RETRIES
 
@@ -29,11 +29,8 @@ class StepConfig(TypedDict, total=False):
     timeout: Duration | None
 
 
-if TYPE_CHECKING:
-    Config = StepConfig | Mapping[str, Any]
+Config: TypeAlias = StepConfig | Mapping[str, Any]
 
-_LONG_BLOCK = SECOND // 50
-_MOST_REMEMBERED = 256
 _KEYS = frozenset({"retries", "timeout"})
 _RETRY_DEFAULTS: dict[str, Any] = {"limit": 0, "delay": 1, "backoff": "exponential", "max_delay": None}
 _GROWTH: dict[str, Callable[[int], int]] = {
@@ -73,34 +70,14 @@ class Retries:
         return min(delay * self._growth(failures), self._longest)
 
 
+@dataclass(frozen=True, slots=True)
 class Policy:
-    __slots__ = ("_overrides", "longest_block", "retries", "timeout", "written_timeout")
-
-    def __init__(self, retries: Retries, timeout: int | None = None, written_timeout: Any = None) -> None:
-        self._overrides: dict[bytes, Policy] = {}
-        self.retries = retries
-        self.timeout = timeout
-        self.written_timeout = written_timeout
-        # A call that blocks for longer has timed out, or has at least earned the loop a turn.
-        self.longest_block = _LONG_BLOCK if timeout is None or timeout > _LONG_BLOCK else timeout
+    retries: Retries
+    timeout: int | None = None
+    written_timeout: Any = None
 
     def overridden(self, config: object, owner: str) -> Policy:
         """This policy, with the keys that `config` gives replaced. `owner` names the config in errors."""
-        try:
-            # Tells 1 from True, and refuses what is not plain data, at a tenth of the cost of parsing.
-            key = marshal.dumps(config, 2)  # type: ignore[arg-type]
-        except ValueError:
-            return self._parse(config, owner)
-        policy = self._overrides.get(key)
-        if policy is None:
-            if len(self._overrides) >= _MOST_REMEMBERED:
-                self._overrides.clear()
-            policy = self._parse(config, owner)
-            if repr(marshal.loads(key)) == repr(config):  # marshal writes NumPy's numbers as bare bytes
-                self._overrides[key] = policy
-        return policy
-
-    def _parse(self, config: object, owner: str) -> Policy:
         if type(config) is not dict and not isinstance(config, Mapping):
             raise ConfigError(
                 f'{owner} is {config!r:.80}, not a dict. Write: {{"retries": 3, "timeout": "30 seconds"}}'

@@ -39,6 +39,8 @@ class Definition:
 
 
 def check_name(name: object, what: str) -> None:
+    if type(name) is str and 0 < len(name) <= MAX_NAME_LENGTH and name.isascii() and not name.isspace():
+        return
     if not isinstance(name, str):
         raise ConfigError(
             f'{what} is a {type(name).__name__}, not text. Write a name first, such as "charge".'

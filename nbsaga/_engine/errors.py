@@ -1,9 +1,11 @@
 """The errors that nbsaga raises, and what it can tell about any error."""
 
+from asyncio import CancelledError
 from collections.abc import Iterable, Iterator
 
 # What ends a program, and so rolls its runs back.
 EXITS = (KeyboardInterrupt, SystemExit)
+INTERRUPTIONS = (CancelledError, *EXITS)
 
 
 class ConfigError(ValueError):

@@ -1,257 +1,384 @@
-"""The life of a run: the workflow, then settling what still runs, then the walk, then the end."""
+"""What a run holds, how the engine waits in it, and how it is steered from outside. Use it on its loop."""
 
 from __future__ import annotations
 
 import asyncio
-from asyncio import AbstractEventLoop, CancelledError
-from collections.abc import Coroutine
-from contextvars import copy_context
-from typing import TYPE_CHECKING, Any
+import os
+import weakref
+from asyncio import AbstractEventLoop, CancelledError, Task
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack
+from contextvars import ContextVar
+from time import perf_counter_ns, time_ns
+from typing import Any, Literal, Protocol
 
-from nbsaga._engine import rebound
-from nbsaga._engine.call import INTERRUPTIONS
-from nbsaga._engine.durations import SECOND
-from nbsaga._engine.eager import enlist, start_eagerly
-from nbsaga._engine.errors import EXITS, causes, without_catcher
-from nbsaga._engine.flight import CLEANUP_TIME
-from nbsaga._engine.injection import land_late_calls
-from nbsaga._engine.plain import plain_frame
-from nbsaga._engine.reporting import log_failed_close, log_stuck, warn_of_unmatched_faults
-from nbsaga._engine.scope import SCOPE
-from nbsaga._engine.starting import StepStarter
-from nbsaga._engine.user_code import await_user
-from nbsaga._engine.waits import current_task
-from nbsaga._engine.walk import steps_to_walk, walk
+from nbsaga._engine.asyncio_internals import AnyFuture, EngineFuture, Work, drive, has_unseen_cancel
+from nbsaga._engine.clock import Clock, VirtualClock
+from nbsaga._engine.closures import Freezer
+from nbsaga._engine.definition import Definition
+from nbsaga._engine.errors import TerminatedError
+from nbsaga._engine.faults import FaultPlan
+from nbsaga._engine.gate import Gate
+from nbsaga._engine.journal import Event, Journal, Phase, Status
+from nbsaga._engine.state import Call, StepState
+from nbsaga._engine.text import Describer
 
-if TYPE_CHECKING:
-    from nbsaga._engine.action import Action
-    from nbsaga._engine.journal import Status
+# In order. After "returned" the run waits for its running steps, and in "grace" it does so after a failure.
+Stage = Literal["workflow", "returned", "grace", "walk", "closing", "ended"]
+
+WITHOUT_ROLLBACK = "the run was terminated without a rollback"
+_STACK_FOR_A_RUN = 30
 
 
-class Execution(StepStarter):
-    """One run, and the task that sees it through."""
+class Storage(Protocol):
+    """The seam for durable runs, which also subscribe to the journal."""
 
-    __slots__ = ("__weakref__",)
+    def check(self, value: object) -> None:
+        """Raise `TypeError`, with the cause and the fix, unless `value` would come back as it went in."""
 
-    def start(self, workflow: Coroutine[Any, Any, Any], *, at_once: bool) -> None:
-        """Without `at_once`, nothing runs until the loop's next turn, so the caller can still pause the run."""
-        self.note("run_started")
-        self.plain_frame = plain_frame(workflow)
-        self._supervise(self._run(workflow, at_once))
+    def begins(self) -> None:
+        """Told when the run has its task, before the workflow starts."""
 
-    def walk_again(self, loop: AbstractEventLoop, skip: list[Action]) -> None:
-        """Take up the walk of a stuck or complete run, without faults, on the loop's next turn."""
-        self.loop, self.clock = loop, self.clock.moved_to(loop)
-        self.interruption, self.abandoned = None, False
-        self._walk_wanted = self._walk_was_asked_for = True
-        self._gate, self._gate_turns = None, 0
-        self.ungated = self.definition.max_concurrency is None
-        self._reopen()
-        for step in skip:
-            step.settled = step.skipped = True
-            self.note("undo_skipped", step.order, phase="undo")
-        self._supervise(self._resume_walk())
+    def replays(self, step: StepState) -> bool:
+        """Told of each step that the workflow starts. True if its outcome will come from the record."""
 
-    def _reopen(self) -> None:
-        self.stage, self.outcome = "walking", "rolling_back"
-        self.ended, self.faults = False, None
-        self.begin_walk()
+    def attach(self, payload: object) -> None:
+        """Keep an event's payload with the next entry."""
 
-    def _supervise(self, coroutine: Coroutine[Any, Any, None]) -> None:
-        self.journal.now = self.clock.read
-        context = copy_context()
-        context.run(SCOPE.set, self)
-        task = start_eagerly(self.loop, coroutine, context, self._supervisor_ended)
-        if task is not None:
-            enlist(task)
-            self.clock.watch(task, False)
+    def once_live(self, change: Callable[[], None]) -> None:
+        """Make a change that comes from outside: now, or when the replay has ended."""
 
-    def _supervisor_ended(self, _: None, crash: BaseException | None) -> None:
-        if crash is not None:
-            # Whatever broke the engine, the run must not seem live for ever, nor forget what it owes.
-            self.error = self.error or crash
-            self.loop.call_exception_handler({"message": "nbsaga could not finish a run", "exception": crash})
-            self.note("workflow_failed", 0, self.describer.error(self.error))
-            self.outcome = "stuck" if any(step.owed for step in self.steps) else "failed"
-        self._end()
+    async def ends_the_run(self, error: BaseException | None) -> bool:
+        """Told when the workflow has ended. True if the record had decided the rest, and that is now done."""
 
-    async def _run(self, workflow: Coroutine[Any, Any, Any], at_once: bool) -> None:
-        self.task = current_task(self.loop)
-        assert self.task is not None
-        error = None
-        try:
-            if not at_once:
-                await asyncio.sleep(0)
-            self.output = await await_user(workflow)
-        except GeneratorExit:
-            raise
-        except BaseException as raised:
-            error = without_catcher(without_catcher(raised))
-        workflow.close()
-        self.plain_frame = None
-        self.stage = "draining"
-        if error is not None:
-            cancelled = isinstance(error, CancelledError) and self.task.cancelling() > self._cancels_known
-            self._loop_is_closing = cancelled
-            if cancelled or isinstance(error, EXITS):
-                self.interrupt(error)
-        self._cancels_known = self.task.cancelling()
-        await self._conclude(error)
-        self.task = error = None  # an error's traceback keeps this frame
+    def before_walk(self, skipped: list[StepState]) -> None:
+        """Told before an ended run is rolled back. Raises if this process may not do that."""
 
-    async def _conclude(self, error: BaseException | None) -> None:
-        if error is None and (self.live or self.branches or self.strays or self.failures):
-            error = await self._drain()
-        if error is None and self.late_attempts:
-            self.stage = "closing"
-            await land_late_calls(self)
-        if self.interruption is not None:
-            error = self.interruption
-        elif error is None and self.resources is not None:
-            self.stage = "closing"
-            error = await self._close_resources()
-        if error is None:
-            self.outcome = "complete"
-            self.note("workflow_returned", 0, self.describer.output(self.output, self.has_secrets))
+
+class RunningAttempt(Protocol):
+    step: StepState
+
+    def reach(self, label: str) -> None: ...
+
+    def began(self, work: Work) -> None: ...
+
+
+# The run that the running code belongs to. Weak, since the run's steps keep their context variables.
+RUN: ContextVar[weakref.ref[Execution] | None] = ContextVar("nbsaga_run", default=None)
+# Its attempt of that run, or None in the workflow.
+ATTEMPT: ContextVar[RunningAttempt | None] = ContextVar("nbsaga_attempt", default=None)
+
+
+def current_run() -> Execution | None:
+    reference = RUN.get()
+    return None if reference is None else reference()
+
+
+def work_listener() -> Callable[[Work], None] | None:
+    beginner = ATTEMPT.get() or current_run()
+    return None if beginner is None else beginner.began
+
+
+def _need_stack(frames: int) -> None:
+    """Raise `RecursionError` now, before any effect, and not in the middle of a rollback."""
+    if frames:
+        _need_stack(frames - 1)
+
+
+class Execution:
+    """One run of a saga. `run.py` has its life from start to end."""
+
+    stage: Stage = "workflow"
+    outcome: Status = "running"
+    ended = False
+    output: Any = None
+    error: BaseException | None = None
+    # The workflow's task, which goes on to the walk.
+    task: Task[Any] | None = None
+    # How often the run has cancelled that task itself.
+    cancellations = 0
+
+    # The first interrupt. A KeyboardInterrupt or a SystemExit is raised again once the run has ended.
+    interruption: BaseException | None = None
+    # Interrupts by a person, since the run or its latest `rollback()` began.
+    presses = 0
+    # Everything stops at once, the walk too.
+    abandoned = False
+    walks = 0
+    walk_is_wanted = True
+    walk_was_asked_for = False
+    undo_has_failed = False
+
+    # What `step.enter` has opened.
+    resources: AsyncExitStack | None = None
+    resources_closed = False
+    storage: Storage | None = None
+    store_error: BaseException | None = None
+    thread_gate: Gate | None = None
+    has_secrets = False
+    has_had_errors = False
+    has_begun_tasks = False
+    refused_steps = 0
+    # The checker's runs neither log nor warn, and stay out of the history.
+    quiet = False
+
+    def __init__(
+        self,
+        definition: Definition,
+        loop: AbstractEventLoop,
+        faults: FaultPlan | None = None,
+        virtual: bool = False,
+        run_id: str | None = None,
+        token: str | None = None,
+        seed: int | None = None,
+    ) -> None:
+        _need_stack(_STACK_FOR_A_RUN)
+        self.definition = definition
+        self.loop = loop
+        self.faults = faults
+        # The live run whose code started this one, and its step if an action or a handler did.
+        outer, attempt = current_run(), ATTEMPT.get()
+        self.outer: Execution | None = None if outer is None or outer.ended else outer
+        self.outer_step = None if self.outer is None or attempt is None else attempt.step
+        self.clock: Clock
+        if self.outer is not None and self.outer.clock.virtual and self.outer.loop is loop:
+            self.clock = self.outer.clock
         else:
-            await self._fail(error)
+            self.clock = VirtualClock(loop) if virtual else Clock(loop)
+        # A secret may pass between a saga and one that it runs.
+        self.describer: Describer = Describer() if self.outer is None else self.outer.describer
+        random = os.urandom(22).hex()
+        # What makes the keys of this run differ from those of every other.
+        self.token = token or random[12:]
+        epoch = time_ns() - perf_counter_ns()
+        self.journal = Journal(run_id or random[:12], definition.name, epoch, seed, self.clock.virtual)
+        self.gate = Gate(definition.max_concurrency)
 
-    async def _drain(self) -> BaseException | None:
-        """Once the workflow has returned, wait for what it left running. Give the error that fails the run."""
-        for step in self._live_steps():
-            if not step.does_real_work and step.starter is None:
-                step.stop(cancel=True)
-        while self.interruption is None and (self._is_busy() or self._errors_are_in_transit()):
-            await self.until(lambda: not self._is_busy() or self.interruption is not None)
-            await self.breathe()
-            if not self._is_busy():
-                break
-        forgotten = [step.future.take_forgotten_error() for step in self.failures]
-        return next((error for error in forgotten if error is not None), None)
+        self.steps: list[StepState] = []
+        self.occurrences: dict[str, int] = {}
+        # The actions and the undos that have begun and not ended.
+        self.live: dict[Call, StepState] = {}
+        self.failures: list[StepState] = []
+        # The live tasks, other than the workflow's own, that have started a step.
+        self.branches: dict[Task[Any], None] = {}
+        # The gathers and shields to which an error has been passed.
+        self.error_holders: dict[AnyFuture, None] = {}
+        # The runs that its actions and handlers started, and that have been stuck.
+        self.inner_runs: dict[Execution, StepState] = {}
+        self.late_calls: list[Callable[[], Awaitable[None]]] = []
+        self.mailboxes: defaultdict[str, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
+        self.freezer = Freezer()
+        self.on_end: list[Callable[[], None]] = []
+        self._wakeups: dict[object, EngineFuture[None]] = {}
 
-    def _is_busy(self) -> bool:
-        return bool(self.live or self.branches or self.strays)
+    @property
+    def status(self) -> Status:
+        return "paused" if self.gate.paused and not self.ended else self.outcome
 
-    def _errors_are_in_transit(self) -> bool:
-        return bool(self.failures) and any(step.future.error_is_in_transit for step in self.failures)
+    @property
+    def loop_is_closing(self) -> bool:
+        """`asyncio.run` ends by cancelling every task: the attempts', and the run's own."""
+        return self.task is not None and self.task.cancelling() > self.cancellations
 
-    async def _fail(self, error: BaseException) -> None:
-        self.stage, self.outcome, self.error, self.output = "settling", "rolling_back", error, None
-        self.note("workflow_failed", self._step_that_raised(error), self.describer.error(error))
-        await self._roll_back()
+    def note(
+        self, name: str, step: int = 0, phase: Phase | None = None, attempt: int = 0, detail: object = None
+    ) -> int:
+        """Write an event to the journal, and give its time."""
+        now, journal = self.clock.now(), self.journal
+        if not journal.is_replaying:
+            event = tuple.__new__(Event, (now, name, step, phase, attempt, detail))
+            journal.events.append(event)
+            for subscriber in journal.subscribers:
+                subscriber(event)
+        return now
 
-    async def _roll_back(self) -> None:
-        if self.live or self.strays or self.interruption is not None:
-            # Wait before walking: an undo that overtakes its own action leaves the effect behind.
-            await self._settle_running_attempts()
-        self.stage = "walking"
-        steps = steps_to_walk(self)
-        if steps and self._walk_wanted and not self.abandoned:
-            self.begin_walk()
-            await walk(self, steps)
-        await self._wrap_up()
+    def began(self, work: Work) -> None:
+        """The workflow has begun a task, which may have yet to start its first step when the workflow returns."""
+        self.has_begun_tasks = True
 
-    def _forget_failures(self) -> None:
-        """The run has failed already, so asyncio need not report other steps' errors as never retrieved."""
-        for step in self.failures:
-            step.future.take_forgotten_error()
+    def note_secrets(self) -> None:
+        self.has_secrets = True
+        if self.outer is not None:
+            self.outer.note_secrets()
 
-    def _step_that_raised(self, error: BaseException) -> int:
-        if self.failures and self.failures[-1].error is error:
-            return self.failures[-1].order
-        raised_by = {id(step.error): step.order for step in self.failures}
-        return next((raised_by[id(cause)] for cause in causes(error) if id(cause) in raised_by), 0)
+    def failed_undos(self) -> dict[StepState, BaseException]:
+        """The last errors of the handlers that have given up and are still owed, in the order of the walk."""
+        undos = ((step, step.undo) for step in reversed(self.steps) if step.undo and not step.settled)
+        return {
+            step: undo.error
+            for step, undo in undos
+            if undo.error is not None and undo.outcome == "failed" and undo not in self.live
+        }
 
-    async def _settle_running_attempts(self) -> None:
-        for step in self._live_steps():
-            step.stop(cancel=not step.does_real_work)
-        await self.breathe()
-        if not await self.until(lambda: not self.live or self.abandoned, self.definition.grace):
-            for step in self._live_steps():
-                step.stop(cancel=True, patience=0)
-        await self.until(lambda: not (self.live or self.strays) or self.abandoned)
+    def stuck_inside(self, step: StepState | None = None) -> list[Execution]:
+        """The runs that a step, or any step, started and that have yet to finish their rollback."""
+        return [
+            inner
+            for inner, starter in list(self.inner_runs.items())
+            if inner.outcome in ("stuck", "rolling_back") and step in (None, starter) and not starter.skipped
+        ]
 
-    async def _resume_walk(self) -> None:
-        self.task = current_task(self.loop)
-        self._cancels_known = self.task.cancelling() if self.task else 0
-        await self.breathe()
-        await self._walk_on()
-        self.task = None
+    def is_calling(self) -> bool:
+        """Whether the running code is one of this run's actions or handlers, or was started by one."""
+        run, is_in_a_step = current_run(), ATTEMPT.get() is not None
+        while run is not None and run is not self:
+            is_in_a_step, run = run.outer_step is not None, run.outer
+        return run is self and is_in_a_step
 
-    async def _walk_on(self) -> None:
-        steps = steps_to_walk(self)
-        for step in steps if self.has_had_strays else ():
-            for stray in step.strays:
-                stray.await_landing()
-        if self.strays:
-            await self.until(lambda: not self.strays or self.abandoned)
-        await walk(self, steps)
-        await self._wrap_up()
+    # Waiting
 
-    async def _wrap_up(self) -> None:
-        self.stage = "closing"
-        if self._is_busy():
-            await self._stop_what_is_left()
-        self._forget_failures()
-        if self.late_attempts:
-            await land_late_calls(self)
-        outcome: Status = "failed"
-        for step in self.steps:
-            if step.settled:
-                outcome = "rolled_back"
-            elif step.owed:
-                self.outcome = "stuck"
-                return
-        # What undos wrote must be committed. Where none ran, a transaction rolls back as under `with`.
-        reason = self.error if outcome == "failed" else None
-        if self.resources is not None and (failure := await self._close_resources(reason)) is not None:
-            log_failed_close(self, failure)
-        self.outcome = outcome
+    def drive(self, coroutine: Coroutine[Any, Any, None]) -> None:
+        """Run a coroutine of the engine beside the rest. If the engine itself breaks, the run rolls back."""
+        drive(coroutine, self._crashed)
 
-    async def _stop_what_is_left(self) -> None:
-        for branch in self.branches:
-            branch.cancel()
-        limit = SECOND // 2 if self.abandoned else CLEANUP_TIME
-        await self.until(lambda: not (self.live or self.branches), limit)
-        for call in list(self.live):
-            if call.is_running:
-                call.latest_attempt().leave()
-        await self.until(lambda: not self.live)
-        for stray in list(self.strays):
-            stray.stop_waiting()
+    async def until(
+        self,
+        condition: Callable[[], object],
+        limit: int | None = None,
+        key: object = None,
+        for_event: bool = False,
+    ) -> bool:
+        """Wait until the condition holds or `limit` has passed, and give the condition.
 
-    async def _close_resources(self, reason: BaseException | None = None) -> BaseException | None:
-        resources, self.resources, self.resources_closed = self.resources, None, True
-        assert resources is not None
+        It is tested again after each `wake(key)`. A cancellation interrupts the run, and the wait goes on.
+        """
+        if condition():
+            return True
+        has_expired = False
+
+        def expire() -> None:
+            nonlocal has_expired
+            has_expired = True
+            self.wake(key)
+
+        timer = None if limit is None else self.clock.call_later(limit, expire, for_event=for_event)
+        while not (has_expired or condition()):
+            wakeup = self._wakeups.get(key)
+            if wakeup is None or wakeup.done():
+                wakeup = self._wakeups[key] = EngineFuture(loop=self.loop)
+            try:
+                await wakeup
+            except CancelledError as cancel:
+                self.interrupt(cancel)
+        if timer is not None:
+            timer.cancel()
+        return bool(condition())
+
+    def wake(self, key: object = None) -> None:
+        wakeup = self._wakeups.pop(key, None)
+        if wakeup is not None and not wakeup.done():
+            wakeup.set_result(None)
+
+    async def next_turn(self) -> None:
         try:
-            kind, traceback = (None, None) if reason is None else (type(reason), reason.__traceback__)
-            await await_user(resources.__aexit__(kind, reason, traceback))
-        except INTERRUPTIONS as error:
-            self.interrupt(error)
-            return error
-        except Exception as error:
-            return error
-        return None
+            await asyncio.sleep(0)
+        except CancelledError as cancel:
+            self.interrupt(cancel)
 
-    def _remember_globals(self) -> None:
-        handlers = {id(step.handler): step.handler for step in self.steps if step.handler is not None}
-        self.globals_at_end = rebound.snapshot(handlers.values())
+    async def come_to_rest(self) -> None:
+        """Wait until the workflow has done all that it can without waiting."""
+        rests: list[None] = []
 
-    def _end(self) -> None:
-        self.stage, self.task = "ended", None
-        self.note("run_ended", 0, self.outcome)
-        self.ended = True
-        self.journal.now = None
-        if self.outcome in ("complete", "stuck"):
-            self._remember_globals()
-        if self._pool is not None:
-            pool, self._pool = self._pool, None
-            pool.shutdown(wait=not any(step.strays for step in self.steps))
-        callbacks, self.on_end = self.on_end, []
-        for callback in callbacks:
-            callback()
-        if not self.quiet:
-            if self.outcome == "stuck" and self._walk_wanted:
-                log_stuck(self)
-            if self.faults is not None:
-                warn_of_unmatched_faults(self, self.faults)
+        def at_rest() -> None:
+            rests.append(None)
+            self.wake(at_rest)
+
+        self.clock.call_at_rest(at_rest)
+        await self.until(lambda: rests, key=at_rest)
+
+    # Steering
+
+    def stop(self, call: Call, *, cancel: bool = False) -> None:
+        """Start no further attempt of an action or a handler, and with `cancel` stop the one that runs."""
+        call.stopped = True
+        if cancel:
+            call.cancelled = True
+            call.cancel_task()
+        self.wake(call)
+
+    def send_event(self, event_type: str, payload: Any) -> None:
+        if not self.ended:
+            self.mailboxes[event_type].put_nowait(payload)
+            if self.storage is not None:
+                self.storage.attach(payload)
+            self.note("event_received", detail=event_type)
+
+    async def receive(self, event_type: str) -> Any:
+        mailbox = self.mailboxes[event_type]
+        try:
+            return await mailbox.get()
+        except CancelledError:
+            # An event that came just before the run failed still reaches the wait's handler.
+            if mailbox.empty() or (self.interruption is None and self.error is None):
+                raise
+            return mailbox.get_nowait()
+
+    def pause(self, paused: bool) -> None:
+        if not self.ended and paused != self.gate.paused:
+            self.note("paused" if paused else "resumed")
+            self.gate.pause(paused)
+            self.clock.hold_event_waits(paused)
+
+    def advance(self) -> None:
+        self.pause(True)
+        self.gate.let_one_pass()
+
+    def terminate(self, rollback: bool) -> None:
+        if self.ended:
+            return
+        self.walk_is_wanted &= rollback
+        is_repeated = self.interruption is not None or self.walk_was_asked_for
+        if self.interruption is None:
+            self.interrupt(TerminatedError("the run was terminated" if rollback else WITHOUT_ROLLBACK))
+        elif self.stage == "workflow":
+            self._cancel_workflow()
+        if self.stage == "walk" and (is_repeated or not rollback):
+            self.abandon()
+
+    @property
+    def next_press_stops_the_walk(self) -> bool:
+        return self.presses > 0 or self.walk_was_asked_for
+
+    def press_interrupt(self, error: BaseException) -> None:
+        """A person's first interrupt rolls the run back, and the second stops the walk."""
+        stops_the_walk = self.next_press_stops_the_walk
+        self.presses += 1
+        self.interrupt(error)
+        if stops_the_walk:
+            self.abandon()
+
+    def interrupt(self, error: BaseException) -> None:
+        """Cancel the workflow and its running actions, and roll back. A walk that has begun goes on."""
+        if self.ended or self.interruption is not None:
+            return
+        self.interruption = error
+        self.note("interrupted", detail=self.describer.error(error))
+        self._cancel_workflow()
+        self.pause(False)
+        self.wake()
+
+    def abandon(self) -> None:
+        """Stop everything now, the walk too. What is not undone stays owed."""
+        if not self.ended and not self.abandoned:
+            self.abandoned = True
+            self._cancel_workflow()
+            for call in list(self.live):
+                self.stop(call, cancel=True)
+            for key in list(self._wakeups):
+                self.wake(key)
+
+    def _cancel_workflow(self) -> None:
+        # The workflow comes first, so that a task group's own cancellation merges with that of a branch.
+        tasks = [self.task] if self.stage == "workflow" and self.task is not None else []
+        for task in [*tasks, *self.branches] if self.stage in ("workflow", "returned") else ():
+            if not has_unseen_cancel(task):
+                self.cancellations += task is self.task
+                task.cancel()
+        for call in list(self.live):
+            if call.phase == "do":
+                self.stop(call, cancel=True)
+
+    def _crashed(self, crash: BaseException) -> None:
+        self.interrupt(crash)
+        self.wake()

@@ -1,18 +1,16 @@
 """Faults to inject, and the choice of the fault that strikes an attempt."""
 
 import os
-from collections.abc import Collection, Container, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias, get_args
 
 from nbsaga._engine.config import fold, one_of, whole_number
 from nbsaga._engine.durations import Duration, nanoseconds
 from nbsaga._engine.errors import ConfigError, did_you_mean
 from nbsaga._engine.journal import Phase
-
-if TYPE_CHECKING:
-    from nbsaga._engine.call import Call
+from nbsaga._engine.state import StepState
 
 Kind: TypeAlias = Literal["error", "lost-reply", "partial", "timeout", "late", "slow"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -136,32 +134,17 @@ def explain_unmatched(fault: Fault, names: Iterable[str]) -> str:
     return f"the fault {str(fault)!r} matches no step.{hint}"
 
 
-class _EveryName:
-    def __contains__(self, name: object) -> bool:
-        return True
-
-
 class FaultPlan:
     """One run's faults, and what became of them."""
 
-    __slots__ = ("_fired", "aimed", "faults", "points", "seed")
-
-    def __init__(self, faults: tuple[Fault, ...], seed: int | None, notes_points: bool = False) -> None:
+    def __init__(self, faults: tuple[Fault, ...], seed: int | None) -> None:
         self.faults = faults
+        is_random = seed is None and any(fault.rate < 1 for fault in faults)
+        self.seed = int.from_bytes(os.urandom(4)) if is_random else seed
         # By identity, since hashing a fault costs more than striking with it.
         self._fired: dict[int, Fault] = {}
-        names, has_a_pattern = set(), False
-        for fault in faults:
-            names.add(fault.step)
-            has_a_pattern |= "*" in fault.step
-            notes_points |= fault.kind == "partial"
-            if seed is None and fault.rate < 1:
-                seed = int.from_bytes(os.urandom(4))
-        self.seed = seed
-        # The names of the steps that a fault may strike.
-        self.aimed: Container[str] = _EveryName() if has_a_pattern else names
-        # The fault points reached, by (the step's start order, phase), in order. None where they do not matter.
-        self.points: dict[tuple[int, Phase], dict[str, None]] | None = {} if notes_points else None
+        # The fault points reached, by (the step's start order, phase), in order.
+        self.points: dict[tuple[int, Phase], dict[str, None]] = {}
 
     @property
     def fired(self) -> Collection[Fault]:
@@ -177,16 +160,16 @@ class FaultPlan:
     def has_fired(self, fault: Fault) -> bool:
         return id(fault) in self._fired or fault in self.fired
 
-    def choose(self, call: "Call", attempt: int) -> Fault | None:
+    def choose(self, step: StepState, phase: Phase, attempt: int) -> Fault | None:
         """The first fault that strikes this attempt. A sleep or an event wait is struck only by name."""
-        name = call.name
+        name = step.name
         for number, fault in enumerate(self.faults):
             if (
-                fault.phase == call.phase
-                and (fault.step == name or (call.does_real_work and fault.matches(name)))
-                and (fault.occurrence is None or fault.occurrence == call.occurrence)
+                fault.phase == phase
+                and (fault.step == name or ((step.kind == "do" or phase == "undo") and fault.matches(name)))
+                and (fault.occurrence is None or fault.occurrence == step.occurrence)
                 and (fault.times is None or attempt <= fault.times)
-                and (fault.rate >= 1 or self._draw(number, name, call.occurrence, attempt) < fault.rate)
+                and (fault.rate >= 1 or self._draw(number, name, step.occurrence, attempt) < fault.rate)
             ):
                 return fault
         return None

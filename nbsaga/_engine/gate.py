@@ -1,75 +1,58 @@
-"""Admits attempts in order, within `max_concurrency` and the pool of threads, unless the run is paused."""
+"""Admits attempts in order, within a limit, unless the run is paused."""
 
-from collections import deque
-from typing import Protocol
-
-from nbsaga._engine.limits import MAX_THREADS
-
-
-class Waiter(Protocol):
-    thread: bool
-    done: bool
-
-    def begin(self, admitted: bool) -> None: ...
+from collections import OrderedDict
+from collections.abc import Callable
+from math import inf
 
 
 class Gate:
-    __slots__ = (
-        "_free",
-        "_free_threads",
-        "_opening",
-        "_passes",
-        "_queue",
-        "_thread_queue",
-        "blocked",
-        "paused",
-    )
+    """Whoever is refused is in the queue, and is told through `wake` when to try again."""
 
-    def __init__(self, max_concurrency: int | None) -> None:
-        self._free = float("inf") if max_concurrency is None else max_concurrency
-        self._free_threads = MAX_THREADS
-        self._queue: deque[Waiter] = deque()
-        self._thread_queue: deque[Waiter] = deque()
-        self._passes = 0
-        self._opening = False
+    def __init__(self, limit: int | None) -> None:
+        self.is_limited = limit is not None
         self.paused = False
-        self.blocked = False
+        # Shut for a moment, as from a signal until the run has heard of it. Any thread may set it.
+        self.held = False
+        self._free = inf if limit is None else limit
+        self._passes = 0
+        self._queue: OrderedDict[object, Callable[[], None]] = OrderedDict()
 
-    def admit(self, waiter: Waiter) -> None:
-        self._queue.append(waiter)
-        self.open()
+    @property
+    def is_wide_open(self) -> bool:
+        return not (self.is_limited or self.paused or self.held or self._queue)
 
-    def release(self, thread: bool) -> None:
+    def join(self, ticket: object, wake: Callable[[], None]) -> None:
+        self._queue[ticket] = wake
+
+    def is_turn_of(self, ticket: object) -> bool:
+        is_open = self._free > 0 and not self.held and (self._passes > 0 or not self.paused)
+        return is_open and next(iter(self._queue)) is ticket
+
+    def enter(self, ticket: object) -> None:
+        self._free -= 1
+        self._passes -= self.paused
+        self.give_up(ticket)
+
+    def give_up(self, ticket: object) -> None:
+        del self._queue[ticket]
+        self._wake_the_first()
+
+    def leave(self) -> None:
         self._free += 1
-        self._free_threads += bool(thread)
+        self._wake_the_first()
 
     def pause(self, paused: bool) -> None:
-        self.paused = paused
-        self._passes = 0
+        self.paused, self._passes = paused, 0
+        self._wake_the_first()
 
     def let_one_pass(self) -> None:
         self._passes += 1
-        self.open()
+        self._wake_the_first()
 
-    def open(self) -> None:
-        """Launch as many of the waiting attempts as may run now."""
-        if self._opening:
-            return
-        self._opening = True
-        try:
-            while self._free > 0 and not self.blocked and (self._passes or not self.paused):
-                queue = self._thread_queue if self._thread_queue and self._free_threads else self._queue
-                if not queue:
-                    return
-                waiter = queue.popleft()
-                if waiter.done:
-                    continue
-                if waiter.thread and not self._free_threads:
-                    self._thread_queue.append(waiter)
-                    continue
-                self._free -= 1
-                self._free_threads -= bool(waiter.thread)
-                self._passes -= self.paused
-                waiter.begin(True)
-        finally:
-            self._opening = False
+    def release(self) -> None:
+        self.held = False
+        self._wake_the_first()
+
+    def _wake_the_first(self) -> None:
+        if self._queue:
+            next(iter(self._queue.values()))()

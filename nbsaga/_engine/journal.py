@@ -1,13 +1,6 @@
 """The append-only record of a run: the only source of every frame and picture.
 
-An event is a plain tuple, because a step writes four of them:
-
-    (time, event, step, phase, attempt, detail)
-
-`time` is in nanoseconds on the run's clock; add `Journal.epoch` for UTC. `step` is the step's start order,
-from 1, or 0 for the run itself. `phase` is "do", "undo" or None. `attempt` counts from 1 in each phase, goes
-on counting when a stuck walk is taken up again, and is 0 where it does not apply. Text in `detail` is
-already bounded and redacted, so a journal holds no object of the user's.
+Text in an event is already bounded and redacted, so a journal holds no object of the user's.
 
     event              step      detail
     run_started        0
@@ -27,11 +20,12 @@ already bounded and redacted, so a journal holds no object of the user's.
     workflow_returned  0         output text or None
     workflow_failed    n or 0    error text; n is the step that raised it
     rollback_started   0         again each time that a walk is taken up, also on a complete run
-    undo_done          n
+    undo_done          n         what the handler returned, as text
     undo_failed        n         error text: the handler has used up its retries
     undo_cancelled     n         the walk was stopped during this undo, which stays owed
-    undo_blocked       n         the step's action or handler still runs, so the walk cannot pass it
+    undo_blocked       n         None if the step's work still runs; else why the walk cannot pass it
     undo_skipped       n
+    close_failed       0         error text: what the run entered could not be closed
     event_received     0         the event's type
     paused, resumed    0
     interrupted        0         error text
@@ -43,24 +37,40 @@ started an attempt, until `undo_done` or `undo_skipped`. A sleep or an event wai
 """
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 Phase: TypeAlias = Literal["do", "undo"]
 StepKind: TypeAlias = Literal["do", "sleep", "wait"]
 Status: TypeAlias = Literal["running", "paused", "rolling_back", "complete", "rolled_back", "failed", "stuck"]
-Event: TypeAlias = tuple[int, str, int, Phase | None, int, Any]
-
-# (name, occurrence, kind, has a handler, sensitive, a sleep's length in nanoseconds or a wait's event type)
-StepInfo: TypeAlias = tuple[str, int, StepKind, bool, bool, int | str | None]
 
 ENDED: frozenset[Status] = frozenset({"complete", "rolled_back", "failed", "stuck"})
 REDACTED = "<redacted>"
 
 
+class Event(NamedTuple):
+    # Nanoseconds on the run's clock. Add `Journal.epoch` for UTC.
+    time: int
+    name: str
+    # The step's start order, from 1, or 0 for the run itself.
+    step: int = 0
+    phase: Phase | None = None
+    # From 1 in each phase, counting on when a stuck walk is taken up; 0 where it does not apply.
+    attempt: int = 0
+    detail: Any = None
+
+
+class StepInfo(NamedTuple):
+    name: str
+    occurrence: int
+    kind: StepKind
+    has_handler: bool
+    sensitive: bool
+    # A sleep's length in nanoseconds, or a wait's event type.
+    about: int | str | None
+
+
 class Journal:
     """One run's events, and the few facts that hold for all of them."""
-
-    __slots__ = ("__weakref__", "epoch", "events", "now", "run_id", "saga", "seed", "virtual")
 
     def __init__(self, run_id: str, saga: str, epoch: int, seed: int | None = None, virtual: bool = False):
         self.run_id = run_id
@@ -71,6 +81,16 @@ class Journal:
         self.events: list[Event] = []
         # Reads the run's clock while the run is live in this process.
         self.now: Callable[[], int] | None = None
+        self.subscribers: tuple[Callable[[Event], None], ...] = ()
+        # While a durable run is replayed, the journal already holds all that happens.
+        self.is_replaying = False
+
+    def subscribe(self, subscriber: Callable[[Event], None]) -> None:
+        """Have it called with every new event, on the run's loop."""
+        self.subscribers += (subscriber,)
+
+    def unsubscribe(self, subscriber: Callable[[Event], None]) -> None:
+        self.subscribers = tuple(other for other in self.subscribers if other != subscriber)
 
     @property
     def status(self) -> Status:
@@ -87,4 +107,4 @@ class Journal:
 
     @property
     def ended(self) -> bool:
-        return bool(self.events) and self.events[-1][1] == "run_ended"
+        return bool(self.events) and self.events[-1].name == "run_ended"

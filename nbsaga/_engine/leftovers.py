@@ -1,51 +1,92 @@
-"""Work that may outlast the attempt that began it: a thread, or the rest of a `gather` that has failed."""
+"""Waiting for work that outlasts the attempt that began it: a thread, or the rest of a `gather` that failed."""
 
-from __future__ import annotations
-
-import asyncio
-from collections.abc import Callable
+from asyncio import Task
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future as ThreadFuture
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any, cast
 
-if TYPE_CHECKING:
-    from nbsaga._engine.execution import Execution
+from nbsaga._engine.asyncio_internals import Work
+from nbsaga._engine.durations import SECOND
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.state import StepState
+
+# Even with no grace, a cancelled coroutine gets this long to clean up.
+CLEANUP_TIME = 5 * SECOND
+# And this long, once its run has been stopped for good.
+LAST_CLEANUP_TIME = SECOND // 2
 
 
-class Leftover:
-    """Calls `on_done` on the run's loop, once. It outlives that loop, since a stuck run may move to another."""
+async def wait_for_leftovers(
+    run: Execution,
+    steps: Iterable[StepState],
+    grace: int,
+    gives_up: Callable[[], bool] = lambda: False,
+    key: object = None,
+) -> None:
+    """Give what still runs of these steps `grace` to end. Then cancel the tasks; a thread cannot be.
 
-    def __init__(
-        self,
-        execution: Execution,
-        future: ThreadFuture[Any] | asyncio.Future[Any],
-        on_done: Callable[[Leftover], None],
-    ) -> None:
-        self.future = future
-        self._execution = execution
-        self._on_done: Callable[[Leftover], None] | None = on_done
-        self._real_work: asyncio.Future[None] | None = None
-        self.hold_clock()
-        future.add_done_callback(self._tell_loop)
+    `gives_up` is asked after each `run.wake(key)`.
+    """
+    steps = [step for step in steps if step.action.work or (step.undo is not None and step.undo.work)]
+    if not steps:
+        return
+    deadline = run.clock.timer_time() + grace
+    # What is waited for may begin more work.
+    while (running := _running(steps)) and await _all_end(run, running, deadline, gives_up, key):
+        pass
+    if not gives_up():
+        tasks = [cast(Task[Any], work) for work in running if not isinstance(work, ThreadFuture)]
+        cancelled: list[Work] = [task for task in tasks if not task.cancelling() and task.cancel()]
+        await _all_end(run, cancelled, run.clock.timer_time() + CLEANUP_TIME, gives_up, key)
+    for step in steps:
+        for call in step.calls:
+            if call.take_late_result is not None:
+                call.take_late_result()
 
-    def poll(self) -> None:
-        if self.future.done() and self._on_done is not None:
-            on_done, self._on_done = self._on_done, None
-            self.release_clock()
-            on_done(self)
 
-    def hold_clock(self) -> None:
-        if not isinstance(self.future, ThreadFuture):
-            self._execution.clock.watch(self.future, True)
-        elif self._real_work is None:
-            self._real_work = self._execution.loop.create_future()
-            self._execution.clock.watch(self._real_work, True)
+async def wait_for_thread(
+    run: Execution, thread: Work, condition: Callable[[], object], limit: int | None, key: object
+) -> None:
+    """As `run.until`, which is also woken by the thread's end. Virtual time does not jump meanwhile."""
+    call_when_done(run, thread, partial(run.wake, key))
+    real_work = run.loop.create_future()
+    run.clock.watch(real_work, True)
+    await run.until(condition, limit, key)
+    real_work.cancel()
 
-    def release_clock(self) -> None:
-        if self._real_work is not None:
-            self._real_work.cancel()
-            self._real_work = None
 
-    def _tell_loop(self, _: object) -> None:
-        with suppress(RuntimeError):  # the loop has closed; a later walk polls
-            self._execution.loop.call_soon_threadsafe(self.poll)
+def call_when_done(run: Execution, work: Work, callback: Callable[[], None]) -> None:
+    def tell_the_loop(_: object) -> None:
+        with suppress(RuntimeError):  # the loop has closed; a later walk looks for itself
+            run.loop.call_soon_threadsafe(callback)
+
+    work.add_done_callback(tell_the_loop)
+
+
+def _running(steps: list[StepState]) -> list[Work]:
+    """Threads come first: while the run waits for a task that only sleeps, virtual time jumps."""
+    running = (work for step in steps for work in step.still_running)
+    return sorted(running, key=lambda work: not isinstance(work, ThreadFuture))
+
+
+async def _all_end(
+    run: Execution, running: list[Work], deadline: int, gives_up: Callable[[], bool], key: object
+) -> bool:
+    def is_over(work: Work) -> bool:
+        return work.done() or run.abandoned or gives_up()
+
+    for work in running:
+        if not isinstance(work, ThreadFuture):
+            run.clock.watch(work, True)
+    for work in running:
+        left = max(deadline - run.clock.timer_time(), 0)
+        if isinstance(work, ThreadFuture):
+            await wait_for_thread(run, work, partial(is_over, work), left, key)
+        elif not work.done() and work.get_loop() is run.loop:
+            work.add_done_callback(lambda _: run.wake(key))
+            await run.until(partial(is_over, work), left, key)
+        if not work.done():
+            return False
+    return True

@@ -1,26 +1,22 @@
 """What `run.rollback(replace=, skip=, force=)` asks for, checked before anything is changed."""
 
-from __future__ import annotations
-
+from asyncio import AbstractEventLoop
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
-from nbsaga._engine import rebound
 from nbsaga._engine.callables import how_to_pass_ctx
+from nbsaga._engine.closures import with_todays_globals
 from nbsaga._engine.errors import ConfigError, did_you_mean
-
-if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
-
-    from nbsaga._engine.action import Action
-    from nbsaga._engine.execution import Execution
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.run import walk_again
+from nbsaga._engine.state import StepState
 
 StepRef: TypeAlias = str | tuple[str, int]
 Replacements: TypeAlias = Mapping[str, Callable[..., object]] | Mapping[StepRef, Callable[..., object]]
 
 
 def take_up_walk(
-    execution: Execution,
+    run: Execution,
     loop: AbstractEventLoop,
     replace: Replacements | None,
     skip: StepRef | Iterable[StepRef],
@@ -29,7 +25,7 @@ def take_up_walk(
     """Start the walk of an ended run again, if there is anything to undo."""
     if replace is not None and not isinstance(replace, Mapping):
         raise ConfigError(f'replace is {replace!r:.80}, not a dict. Write: replace={{"debit": handler}}')
-    find = _finder(execution)
+    find = _finder(run)
     one = isinstance(skip, str) or (isinstance(skip, tuple) and len(skip) == 2 and isinstance(skip[1], int))
     skipped = {step: None for ref in ([skip] if one else skip) for step in find(ref, "skip")}
     replaced = {
@@ -37,22 +33,32 @@ def take_up_walk(
         for ref, handler in (replace or {}).items()
         for step in find(ref, "replace")
     }
-    owed = [step for step in execution.steps if step.owed]
-    if not owed:
+    owed = [step for step in run.steps if step.owed]
+    if not owed and run.outcome != "stuck":
         return
-    if not force:
-        _refuse_if_stale(execution, [step for step in owed if step not in skipped and step not in replaced])
-    for step, (handler, passing) in replaced.items():
-        step.handler, step.handler_passing = handler, passing
-    execution.walk_again(loop, list(skipped))
+    if not force and any(step not in skipped and step not in replaced for step in owed):
+        _refuse_if_closed(run)
+    for step in owed:
+        if step.undo is not None and step in replaced:
+            (step.undo.function, step.undo.passing), step.watched, step.is_replaced = (
+                replaced[step],
+                None,
+                True,
+            )
+        elif step.undo is not None and force:
+            step.undo.function, step.watched = with_todays_globals(step.undo.function), None
+    walk_again(run, loop, list(skipped))
 
 
-def _finder(execution: Execution) -> Callable[[object, str], list[Action]]:
-    by_ref: dict[object, list[Action]] = {}
+def _finder(run: Execution) -> Callable[[object, str], list[StepState]]:
+    by_ref: dict[object, list[StepState]] = {}
 
-    def find(ref: object, option: str) -> list[Action]:
-        for step in () if by_ref else reversed(execution.steps):
-            if step.handler is not None or step.strays:
+    def holds_up_the_walk(step: StepState) -> bool:
+        return bool(step.still_running or (run.inner_runs and run.stuck_inside(step)))
+
+    def find(ref: object, option: str) -> list[StepState]:
+        for step in () if by_ref else reversed(run.steps):
+            if step.undo is not None or (option == "skip" and holds_up_the_walk(step)):
                 by_ref.setdefault(step.name, []).append(step)
                 by_ref[step.label] = [step]
         ref = tuple(ref) if isinstance(ref, list) else ref
@@ -62,25 +68,14 @@ def _finder(execution: Execution) -> Callable[[object, str], list[Action]]:
                 f"{option} names {ref!r:.300}, but the run has no such step with an undo."
                 f"{did_you_mean(ref, names)} Write a name or (name, occurrence), as in run.owed."
             )
-        return [step for step in by_ref[ref] if not step.settled and (step.owed or step.strays)]
+        return [step for step in by_ref[ref] if not step.settled and (step.owed or holds_up_the_walk(step))]
 
     return find
 
 
-def _refuse_if_stale(execution: Execution, steps: list[Action]) -> None:
-    if not steps:
-        return
-    refusal = f"run {execution.journal.run_id!r} was not rolled back:"
-    if execution.resources_closed or (execution.resources is not None and execution.loop.is_closed()):
+def _refuse_if_closed(run: Execution) -> None:
+    if run.resources_closed or (run.resources is not None and run.loop.is_closed()):
         raise RuntimeError(
-            f"{refusal} what it entered with step.enter is closed, and its handlers may need it. "
-            "Give new handlers with replace={...}, or pass force=True."
-        )
-    handlers = [step.handler for step in steps if step.handler is not None]
-    snapshot = execution.globals_at_end
-    names = [] if snapshot is None else rebound.rebound(snapshot, handlers)
-    if names:
-        raise RuntimeError(
-            f"{refusal} its handlers read {', '.join(map(repr, names))}, rebound since the run ended, so they "
-            "could undo the wrong thing. Restore the old value, use replace={...}, or pass force=True."
+            f"run {run.journal.run_id!r} was not rolled back: what it entered with step.enter is closed, and its "
+            "handlers may need it. Give new handlers with replace={...}, or pass force=True."
         )

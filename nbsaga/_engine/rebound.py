@@ -1,21 +1,27 @@
-"""Tell which globals were rebound under a run's handlers, so that a later rollback undoes the right thing.
+"""What a callable leads to, and which of the variables that it reads there have been rebound since `step.do`."""
 
-A handler looks its globals up when it runs. After `order_id = 43` in a later cell, it would cancel order 43.
-"""
+from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Container, Mapping
 from functools import partial
-from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias
 
-from nbsaga._engine.lexical import SCOPES, Scope, arguments, contents, scope_of, wrapped
-from nbsaga._engine.pinning import PinnedGlobals
+from nbsaga._engine.bytecode import KNOWN, Facts
 
-# By the id of a namespace: the namespace, the values read from it, and the code that reads them.
-Snapshot: TypeAlias = dict[int, tuple[dict[str, Any], dict[str, Any], set[Scope]]]
+# A closure's cell by its id, or a global by its name.
+Variable: TypeAlias = int | str
+# The variables that stay as Python has them. False marks one that the step's code only ever clears.
+Shared: TypeAlias = dict[Variable, bool]
+# A frozen handler, and what it led to at `step.do`.
+Watched: TypeAlias = tuple[object, "Reach"]
 
-_MISSING = object()
-_PLAIN = frozenset({str, int, float, bool, bytes, list, dict, set, tuple, type(None), ModuleType})
+UNBOUND: Any = object()
+# These lead to no function that is followed.
+PLAIN = frozenset(
+    {str, int, float, bool, bytes, list, dict, set, tuple, type(None), BuiltinMethodType, ModuleType, object}
+)
+_IMPLIED = {"__enter__", "__exit__", "__aenter__", "__aexit__", "__getitem__", "__setitem__", "__delitem__"}
 # By package and name, so that none is imported for this.
 _IMMUTABLE = {
     "builtins": {"str", "bytes", "int", "float", "complex", "range"},
@@ -26,141 +32,180 @@ _IMMUTABLE = {
     "numpy": {"int32", "int64", "uint32", "uint64", "float32", "float64", "str_", "datetime64"},
     "pandas": {"Timestamp", "Timedelta"},
     "pathlib": {"PosixPath", "WindowsPath", "PurePosixPath", "PureWindowsPath"},
+    "re": {"Pattern"},
     "uuid": {"UUID"},
 }
 
 
-def snapshot(handlers: Iterable[Callable[..., object]]) -> Snapshot:
-    """Note the values of the globals that these handlers read, and of no others."""
-    found: Snapshot = {}
-    followed: dict[int, object] = {}
-    classes: set[type] = set()
-    # What a handler holds may be of any module. What it reaches by a global name counts only in those.
-    reached = _follow(list(handlers), found, followed, classes, any_module=True)
-    while reached or (classes and (reached := _methods(classes, found, followed))):
-        reached = _follow(reached, found, followed, classes, any_module=False)
-    return found
+class Reach:
+    """The functions that an object holds or names, at any depth. Finding them runs no code of the user's.
 
-
-def rebound(before: Snapshot, handlers: Iterable[Callable[..., object]]) -> list[str]:
-    """The sorted names of the globals that these handlers read as data, and that were rebound or deleted.
-
-    Helpers are followed as they are now, so a global that one read only before it was mended is no cause.
+    Only the globals and classes of `modules` are looked into. What the functions assign is added to `shared`.
     """
-    names = set()
-    for key, (_, values, scopes) in snapshot(handlers).items():
-        counters = {name for scope in scopes for name in scope.globals.counters}
-        earlier = before[key][1] if key in before else {}
-        for name in values.keys() - counters:
-            old = earlier.get(name, _MISSING)
-            if old is not _MISSING and not _harmless(old, values[name]):
+
+    __slots__ = ("cells", "depends_on_globals_alone", "functions", "globals", "modules", "shared")
+
+    def __init__(self, root: object, modules: Container[str | None], shared: Shared) -> None:
+        self.modules, self.shared = modules, shared
+        self.functions: dict[FunctionType, Facts] = {}
+        # By the id of each namespace, the present values of the globals that are read from it.
+        self.globals: dict[int, dict[str, Any]] = {}
+        # By id, the cells whose present values the step keeps. `freeze` chooses them.
+        self.cells: dict[int, Any] = {}
+        # The members of objects and classes. One is followed if the code that has been found names it.
+        holders: dict[int, Mapping[str, Any]] = {}
+        seen: set[int] = set()
+        todo: list[Any] = [root]
+        while todo:
+            value = todo.pop()
+            if type(value) is FunctionType:
+                if value not in self.functions:
+                    self._add(value, todo)
+            elif type(value) not in PLAIN and id(value) not in holders:
+                todo += _parts(value, modules, holders)
+            if holders and not todo:
+                names = _IMPLIED.union(*[facts.attributes for facts in self.functions.values()])
+                named = [members[name] for members in holders.values() for name in names if name in members]
+                todo = [member for member in named if id(member) not in seen]
+                seen.update(map(id, todo))
+        self.depends_on_globals_alone = not holders and not any(
+            facts.free for facts in self.functions.values()
+        )
+
+    def _add(self, function: FunctionType, todo: list[Any]) -> None:
+        code, namespace = function.__code__, function.__globals__
+        facts = self.functions[function] = KNOWN.get(id(code)) or Facts(code)
+        # Unlike `__module__`, the namespace's name is not changed by `functools.wraps`.
+        if (facts.reads or facts.assigns) and namespace.get("__name__") in self.modules:
+            values = self.globals.setdefault(id(namespace), {})
+            for name in facts.reads:
+                value = values[name] = namespace.get(name, UNBOUND)
+                if type(value) not in PLAIN:
+                    todo.append(value)
+            for name in facts.assigns:
+                self.shared[name] = name in facts.fills or self.shared.get(name, False)
+        if function.__defaults__ or function.__kwdefaults__:
+            todo += _held_by(function)
+        elif facts.free:
+            for cell in function.__closure__ or ():
+                if type(value := contents(cell)) not in PLAIN:
+                    todo.append(value)
+        for name in facts.nonlocals:
+            self.shared[id((function.__closure__ or ())[facts.free.index(name)])] = True
+
+
+def rebound(watched: Watched | None) -> list[str]:
+    """The sorted names that the functions which a handler calls read as data, and that have been rebound.
+
+    The functions are followed as they are now, so a global that one read only before it was mended is no cause.
+    """
+    if watched is None:
+        return []
+    handler, then = watched
+    now, names = Reach(handler, then.modules, dict(then.shared)), set()
+    for function, facts in now.functions.items() if then.cells else ():
+        for name, cell in zip(facts.free, function.__closure__ or (), strict=True):
+            if id(cell) in then.cells and not _is_equal(then.cells[id(cell)], contents(cell)):
+                names.add(name)
+    # A frozen function has a namespace of its own, which is not among the earlier ones.
+    for namespace in now.globals.keys() & then.globals.keys():
+        for name, value in now.globals[namespace].items():
+            old = then.globals[namespace].get(name, UNBOUND)
+            if old is value or old is UNBOUND or _is_equal(old, value) or is_mended(name, old, value):
+                continue
+            # Code that only ever clears a global has not given it another value.
+            if name not in now.shared or not (now.shared[name] or value is None or value is UNBOUND):
                 names.add(name)
     return sorted(names)
 
 
-def _follow(
-    todo: list[Any], found: Snapshot, followed: dict[int, object], classes: set[type], any_module: bool
-) -> list[Any]:
-    """Note the globals of these objects and of what they hold. Returns the values that may lead further."""
-    reached = []
-    namespace = last_held = None
-    # The handlers themselves are seldom the same object twice, and too many to remember.
-    handlers = len(todo) if any_module else 0
-    for value in todo:
-        handlers -= 1
-        kind = type(value)
-        if handlers < 0 or kind is not FunctionType:
-            if id(value) in followed:
-                continue
-            followed[id(value)] = value
-            if kind is not FunctionType:
-                classes.add(value if issubclass(kind, type) else kind)
-                if callable(value):
-                    todo += _parts(value)
-                continue
-        if closure := value.__closure__:
-            for cell in closure:
-                held = contents(cell)
-                if held is not last_held and type(held) not in _PLAIN:
-                    todo.append(held)
-                    last_held = held
-        if value.__defaults__ or value.__kwdefaults__:
-            todo += [held for held in arguments(value) if type(held) not in _PLAIN]
-
-        scope = SCOPES.get(id(value.__code__)) or scope_of(value.__code__)
-        if scope.is_library:
-            continue
-        if value.__globals__ is not namespace:
-            home = value.__globals__
-            if type(home) is PinnedGlobals:
-                found.setdefault(id(home.namespace), (home.namespace, {}, set()))
-            elif not any_module and id(home) not in found:
-                continue
-            namespace, values, scopes = found.get(id(home)) or found.setdefault(id(home), (home, {}, set()))
-        if scope not in scopes:
-            scopes.add(scope)
-            for name in scope.globals.read:
-                if name not in values:
-                    held = values[name] = value.__globals__.get(name, _MISSING)
-                    if type(held) not in _PLAIN and held is not _MISSING:
-                        reached.append(held)
-    return reached
+def _parts(value: Any, modules: Container[str | None], holders: dict[int, Mapping[str, Any]]) -> list[Any]:
+    """What an object calls when it is called. If it is the user's, its members are added to `holders`."""
+    kind = type(value)
+    if kind is MethodType:
+        return [value.__func__, value.__self__]
+    if kind in (staticmethod, classmethod, property):
+        return [value.fget if kind is property else value.__func__]
+    cls, call = (value, "__init__") if issubclass(kind, type) else (kind, "__call__")
+    parts = []
+    if callable(value):
+        holders[id(value)] = {}
+        if issubclass(kind, partial):
+            return [value.func, *value.args, *value.keywords.values()]
+        parts.append(_members(value).get("__wrapped__"))
+    if cls.__module__ in modules:
+        # Only one instance of a class is looked into, so that a step costs no more for holding a large world.
+        holders[id(value)] = {} if id(cls) in holders else _members(value)
+        for base in cls.__mro__[:-1]:
+            members = holders[id(base)] = vars(base)
+            if call in members:
+                parts.append(members[call])
+    return parts
 
 
-def _parts(value: Any) -> Iterable[object]:
-    """What a callable other than a function calls, or passes on."""
-    if type(value) is MethodType:
-        return (value.__func__, value.__self__)
-    if issubclass(type(value), partial):
-        return (value.func, *arguments(value))
-    if type(value) is BuiltinMethodType:
-        return ()
-    return (wrapped(value), value.__init__ if issubclass(type(value), type) else type(value).__call__)
+def _members(value: object) -> Mapping[str, Any]:
+    """Unlike `vars`, this does not wake a lazy proxy."""
+    try:
+        return object.__getattribute__(value, "__dict__")  # type: ignore[no-any-return]
+    except Exception:
+        return {}
 
 
-def _methods(classes: set[type], found: Snapshot, followed: dict[int, object]) -> list[Any]:
-    """The methods of the notebook's own classes that the code found so far names, and that are new."""
-    methods = []
-    for namespace, _, scopes in found.values():
-        module = namespace.get("__name__")
-        for cls in classes:
-            if cls.__module__ == module:
-                names: set[str] = set()
-                for scope in scopes:
-                    names |= scope.globals.attributes
-                for base in cls.__mro__[:-1]:
-                    members = base.__dict__
-                    for name in members.keys() & names:
-                        method = members[name]
-                        if type(method) in (staticmethod, classmethod):
-                            method = method.__func__
-                        elif type(method) is property:
-                            method = method.fget
-                        if type(method) is FunctionType and id(method) not in followed:
-                            methods.append(method)
-    return methods
+def _held_by(function: FunctionType) -> list[Any]:
+    """The values of a function's closure and defaults."""
+    held = [*map(contents, function.__closure__ or ()), *(function.__defaults__ or ())]
+    return [*held, *function.__kwdefaults__.values()] if function.__kwdefaults__ else held
 
 
-def _harmless(old: Any, new: Any) -> bool:
-    """Whether a handler undoes the same thing with `new` as with `old`. Calls `==` only on known types."""
-    kind = type(old)
-    if old is new or issubclass(kind, FunctionType | type | ModuleType):
-        return True
-    if kind is MethodType or kind is BuiltinMethodType:
-        return old.__self__ is None or _harmless(old.__self__, getattr(new, "__self__", _MISSING))
-    if kind is not partial and callable(old) and wrapped(old) is not None:
-        return True  # a decorated function
-    if kind is not type(new):
+def contents(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return UNBOUND
+
+
+def is_mended(name: str, old: Any, new: Any) -> bool:
+    """Whether a function, a class or a module has been defined anew, and not merely swapped for another."""
+    was, now = _defined_as(old), _defined_as(new)
+    if was is None or now is None:
         return False
+    if type(old) is FunctionType is type(new) and was == now and "<locals>" in was:
+        # Two products of one factory, such as `drop = dropper("prod")`, differ in their data.
+        pairs = zip(_held_by(old), _held_by(new), strict=False)
+        return all(_is_equal(one, other) or _defined_as(one) is not None for one, other in pairs)
+    # `Model = Order`, after `Model = User`, names another thing.
+    return was == now or name in (was, now)
+
+
+def _defined_as(value: Any) -> str | None:
+    """The name that a function, a class or a module was defined under. None for anything else."""
+    kind = type(value)
+    if issubclass(kind, ModuleType):
+        return "<module>"
+    if kind is FunctionType or issubclass(kind, type):
+        return str(value.__qualname__)
+    if kind is BuiltinMethodType:
+        return str(value.__name__) if issubclass(type(value.__self__), ModuleType) else None
+    members = _members(value) if callable(value) else {}
+    return members.get("__qualname__", "<decorated>") if "__wrapped__" in members else None
+
+
+def _is_equal(old: Any, new: Any) -> bool:
+    """Whether an undo does the same with either value. This calls `==` only on types that are known."""
+    kind = type(old)
+    if old is new or kind is not type(new):
+        return old is new
+    if kind is MethodType or kind is BuiltinMethodType:
+        return old.__name__ == new.__name__ and _is_equal(old.__self__, new.__self__)
     if kind is partial:
-        same_words = list(old.keywords) == list(new.keywords)
-        return same_words and _harmless((old.func, *arguments(old)), (new.func, *arguments(new)))
+        same = _is_equal(old.func, new.func) or is_mended("", old.func, new.func)
+        return same and _is_equal((*old.args, *old.keywords.items()), (*new.args, *new.keywords.items()))
     if issubclass(kind, tuple):
-        return len(old) == len(new) and all(map(_harmless, old, new))
+        return len(old) == len(new) and all(map(_is_equal, old, new))
     if kind is frozenset:
         return all(map(_is_immutable, old | new)) and bool(old == new)
     if getattr(getattr(kind, "__dataclass_params__", None), "frozen", False):
-        return all(_harmless(getattr(old, name), getattr(new, name)) for name in kind.__dataclass_fields__)
+        return all(_is_equal(getattr(old, name), getattr(new, name)) for name in kind.__dataclass_fields__)
     return _is_immutable(old) and bool(old == new or (old != old and new != new))
 
 

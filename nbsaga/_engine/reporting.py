@@ -1,31 +1,26 @@
 """What a run tells its user when it ends: notes, the log and warnings."""
 
-from __future__ import annotations
-
 import inspect
 import logging
 import warnings
 from collections.abc import Iterable, Iterator
 from types import CodeType
-from typing import TYPE_CHECKING
 
+from nbsaga._engine.execution import Execution
 from nbsaga._engine.faults import FaultPlan, explain_unmatched
-
-if TYPE_CHECKING:
-    from nbsaga._engine.action import Action
-    from nbsaga._engine.state import RunState
+from nbsaga._engine.state import StepState
 
 NOTE_START = "nbsaga: "
 log = logging.getLogger("nbsaga")
 
 
-def list_steps(steps: Iterable[Action]) -> str:
+def list_steps(steps: Iterable[StepState]) -> str:
     names = [repr(step.name) + (f" #{step.occurrence}" if step.occurrence > 1 else "") for step in steps]
     return ", ".join(names[:10]) + (f" and {len(names) - 10:,} more" if len(names) > 10 else "")
 
 
-def how_it_ended(run: RunState) -> str:
-    subject = f"run {run.journal.run_id!r} of saga {run.definition.name!r}"
+def how_it_ended(run: Execution) -> str:
+    subject = _subject(run)
     if run.outcome == "failed":
         return f"{subject} failed, and no started step had an undo."
     if run.outcome != "stuck":
@@ -34,27 +29,56 @@ def how_it_ended(run: RunState) -> str:
         return f"{subject} was rolled back{given_up}."
     owed = [step for step in reversed(run.steps) if step.owed]
     failed = list(run.failed_undos().items())[:3]
-    reasons = [f"{undo.title} failed ({undo.describe(error)})" for undo, error in failed]
-    reasons += [f"{step.title} is still running" for step in reversed(run.steps) if step.strays][:3]
+    describe = run.describer.error
+    reasons = [f"{step.title('undo')} failed ({describe(error, step.sensitive)})" for step, error in failed]
+    reasons += [f"{step.title()} is still running" for step in reversed(run.steps) if step.still_running][:3]
+    reasons += [f"{_subject(inner)}, which it ran, is stuck" for inner in run.stuck_inside()][:3]
     finish = f"nbsaga.history[{run.journal.run_id!r}].rollback()"
     if run.store_error is not None:
         reasons, finish = ["its journal could not be stored"], "connect again, and call db.recover(saga)"
     return (
         f"{subject} is stuck: {'; '.join(reasons) or 'its rollback was stopped'}. "
-        f"Undos owed: {list_steps(owed)}. To finish: {finish}"
+        f"Undos owed: {list_steps(owed) or 'none of its own'}. To finish: {finish}"
     )
 
 
-def log_stuck(run: RunState) -> None:
-    log.error("%s", how_it_ended(run))
+def _subject(run: Execution) -> str:
+    return f"run {run.journal.run_id!r} of saga {run.definition.name!r}"
 
 
-def log_failed_close(run: RunState, error: BaseException) -> None:
-    text = run.describer.error(error)
-    log.error("run %r could not close what it entered: %s", run.journal.run_id, text)
+def report_end(run: Execution) -> None:
+    if run.quiet or run.journal.is_replaying:
+        return
+    if run.outcome == "stuck" and run.walk_is_wanted:
+        log.error("%s", how_it_ended(run))
+    if run.faults is not None:
+        _warn_of_unmatched_faults(run, run.faults)
 
 
-def warn_of_unmatched_faults(run: RunState, plan: FaultPlan) -> None:
+def report_exit(run: Execution) -> None:
+    """A durable run's undos are safe in its database."""
+    owed = [step for step in reversed(run.steps) if step.owed]
+    if owed and run.outcome != "complete" and run.storage is None:
+        log.error(
+            "the process exits while %s is %s. Undos owed: %s.", _subject(run), run.status, list_steps(owed)
+        )
+
+
+def inner_run_is_stuck(title: str, inner: Execution) -> RuntimeError:
+    error = RuntimeError(f"{title} ran a saga that could not be rolled back: {how_it_ended(inner)}")
+    error.__cause__ = inner.error
+    return error
+
+
+def global_was_rebound(step: StepState, names: list[str]) -> RuntimeError:
+    return RuntimeError(
+        f"{step.title('undo')} was not run: it calls a function that reads {', '.join(map(repr, names))}, rebound "
+        "since the step began, so it could undo the wrong thing. Restore the old value and call run.rollback(), "
+        "or use replace={...}, or pass force=True."
+    )
+
+
+def _warn_of_unmatched_faults(run: Execution, plan: FaultPlan) -> None:
     unfired = plan.unfired
     if not unfired or run.interruption is not None:
         return

@@ -1,115 +1,130 @@
-"""Letting a step start, or saying why it cannot."""
-
-from __future__ import annotations
+"""A step from its start to its end, and when it may not start."""
 
 import asyncio
-from asyncio import CancelledError, Task
-from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, Any
+from asyncio import CancelledError, Task, current_task
+from functools import partial
+from typing import Any
 
-from nbsaga._engine.controls import Controls
+from nbsaga._engine.asyncio_internals import follow_error, has_unseen_cancel
 from nbsaga._engine.errors import TerminatedError
+from nbsaga._engine.execution import ATTEMPT, RUN, Execution
 from nbsaga._engine.limits import MAX_STEPS
-from nbsaga._engine.scope import SCOPE
-from nbsaga._engine.state import RunState
-from nbsaga._engine.waits import current_task, has_unseen_cancel
+from nbsaga._engine.retries import with_retries
+from nbsaga._engine.state import StepState
 
-if TYPE_CHECKING:
-    from nbsaga._engine.action import Action
-
+# A loop that ignores refusals would never let the walk run.
 _MOST_REFUSALS = 10_000
 
 
-class StepStarter(Controls):
-    __slots__ = ()
+def start_step(run: Execution, step: StepState) -> asyncio.Future[Any]:
+    if not _admit(run, step):
+        _count_refusal(run)
+        run.loop.call_soon(step.future.cancel)
+    elif run.storage is None or not run.storage.replays(step):
+        run.drive(run_step(run, step))
+    return step.future
 
-    def start_step(self, step: Action) -> asyncio.Future[Any]:
-        future = step.future
-        if (
-            current_task(self.loop) is self.task
-            and self.stage == "workflow"
-            and self.interruption is None
-            and SCOPE.get() is self
-            and len(self.steps) < MAX_STEPS
-        ) or self._may_start(step):
-            self.enrol(step)
-        try:
-            return future
-        finally:
-            del future  # an action's error keeps this frame, and the future keeps the error
 
-    def enrol(self, step: Action) -> None:
-        name, steps, occurrences = step.name, self.steps, self._occurrences
-        steps.append(step)
-        step.order = order = len(steps)
-        step.occurrence = occurrences[name] = occurrence = occurrences.get(name, 0) + 1
-        self.live[step] = None
-        now = self.clock.now()
-        info = (name, occurrence, step.kind, step.handler is not None, step.sensitive, step.about)
-        self.record((now, "step_started", order, "do", 0, info))
-        if not step.done:
-            step.begin(False, now)
+async def run_step(run: Execution, step: StepState, wait: int | None = None) -> None:
+    """`wait` is what is left until the next retry of a step that was recovered."""
+    action = step.action
+    try:
+        if not step.order:
+            enrol(run, step)
+        if step.kind != "do":
+            end_with_its_awaiter(run, step)
+        await with_retries(run, step, action, wait)
+        if action.cancelled:
+            # The workflow has to wait here, or its own cancellation would strike its `finally` block.
+            await run.next_turn()
+        end_step(run, step, action.outcome)
+    finally:
+        run.live.pop(action, None)
 
-    def _may_start(self, step: Action) -> bool:
-        task = current_task(self.loop)
-        self.check_in_workflow(f"step {step.name!r} cannot start", during_grace=True)
-        if len(self.steps) >= MAX_STEPS:
-            too_many = (
-                f"the run has started {MAX_STEPS:,} steps, the limit. Do more in each, or split the run."
-            )
-            self.interrupt(TerminatedError(too_many))
-        elif self.stage in ("workflow", "draining") and not self.abandoned and not self._is_cancelling(task):
-            if task is not None and task is not self.task and task not in self.branches and SCOPE.get():
-                self.branches[task] = None
-                task.add_done_callback(self._branch_ended)
-                self.clock.watch(task, False)
-            if task is not self.task:
-                step.starter = task
-            return True
-        self._count_refusal()
-        step.future.on_cancel = None
-        self.loop.call_soon(step.future.cancel)
+
+def enrol(run: Execution, step: StepState) -> None:
+    """Give the step its place in the order of start."""
+    run.steps.append(step)
+    step.order = len(run.steps)
+    step.occurrence = run.occurrences[step.name] = run.occurrences.get(step.name, 0) + 1
+    run.live[step.action] = step
+    run.note("step_started", step.order, "do", 0, step.info)
+
+
+def end_with_its_awaiter(run: Execution, step: StepState) -> None:
+    step.future.on_cancel = partial(run.stop, step.action, cancel=True)
+    if step.future.cancelled():
+        step.future.on_cancel()
+
+
+def end_step(run: Execution, step: StepState, outcome: str) -> None:
+    """Write the step's end, and hand its outcome to the workflow."""
+    future, error = step.future, step.action.error
+    step.ended_after, future.on_cancel = len(run.steps), None
+    if outcome == "failed" and error is not None:
+        run.note("step_failed", step.order, "do", 0, run.describer.error(error, step.sensitive))
+        run.failures.append(step)
+    elif outcome == "complete":
+        run.note("step_complete", step.order, "do", 0, step.result_text)
+    else:
+        run.note("step_cancelled", step.order, "do")
+    del run.live[step.action]
+    if outcome == "cancelled" or step.action.cancelled or future.done():
+        future.cancel()
+    elif error is None:
+        future.set_result(step.result)
+    else:
+        for carrier in filter(None, [future, step.starter]):
+            follow_error(carrier, run.error_holders)
+        future.set_exception(error)
+    run.wake()
+
+
+def _admit(run: Execution, step: StepState) -> bool:
+    """Raises if the call is a mistake. False if the run is failing, so that the caller is to be cancelled."""
+    task = current_task(run.loop)
+    is_in_workflow = task is run.task and run.stage == "workflow" and ATTEMPT.get() is None
+    if not (is_in_workflow and asyncio._get_running_loop() is run.loop):
+        check_in_workflow(run, f"step {step.name!r} cannot start", during_grace=True)
+    if len(run.steps) >= MAX_STEPS:
+        too_many = f"the run has started {MAX_STEPS:,} steps, the limit. Do more in each, or split the run."
+        run.interrupt(TerminatedError(too_many))
         return False
-
-    def _is_cancelling(self, task: Task[Any] | None) -> bool:
-        """A task that has yet to see its cancellation is not unwinding: it would carry on with the work."""
-        return self.interruption is not None and task is not None and has_unseen_cancel(task)
-
-    def is_calling(self) -> bool:
-        """Whether the running code is one of this run's actions or handlers, or was started by one."""
-        scope = SCOPE.get()
-        while scope is not None and scope is not self:
-            if scope.outer is self and not isinstance(scope, RunState):
-                return True
-            scope = scope.outer
+    # A task that has yet to see its cancellation is not unwinding: it would carry on with the work.
+    is_cancelling = run.interruption is not None and task is not None and has_unseen_cancel(task)
+    if run.stage == "grace" or run.abandoned or is_cancelling:
         return False
+    if task is not run.task:
+        step.starter = task
+        if task is not None and task not in run.branches and RUN.get() is not None:
+            run.branches[task] = None
+            task.add_done_callback(partial(_branch_ended, run))
+            run.clock.watch(task, False)
+    return True
 
-    def check_in_workflow(self, what: str, *, during_grace: bool = False) -> None:
-        if self.is_calling():
-            raise RuntimeError(
-                f"{what} inside an action or a handler, where it could not be retried or undone in order. "
-                "Move it into the workflow."
-            )
-        if self.stage in ("walking", "closing", "ended") or (self.stage == "settling" and not during_grace):
-            self._count_refusal()
-            why = "has begun its rollback" if self.status in ("rolling_back", "paused") else "has ended"
-            raise RuntimeError(f"{what}: run {self.journal.run_id!r} {why}. Await it in the workflow.")
-        if asyncio._get_running_loop() is not self.loop:
-            raise RuntimeError(f"{what} on another thread than its run's. Use step.do(..., thread=True).")
 
-    def _count_refusal(self) -> None:
-        self._refusals += 1
-        if self._refusals > _MOST_REFUSALS:  # a loop that ignores refusals would never let the walk run
-            raise CancelledError
+def check_in_workflow(run: Execution, what: str, *, during_grace: bool = False) -> None:
+    if run.is_calling():
+        raise RuntimeError(
+            f"{what} inside an action or a handler, where it could not be retried or undone in order. "
+            "Move it into the workflow."
+        )
+    if run.stage in ("walk", "closing", "ended") or (run.stage == "grace" and not during_grace):
+        _count_refusal(run)
+        why = "has begun its rollback" if run.status in ("rolling_back", "paused") else "has ended"
+        raise RuntimeError(f"{what}: run {run.journal.run_id!r} {why}. Await it in the workflow.")
+    if asyncio._get_running_loop() is not run.loop:
+        raise RuntimeError(f"{what} on another thread than its run's. Use step.do(..., thread=True).")
 
-    def _branch_ended(self, task: Task[Any]) -> None:
-        del self.branches[task]
-        if self.error is not None and not task.cancelled():
-            task.exception()  # the run has failed already, so asyncio need not report this as unretrieved
-        self.wake()
 
-    def resources_to_add_to(self) -> AsyncExitStack:
-        self.check_in_workflow("step.enter cannot be used")
-        if self.resources is None:
-            self.resources = AsyncExitStack()
-        return self.resources
+def _count_refusal(run: Execution) -> None:
+    run.refused_steps += 1
+    if run.refused_steps > _MOST_REFUSALS:
+        raise CancelledError
+
+
+def _branch_ended(run: Execution, task: Task[Any]) -> None:
+    del run.branches[task]
+    if run.error is not None and not task.cancelled():
+        task.exception()  # the run has failed already, so asyncio need not report this as unretrieved
+    run.wake()

@@ -1,34 +1,31 @@
-"""The doors from the engine into users' code: behind them, an interrupt may safely raise."""
+"""The doors from the engine into users' code. Whatever is raised behind them comes back as a value."""
 
-import asyncio
 import inspect
 import os
 from collections.abc import Awaitable
 from types import FrameType
-from typing import Any
+from typing import Any, TypeAlias
 
 from nbsaga._engine.callables import by_keyword, by_position, without_ctx
-from nbsaga._engine.eager import Driver, start_eagerly
-from nbsaga._engine.waits import threads_behind
+from nbsaga._engine.errors import without_catcher
+
+# What was returned, or else what was raised.
+Outcome: TypeAlias = tuple[Any, BaseException | None]
 
 _ENGINE = os.path.dirname(__file__) + os.sep
-
-
-async def await_user(awaitable: Awaitable[Any]) -> Any:
-    return await awaitable
-
-
 _CALL_DOORS = (without_ctx.__code__, by_position.__code__, by_keyword.__code__)
-_AWAIT_DOORS = (await_user.__code__, start_eagerly.__code__, Driver.resume.__code__)
 
 
-def gives_a_threads_result(task: asyncio.Task[None]) -> bool:
-    """Whether an attempt's task only passes on what a thread returns, as for `lambda: asyncio.to_thread(f)`."""
-    driver: Any = task.get_coro()
-    code = getattr(driver.cr_await, "cr_code", None)
-    return code in (asyncio.to_thread.__code__, await_user.__code__) and bool(
-        threads_behind(driver.last_wait)
-    )
+async def outcome_of(awaitable: Awaitable[Any]) -> Outcome:
+    """A KeyboardInterrupt is caught too: one that escapes a task kills a kernel."""
+    try:
+        return await awaitable, None
+    except BaseException as error:
+        return None, without_catcher(error)
+
+
+def is_door(frame: FrameType) -> bool:
+    return frame.f_code is outcome_of.__code__ or frame.f_code in _CALL_DOORS
 
 
 def is_user_code(frame: FrameType | None) -> bool:
@@ -39,7 +36,7 @@ def is_user_code(frame: FrameType | None) -> bool:
             return True
         if code.co_filename.startswith(_ENGINE):
             return False
-        if frame.f_back.f_code in _AWAIT_DOORS:
+        if frame.f_back.f_code is outcome_of.__code__:
             return bool(code.co_flags & inspect.CO_COROUTINE)
         frame = frame.f_back
     return False

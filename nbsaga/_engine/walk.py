@@ -1,51 +1,49 @@
 """The walk: undo the started steps in reverse order of start."""
 
-from __future__ import annotations
-
 from functools import partial
-from typing import TYPE_CHECKING
 
-from nbsaga._engine.action import STEPS_PER_TURN, Action
-from nbsaga._engine.undo import Undo
-
-if TYPE_CHECKING:
-    from nbsaga._engine.execution import Execution
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.leftovers import wait_for_leftovers
+from nbsaga._engine.retries import with_retries
+from nbsaga._engine.state import Call, StepState
 
 
-async def walk(execution: Execution, steps: list[Action]) -> None:
+async def walk_back(run: Execution, steps: list[StepState]) -> None:
     """Undo `steps`, which are newest first: each only once all newer ones are undone, or together with them."""
-    together = _by_end(steps) if execution.definition.parallel else None
-    for count, newest in enumerate(steps, 1):
-        if execution.abandoned or (execution.undo_has_failed and execution.definition.stop_on_error):
+    by_end = sorted(steps, key=lambda step: step.ended_after) if run.definition.parallel else None
+    for newest in steps:
+        if not may_go_on(run):
             break
-        if together is None:
-            _start_undo(execution, newest)
-        else:
-            for step in _take_those_that_overlap(together, newest):
-                _start_undo(execution, step)
-        if execution.live:
-            await execution.until(partial(_is_past, execution, newest))
-        if execution.loop_is_starved or not count % STEPS_PER_TURN:
-            await execution.breathe()
-    if execution.live:
-        await execution.until(lambda: not execution.live or execution.abandoned)
+        for step in [newest] if by_end is None else _take_those_that_overlap(by_end, newest):
+            _start_undo(run, step)
+        if newest.undo in run.live:
+            await run.until(partial(_is_past, run, newest), key=newest)
+    for step in steps if run.live else ():
+        await run.until(partial(_is_past, run, step), key=step)
 
 
-def steps_to_walk(execution: Execution) -> list[Action]:
-    """The steps that are owed an undo, and those still running that an undo must not overtake, newest first."""
-    steps: list[Action] = []
-    for step in execution.steps:
-        if not step.settled and (step.owed or (steps and step.stray is not None and step.strays)):
+def may_go_on(run: Execution) -> bool:
+    return not run.abandoned and not (run.undo_has_failed and run.definition.stop_on_error)
+
+
+def steps_to_walk(run: Execution) -> list[StepState]:
+    """The steps that are owed an undo, and those that an undo must not overtake, newest first."""
+    steps: list[StepState] = []
+    with_stuck_runs = {run.inner_runs[inner] for inner in run.stuck_inside()}
+    for step in run.steps:
+        if step.owed or step in with_stuck_runs or (steps and not step.settled and step.still_running):
             steps.append(step)
     steps.reverse()
     return steps
 
 
-def _by_end(steps: list[Action]) -> list[Action]:
-    return sorted(steps, key=lambda step: step.ended_after)
+def begin_walk(run: Execution) -> None:
+    run.walks += 1
+    run.undo_has_failed = False
+    run.note("rollback_started")
 
 
-def _take_those_that_overlap(by_end: list[Action], newest: Action) -> list[Action]:
+def _take_those_that_overlap(by_end: list[StepState], newest: StepState) -> list[StepState]:
     """The steps that had not ended when `newest` started, so that their undos need not wait for its undo."""
     taken = []
     while by_end and by_end[-1].ended_after >= newest.order:
@@ -53,19 +51,55 @@ def _take_those_that_overlap(by_end: list[Action], newest: Action) -> list[Actio
     return sorted(taken, key=lambda step: -step.order)
 
 
-def _start_undo(execution: Execution, step: Action) -> None:
-    if step.undo is not None and step.undo.walk == execution.walks:
-        return  # a process that died had started it
-    if execution.has_had_strays and step.strays:
+def _is_past(run: Execution, step: StepState) -> bool:
+    return step.undo not in run.live
+
+
+def _start_undo(run: Execution, step: StepState) -> None:
+    if step.walk == run.walks or run.abandoned:
+        return
+    stuck = run.stuck_inside(step) if run.inner_runs else []
+    if step.still_running or stuck:
         # An undo that overtakes its own action leaves the effect behind.
-        execution.note("undo_blocked", step.order, phase="undo")
-        execution.undo_has_failed = True
-    elif step.undo is not None and step.undo.has_returned_late:
-        step.settled = True
-        execution.note("undo_done", step.order, phase="undo")
-    elif step.handler is not None and not execution.abandoned:
-        Undo(step).begin()
+        why = f"the saga {stuck[0].definition.name!r} that it ran is stuck" if stuck else None
+        step.walk, run.undo_has_failed = run.walks, True
+        run.note("undo_blocked", step.order, "undo", 0, why)
+    elif step.undo is not None:
+        open_undo(run, step, step.undo)
+        run.drive(run_undo(run, step, step.undo))
 
 
-def _is_past(execution: Execution, step: Action) -> bool:
-    return step.undo is None or step.undo.done or execution.abandoned
+def open_undo(run: Execution, step: StepState, undo: Call) -> None:
+    """Each walk gives a handler fresh retries."""
+    step.walk = run.walks
+    undo.earlier_attempts, undo.error = undo.attempts, None
+    undo.stopped, undo.cancelled = undo.returned, False
+    run.live[undo] = step
+
+
+async def run_undo(run: Execution, step: StepState, undo: Call, wait: int | None = None) -> None:
+    try:
+        await with_retries(run, step, undo, wait)
+        if undo.outcome == "cancelled" and not undo.stopped:
+            # A closing loop cancels every task, and `asyncio.run` is still to end with the run rolled back.
+            open_undo(run, step, undo)
+            await with_retries(run, step, undo)
+        if undo.work and undo.error is not None:
+            # The next undo must not overlap a handler that timed out and still runs.
+            await wait_for_leftovers(run, [step], run.definition.grace)
+        end_undo(run, step, undo, undo.outcome)
+    finally:
+        run.undo_has_failed |= run.live.pop(undo, None) is not None
+        run.wake(step)
+
+
+def end_undo(run: Execution, step: StepState, undo: Call, outcome: str) -> None:
+    del run.live[undo]
+    run.undo_has_failed |= outcome != "complete"
+    if outcome == "complete":
+        step.settled, undo.error = True, None
+        run.note("undo_done", step.order, "undo", 0, step.result_text)
+    elif outcome == "failed" and undo.error is not None:
+        run.note("undo_failed", step.order, "undo", 0, run.describer.error(undo.error, step.sensitive))
+    else:
+        run.note("undo_cancelled", step.order, "undo")

@@ -55,7 +55,8 @@ class Cell:
         module = ast.parse(f"async def workflow({', '.join(['step', *header.required, *defaults])}): pass")
         definition = module.body[0]
         assert isinstance(definition, ast.AsyncFunctionDef)
-        definition.name = name
+        # Under any other name, IPython looks for a `def` in the source, and shows the wrong line.
+        definition.name = "<module>"
         if self._tree.body:
             *statements, last = self._tree.body
             if isinstance(last, ast.Expr):
@@ -66,9 +67,8 @@ class Cell:
         futures = self._shell.compile.flags & __future__.annotations.compiler_flag
         code = compile(module, self._filename, "exec", futures, dont_inherit=True)
         exec(code, self._shell.user_global_ns, made)
-        function = made[name]
-        # Under any other name, IPython looks for a `def` in the source, and shows the wrong line.
-        function.__code__ = function.__code__.replace(co_name="<module>")
+        function = made[definition.name]
+        function.__name__ = function.__qualname__ = definition.name = name
         function.__defaults__ = tuple(defaults.values())
         # The panel shows a param's value only if it is written in the source.
         definition.args.defaults = [argument.value for argument in header.keywords]

@@ -5,11 +5,17 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 
-from nbsaga._engine.errors import causes, is_injected, replace_note
-from nbsaga._engine.execution import Execution
-from nbsaga._engine.reporting import NOTE_START, how_it_ended, list_steps
-from nbsaga._engine.signals import Watch
-from nbsaga._engine.waiting import own
+from nbsaga._engine import (
+    NOTE_START,
+    Execution,
+    Watch,
+    causes,
+    how_it_ended,
+    is_injected,
+    list_steps,
+    own,
+    replace_note,
+)
 from nbsaga._notebook.redaction import redacted
 from nbsaga._run import Run
 

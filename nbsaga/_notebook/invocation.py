@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.error import UsageError
 from IPython.display import display
 
-from nbsaga._engine.faults import explain_unmatched
+from nbsaga._engine import explain_unmatched
 from nbsaga._history import history
 from nbsaga._launching import launch
 from nbsaga._notebook.cell import Cell

@@ -13,7 +13,7 @@ from IPython.core.async_helpers import _asyncio_runner, get_asyncio_loop
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 
 from nbsaga._blocking import blocking_loop, run_blocking
-from nbsaga._engine.step import Step
+from nbsaga._engine import Step
 from nbsaga._history import history
 from nbsaga._notebook.interrupts import interruptible
 from nbsaga._notebook.invocation import Invocation

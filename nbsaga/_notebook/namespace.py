@@ -11,8 +11,7 @@ from urllib.parse import quote
 
 from IPython.core.error import UsageError
 
-from nbsaga._engine.errors import did_you_mean
-from nbsaga._engine.lexical import scope_of
+from nbsaga._engine import did_you_mean, global_names
 from nbsaga._notebook.options import Header, is_name
 
 Namespace = dict[str, Any]
@@ -68,7 +67,7 @@ def expand_url(url: str, namespace: Namespace) -> str:
 def check_rebinding(name: str | None, kind: type, workflow: Any, namespace: Namespace) -> None:
     """Refuse to bind a name from under the cell: its actions and undos would get the saga, or the run."""
     is_another_thing = name in namespace and not isinstance(namespace[name], kind)
-    if is_another_thing and name in scope_of(workflow.__code__).globals.read:
+    if is_another_thing and name in global_names(workflow.__code__):
         what = kind.__name__.lower()
         raise UsageError(
             f"the cell uses {name!r}, which its {what} would replace. Give the {what} another name."

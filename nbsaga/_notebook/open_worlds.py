@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack
 
-from nbsaga._engine.execution import Execution
+from nbsaga._engine import Execution
 
 # The loop holds its tasks only weakly.
 _clean_ups: set[asyncio.Task[None]] = set()

@@ -14,8 +14,7 @@ from itertools import takewhile
 from IPython.core.error import UsageError
 from IPython.core.magic_arguments import MagicArgumentParser
 
-from nbsaga._engine.errors import ConfigError, did_you_mean
-from nbsaga._engine.faults import Fault, parse_faults
+from nbsaga._engine import ConfigError, Fault, did_you_mean, parse_faults
 
 _EXAMPLE = "Write: %%saga transfer(amount=100) --fail credit -o run"
 

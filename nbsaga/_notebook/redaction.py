@@ -6,10 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 from traceback import format_exception_only
 
-from nbsaga._engine.errors import causes
-from nbsaga._engine.journal import REDACTED
-from nbsaga._engine.reporting import NOTE_START
-from nbsaga._engine.text import Describer, message_of
+from nbsaga._engine import NOTE_START, REDACTED, Describer, causes, message_of
 
 
 def redacted(error: BaseException, describers: Sequence[Describer]) -> BaseException:

@@ -11,8 +11,7 @@ from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from nbsaga._engine.journal import StepKind
-from nbsaga._engine.reporting import literals_of
+from nbsaga._engine import StepKind, literals_of
 
 if TYPE_CHECKING:
     from nbsaga._saga import Saga

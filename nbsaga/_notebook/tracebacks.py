@@ -14,8 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
 
-from nbsaga._engine.errors import causes, replace_note
-from nbsaga._engine.state import RunState
+from nbsaga._engine import Execution, causes, replace_note
 from nbsaga._notebook.cell import explain_local
 from nbsaga._notebook.redaction import redacted
 
@@ -58,7 +57,7 @@ class TidyTracebacks:
 
     def _tidied(self, error: BaseException, ours: list[FrameType]) -> BaseException:
         variables = [value for frame in ours for value in frame.f_locals.values()]
-        runs = {value for value in variables if issubclass(type(value), RunState)}
+        runs = {value for value in variables if issubclass(type(value), Execution)}
         describers = [run.describer for run in runs if run.has_secrets]
         self._last_had_secrets = bool(describers)
         for each in causes(error):

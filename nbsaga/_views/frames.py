@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbsaga._engine.journal import Journal
+from nbsaga._engine import Journal
 from nbsaga._views.columns import MISSING, durations, integers, objects, text, times, words
 from nbsaga._views.markup import clip, duration_text
-from nbsaga._views.trace import Trace, collector_paused
+from nbsaga._views.trace import Trace
 
 _Columns = dict[str, Callable[..., Any]]
 _orders = partial(integers, missing=0)
@@ -187,10 +187,9 @@ def _folded(
 ) -> pd.DataFrame:
     cells: list[Any] = []  # flat, row after row
     ends, width = [0], len(columns)
-    with collector_paused():
-        for journal in journals:
-            add_rows(Trace(journal), cells)
-            ends.append(len(cells) // width)
+    for journal in journals:
+        add_rows(Trace(journal), cells)
+        ends.append(len(cells) // width)
     sizes = np.diff(ends)
     epochs = _epochs(journals, sizes)
     built = {

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from nbsaga._engine.journal import ENDED, Journal
+from nbsaga._engine import ENDED, Journal
 from nbsaga._views import markup
 from nbsaga._views.markup import COLOURS, MUTED, clip, count, duration_text, escape, status_text
-from nbsaga._views.trace import Trace, collector_paused
+from nbsaga._views.trace import Trace
 
 _LISTED = 10
 _STATUSES = ("complete", "rolled_back", "failed", "stuck", "running", "paused", "rolling_back")
@@ -43,7 +43,6 @@ def history_text(journals: Sequence[Journal]) -> str:
     return f"{_title(journals)}: {heading}\n{markup.text_table(_HEADER, rows)}\n{note}"
 
 
-@collector_paused()
 def _summarise(journals: Sequence[Journal]) -> tuple[dict[str, int], list[list[str]], str]:
     statuses = [journal.status for journal in journals]
     tally: Counter[str] = Counter(statuses)

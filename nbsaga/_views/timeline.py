@@ -7,7 +7,7 @@ Each row is a `details.nbsaga-row` that holds `.nbsaga-start`, `.nbsaga-undo` (t
 from collections.abc import Sequence
 from itertools import pairwise
 
-from nbsaga._engine.journal import Journal
+from nbsaga._engine import Journal
 from nbsaga._views import markup
 from nbsaga._views.bars import Chart, ends_of, legend
 from nbsaga._views.markup import (
@@ -28,7 +28,7 @@ from nbsaga._views.markup import (
     tint,
 )
 from nbsaga._views.rows import Row, choose_rows
-from nbsaga._views.trace import Attempt, Step, Trace, collector_paused
+from nbsaga._views.trace import Attempt, Step, Trace
 from nbsaga._views.wording import Outcome, Phrase, Wording, label, numbers, title
 
 _MOST_BYTES = 250_000
@@ -43,7 +43,6 @@ _OWED_MARK = (
 )
 
 
-@collector_paused()
 def timeline_html(journal: Journal, *, handle: str | None = None) -> str:
     """The timeline as HTML of bounded size.
 
@@ -60,7 +59,6 @@ def timeline_html(journal: Journal, *, handle: str | None = None) -> str:
     return markup.view(verdict + page, "timeline")
 
 
-@collector_paused()
 def timeline_text(journal: Journal, *, handle: str | None = None) -> str:
     """The timeline for a terminal: the same verdict and rows, without the bars."""
     wording = Wording(Trace(journal))

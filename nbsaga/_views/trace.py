@@ -4,12 +4,9 @@ A moment is an index into `Trace.events`, not a time: events at the same instant
 Facts that most steps lack are class-level defaults, so that a step costs little to make.
 """
 
-import gc
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
-from nbsaga._engine.journal import ENDED, Event, Journal, Phase, StepInfo
+from nbsaga._engine import ENDED, Event, Journal, Phase, StepInfo
 
 OWED = ("owed", "running", "failed")
 
@@ -49,6 +46,8 @@ class Step:
     undo_time: int | None = None
     undo_since: int | None = None
     blocked = False
+    # Why, unless it is that the step's work still runs.
+    blocked_by: str | None = None
 
     def __init__(self, order: int, info: StepInfo, start: int):
         self.order = order
@@ -86,6 +85,7 @@ class Trace:
     error: str | None = None
     failed_step: Step | None = None
     interruption: str | None = None
+    close_error: str | None = None
     recoveries = 0
     unwinding = False
     # Time between one ending of the run and its next walk, in which nothing ran.
@@ -209,6 +209,8 @@ class Trace:
                     step.blocked = False
         elif event == "interrupted":
             self.interruption = detail
+        elif event == "close_failed":
+            self.close_error = detail
         elif event == "recovered":
             self.recoveries += 1
 
@@ -218,6 +220,7 @@ def _end_undo(step: Step, event: str, time: int, error: str | None) -> None:
         step.undo_time = (step.undo_time or 0) + time - step.undo_since
         step.undo_since = None
     step.blocked = event == "undo_blocked"
+    step.blocked_by = error if step.blocked else None
     if event == "undo_done":
         step.undo_status, step.undo_error = "undone", None
     elif event == "undo_failed":
@@ -228,22 +231,6 @@ def _end_undo(step: Step, event: str, time: int, error: str | None) -> None:
         step.undo_status = "owed"
 
 
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """A fold makes many objects and no cycle. Scanning them would take twice as long as making them."""
-    # The switch is the whole process's. A live view's thread leaves it alone, since the user's code goes on
-    # meanwhile, and may set it or fork.
-    if not gc.isenabled() or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-
-
-@collector_paused()
 def owed(journal: Journal) -> list[tuple[str, int]]:
     """The (name, occurrence) of each step still to undo, in walk order."""
     return [(step.name, step.occurrence) for step in Trace(journal).owed]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal
 
-from nbsaga._engine.journal import REDACTED
+from nbsaga._engine import REDACTED
 from nbsaga._views.markup import clip, count, duration_text
 from nbsaga._views.rows import Row
 from nbsaga._views.trace import Attempt, Step, Trace
@@ -57,6 +57,8 @@ class Wording:
         if not trace.unwinding:
             return [self._progress() if trace.live else self._success()]
         phrases = [self._cause(), self._walk_so_far() if trace.live else self._walk_result()]
+        if trace.close_error is not None:
+            phrases.append([("text", f"What it entered could not be closed: {clip(trace.close_error, 160)}")])
         if trace.status == "stuck":
             if handle is None:
                 handle = f"nbsaga.history[{json.dumps(trace.journal.run_id, ensure_ascii=False)}]"
@@ -140,7 +142,7 @@ class Wording:
         elif step.undo_status == "undone" and step.status != "complete" and not step.returned_late:
             outcome.text = "undone without output"
         if step.blocked:
-            outcome.remarks.append("was still running")
+            outcome.remarks.append(step.blocked_by or "was still running")
         return outcome
 
     def _activity(self, step: Step, last: Attempt | None) -> str:
@@ -211,13 +213,19 @@ class Wording:
         words = f"{count(trace.undone, 'undo')} ran"
         if skipped := sum(step.undo_status == "skipped" for step in trace.steps):
             words += f", {skipped:,} skipped"
-        if not owed:
+        if not owed and trace.status != "stuck":
             words = "No step had an undo" if trace.status == "failed" else f"{words}; nothing is owed"
         return [
             ("text", f"{words}."),
             *_listed("Left in place:", [step for step in trace.steps if left_in_place(step)]),
             *_listed("Undo failed:", [step for step in owed if step.undo_status == "failed"]),
-            *_listed("Had not stopped:", [step for step in trace.steps if step.blocked]),
+            *_listed(
+                "Had not stopped:", [step for step in trace.steps if step.blocked and not step.blocked_by]
+            ),
+            *_listed(
+                "Ran a saga that is stuck:",
+                [step for step in trace.steps if step.blocked and step.blocked_by],
+            ),
             *_listed("Still owed:", owed),
         ]
 

@@ -8,7 +8,7 @@ import sys
 from typing import Any
 
 from nbsaga import ConfigError, Saga, durable
-from nbsaga._engine.reporting import log
+from nbsaga._engine import log
 
 
 def main() -> int:

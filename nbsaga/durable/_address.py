@@ -7,7 +7,7 @@ from urllib.parse import quote
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from nbsaga._engine.errors import ConfigError
+from nbsaga._engine import ConfigError
 
 _EXAMPLES = 'Write "sqlite:///nbsaga.sqlite" or "postgresql://user:password@host/database".'
 _POSTGRES = ("postgresql", "postgres")

@@ -15,11 +15,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._engine.config import whole_number
-from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.faults import Faults
-from nbsaga._engine.reporting import log
-from nbsaga._engine.scope import SCOPE
+from nbsaga._engine import ConfigError, Faults, current_run, log, whole_number
 from nbsaga._history import History
 from nbsaga._launching import block, launch, running_loop
 from nbsaga._run import Run
@@ -173,11 +169,10 @@ class Database:
         holdings = self._keeper.holdings
         if self in _inherited:
             return
-        scope = SCOPE.get()
         by_loop: dict[AbstractEventLoop, list[RunStore]] = defaultdict(list)
         with holdings.lock:
             for store in holdings.stores.values():
-                if scope is not None and store.execution in (scope, scope.outer):
+                if store.execution is current_run() or store.execution.is_calling():
                     raise RuntimeError(
                         "a durable run cannot close its own database. Close it outside the saga."
                     )

@@ -12,7 +12,7 @@ from nbsaga._run import Run
 from nbsaga.durable._keeper import journal_of
 
 if TYPE_CHECKING:
-    from nbsaga._engine.execution import Execution
+    from nbsaga._engine import Execution
     from nbsaga.durable._format import Record
     from nbsaga.durable._keeper import AnySaga, Keeper, Ready
 
@@ -46,9 +46,6 @@ class RunElsewhere(Run[T]):
         self._following = loop.create_task(self._follow(saga))
         # Whoever awaits the run gets the error; asyncio need not report it too.
         self._following.add_done_callback(lambda task: task.cancelled() or task.exception())
-
-    def __del__(self) -> None:
-        """The execution is the whole run's to release."""
 
     def send_event(self, type: str, payload: Any = None) -> None:
         """Give an event to the `step.wait_for_event` of this type, through the database."""

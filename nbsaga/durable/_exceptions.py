@@ -6,8 +6,7 @@ from contextlib import suppress
 from types import MemberDescriptorType
 from typing import Any
 
-from nbsaga._engine.errors import RecordedError
-from nbsaga._engine.text import message_of
+from nbsaga._engine import RecordedError, message_of
 from nbsaga.durable._values import Unstorable, decode, encode
 
 _LONGEST_CHAIN = 20

@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from nbsaga._engine.durations import SECOND, nanoseconds
-from nbsaga._engine.faults import Fault
-from nbsaga._engine.journal import Status
-from nbsaga._engine.store import Entry
+from nbsaga._engine import SECOND, Event, Fault, Status, StepInfo, nanoseconds
 from nbsaga.durable._errors import DurableError
 from nbsaga.durable._exceptions import decode_error, encode_error
 from nbsaga.durable._values import Unstorable, decode, encode
+
+# A journal event with its time in UTC nanoseconds, and what replay needs beyond the event's text:
+# None, an exception, or a value that can be stored (an output, an event's payload, a step's place).
+Entry = tuple[Event, Any]
 
 VERSION = 1
 # A stuck run's executor, in place of a process. It stays PENDING, so that DBOS's retention spares what is owed.
@@ -82,8 +83,14 @@ def write_header(header: Header) -> dict[str, Any]:
 
 
 def write_page(owner: str | None, events_taken: int, entries: Sequence[Entry] = ()) -> str:
-    rows = [[*event[:5], _write_item(event[5]), _write_item(payload)] for event, payload in entries]
+    rows = [
+        [*event[:5], _write_item(_plain(event.detail)), _write_item(payload)] for event, payload in entries
+    ]
     return _to_json({"format": VERSION, "owner": owner, "inbox": events_taken, "entries": rows})
+
+
+def _plain(detail: object) -> object:
+    return tuple(detail) if isinstance(detail, StepInfo) else detail
 
 
 def read_record(run_id: str, inputs: str | None, pages: Sequence[str]) -> Record:
@@ -103,7 +110,8 @@ def read_record(run_id: str, inputs: str | None, pages: Sequence[str]) -> Record
             page = _versioned(run_id, json.loads(text))
             owner, events_taken = page["owner"], page["inbox"]
             for time, event, step, phase, attempt, detail, payload in page["entries"]:
-                entries.append(((time, event, step, phase, attempt, _read_item(detail)), _read_item(payload)))
+                detail = StepInfo(*_read_item(detail)) if event == "step_started" else _read_item(detail)
+                entries.append((Event(time, event, step, phase, attempt, detail), _read_item(payload)))
         return Record(run_id, header, entries, len(pages), owner, events_taken)
 
 

@@ -46,7 +46,7 @@ class Inboxes:
                     self._deliver_once_live(store)
 
     def _deliver_once_live(self, store: RunStore) -> None:
-        store.execution.once_live(partial(self._deliver, store))
+        store.durable.once_live(partial(self._deliver, store))
 
     def _deliver(self, store: RunStore) -> None:
         with suppress(DurableError):

@@ -5,27 +5,24 @@ from __future__ import annotations
 import asyncio
 import time
 from asyncio import AbstractEventLoop
-from collections.abc import Coroutine, Mapping
-from functools import partial
+from collections.abc import Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from weakref import WeakValueDictionary
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._engine.definition import check_name
-from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.faults import Faults
-from nbsaga._engine.record import restore_journal
-from nbsaga._engine.recovery import DurableExecution
+from nbsaga._engine import ConfigError, Event, Execution, Faults, check_name
 from nbsaga._history import history
 from nbsaga._run import Run
 from nbsaga._saga import Saga
 from nbsaga.durable._errors import DurableError
-from nbsaga.durable._format import Header, Record, check_storable
+from nbsaga.durable._format import Entry, Header, Record, check_storable
+from nbsaga.durable._recorded_steps import restore_journal
+from nbsaga.durable._recovery import DurableRun
 from nbsaga.durable._store import Holdings, RunStore
 from nbsaga.durable._values import decode, encode
 
 if TYPE_CHECKING:
-    from nbsaga._engine.journal import Journal
+    from nbsaga._engine import Journal
     from nbsaga.durable._tables import Tables
 
 AnySaga = Saga[..., Any]
@@ -42,12 +39,12 @@ class Ready(NamedTuple):
     workflow: Coroutine[Any, Any, Any] | None
 
     @property
-    def execution(self) -> DurableExecution:
+    def execution(self) -> Execution:
         return self.store.execution
 
     @property
     def store(self) -> RunStore:
-        return cast(RunStore, self.run._whole("is not durable").store)
+        return cast(RunStore, cast(DurableRun, self.run._whole("is not durable").storage).store)
 
 
 class Keeper:
@@ -96,10 +93,9 @@ class Keeper:
             if not record.ended and self.holdings.is_owned(record.id, record.owner):
                 return None
             store, header = RunStore(self.holdings, record), record.header
-            make = partial(DurableExecution, store=store, entries=record.entries, token=header.token)
-            execution = saga._execution(loop, header.faults, False, record.id, header.seed, make)
+            execution = saga._execution(loop, header.faults, False, record.id, header.seed, header.token)
             try:
-                ready = _prepare(saga, execution, store, header.params)
+                ready = _prepare(saga, execution, store, header.params, record.entries)
             except TypeError as mismatch:
                 raise ConfigError(
                     f"run {record.id!r} was not taken up, and nothing ran: its params no longer fit {mismatch}"
@@ -129,7 +125,7 @@ class Keeper:
     ) -> Ready | Record:
         self.check_open()
         store = RunStore(self.holdings, None)
-        execution = saga._execution(loop, faults, False, run_id, None, partial(DurableExecution, store=store))
+        execution = saga._execution(loop, faults, False, run_id)
         if "\0" in saga.name + execution.journal.run_id:
             raise ConfigError(
                 "a durable run's id and its saga's name cannot hold a NUL character. Remove it."
@@ -173,11 +169,14 @@ class Keeper:
 
 def journal_of(record: Record) -> Journal:
     """A run that is still on the queue has begun, as far as its journal can say."""
-    entries = record.entries or [((record.header.created, "run_started", 0, None, 0, None), None)]
+    entries = record.entries or [(Event(record.header.created, "run_started"), None)]
     return restore_journal(record.id, record.header.saga, entries, record.header.seed)
 
 
-def _prepare(saga: AnySaga, execution: Any, store: RunStore, params: Params) -> Ready:
+def _prepare(
+    saga: AnySaga, execution: Execution, store: RunStore, params: Params, entries: Sequence[Entry] = ()
+) -> Ready:
+    store.durable = DurableRun(execution, store, entries)
     store.execution, store.run_id = execution, execution.journal.run_id
     return Ready(*saga._prepare(execution, params))
 

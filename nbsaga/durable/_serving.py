@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from nbsaga._engine.reporting import log
+from nbsaga._engine import log
 from nbsaga._launching import launch
 from nbsaga._run import Run
 from nbsaga.durable._errors import DurableError
@@ -16,7 +16,7 @@ from nbsaga.durable._format import STUCK
 from nbsaga.durable._stopping import Stop, is_at_work
 
 if TYPE_CHECKING:
-    from nbsaga._engine.recovery import DurableExecution
+    from nbsaga._engine import Execution
     from nbsaga.durable._keeper import AnySaga, Keeper, Ready
 
 # In seconds.
@@ -101,7 +101,7 @@ class Worker(_Server):
     def __init__(self, keeper: Keeper, sagas: Mapping[str, AnySaga], stop: Stop, concurrency: int) -> None:
         super().__init__(keeper, sagas, stop)
         self._concurrency = concurrency
-        self._busy: list[DurableExecution] = []
+        self._busy: list[Execution] = []
         self._orphans: list[str] = []
         self._next_search = 0.0
         self._set_aside: dict[str, _Aside] = {}
@@ -176,6 +176,6 @@ class Worker(_Server):
         self._set_aside[run_id] = _Aside(time.monotonic() + wait, wait, str(failure))
 
 
-def _frees_its_place(execution: DurableExecution) -> bool:
+def _frees_its_place(execution: Execution) -> bool:
     """A run that sleeps, or waits for an event or a retry, must not hold up the queue."""
     return execution.ended or (bool(execution.live) and not is_at_work(execution))

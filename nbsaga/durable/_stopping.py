@@ -11,10 +11,10 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from nbsaga._blocking import run_blocking
-from nbsaga._engine.user_code import is_user_code
+from nbsaga._engine import is_user_code
 
 if TYPE_CHECKING:
-    from nbsaga._engine.execution import Execution
+    from nbsaga._engine import Execution
     from nbsaga.durable._store import RunStore
 
 T = TypeVar("T")
@@ -72,15 +72,17 @@ class Stop:
 
     async def hand_over(self, stores: Collection[RunStore]) -> None:
         """An attempt that is cut short has an unknown outcome, so each gets its saga's `grace` to end."""
+        stores = list(stores)
         executions = [store.execution for store in stores]
         began = [execution.clock.now() for execution in executions]
         for execution in executions:
-            execution.hold_attempts()
+            execution.gate.held = True
         while not all(execution.ended for execution in executions):
-            for execution, since in zip(executions, began, strict=True):
+            for store, since in zip(stores, began, strict=True):
+                execution = store.execution
                 is_late = self.requests > 1 or execution.clock.now() - since > execution.definition.grace
                 if is_late or not is_at_work(execution):
-                    execution.detach()
+                    store.durable.detach()
             await asyncio.sleep(_POLL)
 
     def _on_interrupt(self, interrupt: BaseException) -> None:
@@ -93,7 +95,7 @@ class Stop:
         if number == signal.SIGINT:
             self._interrupt = KeyboardInterrupt()
         for store in list(self.stores):
-            store.execution.hold_attempts()
+            store.execution.gate.held = True
             store.sealed = self.requests > 1
         self.loop.call_soon_threadsafe(self._woken.set)
         if self.requests > 1 and is_user_code(frame):
@@ -102,6 +104,8 @@ class Stop:
 
 def is_at_work(execution: Execution) -> bool:
     """Whether an action or a handler is running, or the run is closing what it entered."""
-    if execution.strays or execution.stage == "closing":
+    if execution.stage == "closing" or (
+        execution.has_had_errors and any(s.still_running for s in execution.steps)
+    ):
         return True
-    return any(call.does_real_work and call.is_running for call in execution.live)
+    return any(step.does_real_work(call) and call.is_running for call, step in list(execution.live.items()))

@@ -8,16 +8,15 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from nbsaga._engine.journal import Status
-from nbsaga._engine.store import Entry
+from nbsaga._engine import Execution, Status
 from nbsaga.durable._errors import DurableError
-from nbsaga.durable._format import Record, check_storable, write_page
+from nbsaga.durable._format import Entry, Record, check_storable, write_page
 from nbsaga.durable._inbox import Inboxes
 
 if TYPE_CHECKING:
     import asyncio
 
-    from nbsaga._engine.recovery import DurableExecution
+    from nbsaga.durable._recovery import DurableRun
     from nbsaga.durable._tables import Tables
 
 
@@ -50,7 +49,8 @@ class Holdings:
 
 
 class RunStore:
-    execution: DurableExecution
+    durable: DurableRun
+    execution: Execution
     run_id: str
 
     def __init__(self, holdings: Holdings, record: Record | None) -> None:
@@ -68,7 +68,7 @@ class RunStore:
     @property
     def failure(self) -> BaseException | None:
         """Why the run has stopped in this process without having ended in the database."""
-        return self.execution.store_error or self.execution.refusal
+        return self.execution.store_error or self.durable.refusal
 
     def check(self, value: object) -> None:
         check_storable(value, "it holds", "Convert it, or pass on an id by which to look it up.")
@@ -94,7 +94,7 @@ class RunStore:
         process = self._tables.process
         if event == "run_ended":
             # While an action still runs in a thread here, no other process may undo it.
-            self._must(self._change_hands(entries, process if self._unlanded() else None, status))
+            self._must(self._change_hands(entries, process if self._still_running() else None, status))
         else:
             self._must(
                 self._tables.append(self.run_id, self.pages, write_page(process, self.events_taken, entries))
@@ -114,7 +114,7 @@ class RunStore:
     def hold(self) -> None:
         self.pages, self._is_owner = self.pages or 1, True
         self.holdings.stores[self.run_id] = self
-        self.execution.on_end.append(self._let_go_once_landed)
+        self.execution.on_end.append(self._let_go_once_idle)
 
     def let_go(self) -> None:
         with self.holdings.lock:
@@ -158,13 +158,13 @@ class RunStore:
                 "See how it ends in db.history()."
             )
 
-    def _unlanded(self) -> list[Future[Any] | asyncio.Future[Any]]:
-        return [work for step in self.execution.steps for stray in step.strays for work in stray.unfinished]
+    def _still_running(self) -> list[Future[Any] | asyncio.Future[Any]]:
+        return [work for step in self.execution.steps for work in step.still_running]
 
-    def _let_go_once_landed(self, _: object = None) -> None:
+    def _let_go_once_idle(self, _: object = None) -> None:
         with self.holdings.lock:
-            if unlanded := self._unlanded():
-                unlanded[0].add_done_callback(self._let_go_once_landed)
+            if running := self._still_running():
+                running[0].add_done_callback(self._let_go_once_idle)
             # Otherwise `run.rollback()` has taken the run up again meanwhile.
             elif self._status != "running" or (self.execution.ended and self.failure is not None):
                 self.let_go()

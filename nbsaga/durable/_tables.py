@@ -14,7 +14,7 @@ from typing import Any
 from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowSerializationFormat, error
 from sqlalchemy import Connection, Executable, String, bindparam, text
 
-from nbsaga._engine.journal import Status
+from nbsaga._engine import Status
 from nbsaga.durable._address import Address
 from nbsaga.durable._connection import Link, dbos_silenced
 from nbsaga.durable._format import (

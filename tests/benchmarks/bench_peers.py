@@ -21,6 +21,11 @@ async def act(ctx):
     calls["do"] += 1
 
 
+async def wait(ctx):
+    calls["do"] += 1
+    await asyncio.sleep(0)
+
+
 async def fail(ctx):
     calls["do"] += 1
     raise ValueError("no")
@@ -35,7 +40,8 @@ async def undo(ctx):
 
 
 def plan(steps, last):
-    return [(f"step {n}", last if n == steps - 1 else act) for n in range(steps)]
+    others = wait if last is wait else act
+    return [(f"step {n}", last if n == steps - 1 else others) for n in range(steps)]
 
 
 def with_nbsaga(steps, last):

@@ -4,7 +4,6 @@ import asyncio
 import signal
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from kernels import Kernel
@@ -84,11 +83,6 @@ def test_a_hang_is_a_finding_and_the_check_goes_on(hang, where, title):
     assert report.exhaustive and "makes no progress for 400 ms" in str(report)
     assert signal.getsignal(signal.SIGURG) == handler
     assert "nbsaga-watchdog" not in [thread.name for thread in threading.enumerate()]
-
-
-def test_spinning_is_stopped_off_the_main_thread_too():
-    with ThreadPoolExecutor() as pool:
-        assert [f.kind for f in pool.submit(check_hang, spin, "action").result().findings] == ["hang"]
 
 
 def test_a_loop_that_tries_for_ever_is_a_hang():

@@ -419,7 +419,7 @@ async def test_a_timeout_around_a_changed_workflow_does_not_hold_up_its_refusal(
         async with asyncio.timeout(3600):
             await world.do(step, name)
 
-    monkeypatch.setattr("nbsaga._engine.pace._TIMER_SLACK", 0)
+    monkeypatch.setattr("nbsaga.durable._pace._TIMER_SLACK", 0)
     await start(workflow, store, {"name": "a"})
     async with asyncio.timeout(20):
         run = await start(workflow, store.cut_after("attempt_started"), {"name": "b"})

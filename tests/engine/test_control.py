@@ -73,9 +73,9 @@ async def test_a_caller_cancelled_just_as_the_run_ends_is_rolled_back(world):
     assert (caller.cancelled(), world.present) == (True, set())
 
 
-@pytest.mark.parametrize(("message", "left"), [(None, {"a"}), ("one cancel scope, repeated", set())])
+@pytest.mark.parametrize("message", [None, "one cancel scope, repeated"])
 @in_a_loop
-async def test_a_second_cancellation_stops_the_walk(world, message, left):
+async def test_a_second_cancellation_does_not_stop_the_walk(world, message):
     caller = asyncio.create_task(hanging(world, undo_takes=0.1)())
     await turns()
     caller.cancel(message)
@@ -83,9 +83,8 @@ async def test_a_second_cancellation_stops_the_walk(world, message, left):
     [ran] = [each for each in nbsaga.history if each.status == "rolling_back"]
     caller.cancel(message)
     await asyncio.wait([caller])
-    assert (caller.cancelled(), world.present, ran.owed) == (True, left, [(name, 1) for name in left])
-    await ran.rollback_async()
-    assert world.present == set()
+    assert (caller.cancelled(), world.present, ran.owed) == (True, set(), [])
+    assert (ran.status, world.undone) == ("rolled_back", ["finally 2", "finally 1", "b", "a"])
 
 
 @in_a_loop
@@ -109,7 +108,7 @@ def test_a_closing_loop_rolls_back_the_runs_that_it_leaves(world, how):
             await until(lambda: "undo a" in world.log)
 
     asyncio.run(main())
-    assert (world.undone[-2:], world.present) == (["b", "a"], set())
+    assert (list(dict.fromkeys(world.undone))[-2:], world.present) == (["b", "a"], set())
 
 
 @pytest.mark.parametrize("interrupt", [KeyboardInterrupt, SystemExit])
@@ -180,6 +179,7 @@ async def test_advance_lets_one_attempt_through_forward_and_back(world):
         await turns(50)
         assert (ran.status, len(world.log)) == ("paused", count)
         ran.advance()
+        await turns(2)
         assert world.log[-1] == expected
     await turns()
     assert ran.owed == [("a", 1)]

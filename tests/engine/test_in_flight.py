@@ -400,6 +400,9 @@ def test_threads_run_in_parallel_within_a_bound_and_are_gone_afterwards():
 
     assert run(workflow).status == "complete"
     assert max(most) == 32
+    for thread in threading.enumerate():
+        if thread.name == "nbsaga":
+            thread.join(1)
     assert threading.active_count() <= before
 
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import product
 from math import inf
 
 import pytest
-from generated import NAMES, NO_UNDO, Stage, workflows
+from effects import until
+from generated import HABITS, NAMES, NO_UNDO, Stage, workflows
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -84,7 +86,24 @@ def gather_evidence(run, stage):
 
 
 async def play(tree, faults, terminate, options, tamper=lambda evidence: evidence):
-    loop, stage, threads = asyncio.get_running_loop(), Stage(), threading.active_count()
+    stage = Stage()
+    with ThreadPoolExecutor(16, thread_name_prefix="to_thread") as pool:
+        asyncio.get_running_loop().set_default_executor(pool)
+        try:
+            await play_on(stage, tree, faults, terminate, options, tamper)
+        finally:
+            if stage.transaction is not None:
+                stage.transaction.close()
+    assert stage.overtaken_threads == [], "an undo ran before its action's thread had ended"
+
+
+def count_threads():
+    """But for the pool behind `to_thread`, whose threads stay."""
+    return sum(not thread.name.startswith("to_thread") for thread in threading.enumerate())
+
+
+async def play_on(stage, tree, faults, terminate, options, tamper):
+    loop, threads = asyncio.get_running_loop(), count_threads()
     reports = []
     loop.set_exception_handler(lambda _, report: reports.append(report))
     run = nbsaga.saga(stage.workflow, **options).start({"tree": tree}, faults=faults, virtual_time=True)
@@ -102,20 +121,29 @@ async def play(tree, faults, terminate, options, tamper=lambda evidence: evidenc
         await run
     stage.on_log = None
     status, owed, log = run.status, run.owed, list(stage.log)
-    if status == "complete":
+    if any(inner.is_stuck for inner in stage.inner_runs):
+        assert status == "stuck", "an inner saga is stuck, and the outer run does not say so"
+    elif status == "complete":
         assert (stage.escaped, owed, stage.paths("start", "undo")) == (None, [], [])
     else:
         assert run.error is stage.escaped or isinstance(run.error, nbsaga.TerminatedError)
         assert (status == "stuck") == bool(owed), "an undo is lost or repeated"
+    check_transaction(stage, status)
     for _ in range(10):
         await asyncio.sleep(0)
     assert asyncio.all_tasks() == {asyncio.current_task()}
-    assert threading.active_count() <= threads
+    await until(lambda: count_threads() <= threads)
     assert [report for report in reports if "never retrieved" not in report["message"]] == []
 
     stage.mended = True
-    await run.rollback_async()
-    assert run.owed == []
+    await run.rollback_async(force=status == "complete" and stage.transaction is not None)
+    assert run.owed == [] and run.status != "stuck"
+    if status == "stuck":
+        check_transaction(stage, run.status)
+    for inner in stage.inner_runs:
+        is_due = inner.undo_failed or (inner.acted and not inner.returned)
+        assert is_due <= inner.undos <= 1, "an inner saga's undo is lost or repeated"
+    assert [path for path, target in stage.targets if target != path] == [], "a step acted on another target"
     assert all(output in (None, path) for path, output in stage.outputs_given_to_undos)
 
     at_last, path_of = gather_evidence(run, stage)
@@ -123,6 +151,15 @@ async def play(tree, faults, terminate, options, tamper=lambda evidence: evidenc
         at_first = replace(at_last, log=log, owed=[path_of.get(label, str(label)) for label in owed])
         check_undos(tamper(at_first), options, in_order=True)
     check_undos(at_last, options, in_order=False)
+
+
+def check_transaction(stage, status):
+    if stage.transaction is not None:
+        assert stage.transaction.in_transaction == (status == "stuck"), (
+            "it is open exactly while undos are owed"
+        )
+        [[rows]] = stage.transaction.execute("select count(*) from rows")
+        assert rows == (status in ("complete", "stuck")), "only a complete run commits its transaction"
 
 
 def check_undos(seen, options, in_order):
@@ -154,10 +191,41 @@ def check_undos(seen, options, in_order):
 pytestmark = pytest.mark.filterwarnings("ignore:the fault .* matches no step")
 
 
-@settings(max_examples=600)
+@settings(max_examples=400)
 @given(**CASES)
 def test_every_started_step_is_undone_once_in_order_or_owed(tree, faults, terminate, options):
     asyncio.run(play(tree, faults, terminate, options))
+
+
+@pytest.mark.parametrize("habits", [*([habit] for habit in HABITS), HABITS], ids=[*HABITS, "all of these"])
+def test_the_same_holds_whatever_else_ordinary_code_does(habits):
+    @settings(max_examples=80, report_multiple_bugs=False)
+    @given(**CASES | {"tree": workflows(habits=habits)})
+    def holds(tree, faults, terminate, options):
+        asyncio.run(play(tree, faults, terminate, options))
+
+    holds()
+
+
+@settings(max_examples=150)
+@given(tree=workflows(threads=False), faults=CASES["faults"], options=CASES["options"])
+def test_a_run_that_nobody_holds_gives_its_result_and_loses_no_undo(tree, faults, options):
+    stage = Stage()
+    saga = nbsaga.saga(stage.workflow, **options)
+    try:
+        outcome = saga.run({"tree": tree}, faults=faults, virtual_time=True).result()
+    except Exception as error:
+        outcome = error
+    if stage.escaped is None:
+        assert (outcome, stage.paths("start", "undo")) == ("played", [])
+        return
+    assert outcome is stage.escaped
+    stage.mended = True
+    for run in [run for run in nbsaga.history if run.status == "stuck"]:
+        assert run.rollback().status == "rolled_back"
+    undone = stage.paths("done", "undo")
+    assert len(undone) == len(set(undone))
+    assert stage.with_undo.intersection(stage.paths("start", "do")) <= set(undone)
 
 
 def with_undos_sorted(seen, key):

@@ -71,7 +71,7 @@ def test_a_function_seen_before_is_refused_once_it_loses_its_default():
 
 
 @pytest.mark.parametrize("holds", ["in a closure", "as a default"])
-def test_a_function_seen_before_is_pinned_once_it_holds_a_reader_of_a_loop(holds):
+def test_a_function_seen_before_is_frozen_once_it_holds_a_reader_of_a_loop(holds):
     undone = []
 
     def through(function):

@@ -380,7 +380,11 @@ def test_what_was_entered_stays_open_until_nothing_is_owed(tmp_path):
             db.execute("insert into t values (1)")
             db.commit()
 
-        await step.do("insert", insert, rollback=lambda: db.execute("delete from t"))
+        def delete():
+            db.execute("delete from t")
+            db.commit()
+
+        await step.do("insert", insert, rollback=delete)
         boom()
 
     ran = run(workflow, faults="undo:insert")

@@ -1,6 +1,7 @@
 """A real kernel's interrupt rolls a run back, however the cell waits for it, and the kernel lives."""
 
 import pytest
+from kernels import TIMEOUT
 
 pytestmark = pytest.mark.kernel
 
@@ -72,6 +73,23 @@ def test_interrupt_rolls_back_and_stops_run_all(kernel, code, action):
     assert "nbsaga/_" not in cell.text and "base_events" not in cell.text
     if "%%saga" in code:
         assert cell.displays[0]["text/plain"].startswith("↺ rolled back")
+
+
+@pytest.mark.parametrize(
+    "asks", ["input('Go on? ')", "__import__('getpass').getpass()"], ids=["input", "getpass"]
+)
+@pytest.mark.parametrize("code", WAYS.values(), ids=WAYS)
+def test_one_interrupt_at_a_prompt_rolls_back(kernel, code, asks):
+    define(kernel, f"action = lambda: {asks}")
+    request = kernel.client.execute(code, allow_stdin=True)
+    assert kernel.client.get_stdin_msg(timeout=TIMEOUT)["msg_type"] == "input_request"
+    kernel.interrupt()
+    reply = kernel.client.get_shell_msg(timeout=TIMEOUT)
+    assert (reply["parent_header"]["msg_id"], reply["content"]["status"]) == (request, "error")
+    assert kernel.value("log, (await nbsaga.history[-1]).status") == (
+        ["debit", "undo wait", "undo debit"],
+        "rolled_back",
+    )
 
 
 @pytest.mark.parametrize("action", ["awaits", "blocks", "fails"])

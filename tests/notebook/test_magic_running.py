@@ -49,7 +49,7 @@ def test_output_is_the_last_expression(kernel, body, output):
     assert kernel.value("run.output") == output
 
 
-def test_loop_variables_are_pinned_in_a_cell(kernel):
+def test_each_undo_has_its_own_loop_variable_in_a_cell(kernel):
     kernel.ok(
         "%%saga --fail last\nfor host in 'ab':\n"
         "    await step.do('add', lambda: 1, rollback=lambda: log.append(host))\n"

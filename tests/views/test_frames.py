@@ -1,8 +1,6 @@
 import asyncio
-import gc
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +10,7 @@ from view_sagas import blink_and_wait, nothing, order, race, raises, run_workflo
 import nbsaga
 from nbsaga._engine import journal as journal_module
 from nbsaga._views import frames
-from nbsaga._views.trace import collector_paused, owed
+from nbsaga._views.trace import owed
 
 TEXT, INT, TIME, SPAN = "string", "Int64", "datetime64[us, UTC]", "timedelta64[us]"
 DTYPES = {
@@ -164,7 +162,7 @@ def test_time_that_a_run_lay_stuck_is_in_no_duration():
     run = run_workflow(order, faults=["ship", "undo:charge"])
     events, first_walk = run._journal.events, len(run._journal.events)
     run.rollback()
-    events[first_walk:] = [(time + 3600 * 10**9, *rest) for time, *rest in events[first_walk:]]
+    events[first_walk:] = [event._replace(time=event.time + 3600 * 10**9) for event in events[first_walk:]]
     runs = frames.runs_frame([run._journal])
     assert seconds(runs["rollback_duration"]) == [14]
     assert seconds(runs["duration"]) == [48]
@@ -247,23 +245,6 @@ def test_step_that_was_never_admitted_is_not_owed():
     run = nbsaga.saga(workflow, max_concurrency=1).run(virtual_time=True)
     assert values(run.steps["attempts"]) == [1, 0]
     assert owed(run._journal) == [("running", 1)]
-
-
-@pytest.mark.parametrize("enabled", [True, False])
-def test_building_a_frame_leaves_the_garbage_collector_as_it_was(enabled):
-    journal = run_workflow(order)._journal
-    (gc.enable if enabled else gc.disable)()
-    try:
-        frames.steps_frame([journal])
-        assert gc.isenabled() == enabled
-    finally:
-        gc.enable()
-
-
-def test_a_fold_on_another_thread_leaves_the_collectors_switch_to_the_user():
-    with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(collector_paused()(gc.isenabled)).result()
-    assert not collector_paused()(gc.isenabled)()
 
 
 def test_manual_lists_every_column_and_event():

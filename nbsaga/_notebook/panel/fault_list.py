@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from traitlets import TraitType
 
-from nbsaga._engine.faults import Fault, Faults, parse_faults
+from nbsaga._engine import Fault, Faults, parse_faults
 
 
 class FaultList(list[Fault]):

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import ipywidgets as widgets
 
-from nbsaga._engine.faults import KINDS, Fault, Kind
-from nbsaga._engine.journal import Phase, StepKind
+from nbsaga._engine import KINDS, Fault, Kind, Phase, StepKind
 from nbsaga._notebook.panel.parts import Parts, show
 from nbsaga._notebook.step_names import WrittenStep
 from nbsaga._views.markup import count, escape, printable

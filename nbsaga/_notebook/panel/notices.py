@@ -6,10 +6,7 @@ from pathlib import Path
 from traceback import walk_tb
 from typing import Any
 
-from nbsaga._engine.faults import Fault, explain_unmatched
-from nbsaga._engine.journal import REDACTED
-from nbsaga._engine.reporting import list_steps
-from nbsaga._engine.text import Describer
+from nbsaga._engine import REDACTED, Describer, Fault, explain_unmatched, list_steps
 from nbsaga._notebook.panel.fault_list import magic_options, python_options
 from nbsaga._notebook.panel.trial import Trial
 from nbsaga._notebook.unfinished import undo_command

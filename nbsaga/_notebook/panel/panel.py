@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import ipywidgets as widgets
 from IPython.display import display
 
-from nbsaga._engine.faults import Faults, parse_faults
+from nbsaga._engine import Faults, parse_faults
 from nbsaga._notebook.panel.event_bar import EventBar
 from nbsaga._notebook.panel.fault_list import FaultsTrait
 from nbsaga._notebook.panel.fault_table import FaultTable

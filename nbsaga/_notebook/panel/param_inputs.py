@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import ipywidgets as widgets
 
-from nbsaga._engine.errors import did_you_mean
+from nbsaga._engine import did_you_mean
 from nbsaga._notebook.panel.parts import Parts
 from nbsaga._notebook.step_names import StepNames
 

@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import nbsaga
 from nbsaga._checker.worlds import fresh_world
-from nbsaga._engine.eager import start_eagerly
-from nbsaga._engine.signals import Watch
-from nbsaga._engine.waiting import end_of
+from nbsaga._engine import Watch, end_of, outcome_of, start_task
 from nbsaga._history import History
 from nbsaga._notebook.live import Follower
 from nbsaga._notebook.panel.trial import Settings, Subject, Trial
@@ -108,11 +106,11 @@ class Runner:
             if self._task is not None and self._may_cancel and not self._task.cancelling():
                 self._task.cancel()
         # The second click of a double click must not stop the walk that the first began.
-        elif self.live.execution.stage != "walking":
+        elif self.live.execution.stage != "walk":
             self.live.run.terminate()
 
     def stop_rollback(self) -> None:
-        if self.live is not None and self.live.execution.stage == "walking":
+        if self.live is not None and self.live.execution.stage == "walk":
             self.live.run.terminate(rollback=False)
 
     def interrupt(self, error: BaseException) -> None:
@@ -175,11 +173,11 @@ class Runner:
     def _start(self, job: Literal["run", "check", "clean up"], work: Coroutine[Any, Any, None]) -> None:
         self.job, self.error, self._may_cancel = job, None, False
         # Eagerly, so that `panel.run` is the new run as soon as the click returns.
-        task = start_eagerly(asyncio.get_running_loop(), work, copy_context(), self._job_ended)
-        if task is not None:
-            self._task = task
+        start_task(asyncio.get_running_loop(), self._do_job(work), copy_context())
 
-    def _job_ended(self, _: None, error: BaseException | None) -> None:
+    async def _do_job(self, work: Coroutine[Any, Any, None]) -> None:
+        self._task = asyncio.current_task()
+        _, error = await outcome_of(work)
         self.job = self.live = self._task = None
         if self._lets_one_through:  # the run that Step asked for never began
             self.starts_paused = self._lets_one_through = False

@@ -12,7 +12,7 @@ import ipywidgets as widgets
 
 from nbsaga._checker.diff import IsSecret
 from nbsaga._checker.secrets import secrets_in
-from nbsaga._engine.text import Describer
+from nbsaga._engine import Describer
 from nbsaga._notebook.panel import notices
 from nbsaga._notebook.panel.event_bar import EventBar
 from nbsaga._notebook.panel.fault_table import FaultTable

@@ -43,7 +43,7 @@ class Toolbar:
     def draw(self, runner: Runner, shown: Trial | None, *, has_faults: bool) -> None:
         live, is_idle = runner.live, runner.job is None
         is_paused = runner.starts_paused if live is None else live.run.status == "paused"
-        is_walking = live is not None and live.execution.stage == "walking"
+        is_walking = live is not None and live.execution.stage == "walk"
         usable = {
             "Run": is_idle,
             "Pause": runner.job != "check",

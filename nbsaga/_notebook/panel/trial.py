@@ -11,8 +11,7 @@ from nbsaga._checker.worlds import fresh_world, observe_state
 from nbsaga._notebook.panel.printed import Printed
 
 if TYPE_CHECKING:
-    from nbsaga._engine.execution import Execution
-    from nbsaga._engine.faults import Fault
+    from nbsaga._engine import Execution, Fault
     from nbsaga._run import Run
     from nbsaga._saga import Saga
 

@@ -1,16 +1,16 @@
 """Event waits in a panel's runs. On virtual time they would time out before anyone could send the event."""
 
-from nbsaga._engine.action import Action
-from nbsaga._engine.execution import Execution
-from nbsaga._engine.injection import FaultyAttempt
+from nbsaga._engine import Execution, StepState
 
 # An idle run jumps within a few turns of the loop. One that does real work does not jump at all.
 _TURNS_TO_JUMP = 100
 
 
-def open_waits(execution: Execution) -> list[Action]:
+def open_waits(execution: Execution) -> list[StepState]:
     """The steps that wait for an event. Any thread may ask."""
-    return [call for call in list(execution.live) if isinstance(call, Action) and call.kind == "wait"]
+    return [
+        step for call, step in list(execution.live.items()) if step.kind == "wait" and call is step.action
+    ]
 
 
 def hold_waits(execution: Execution) -> None:
@@ -23,7 +23,7 @@ def time_out_a_wait(execution: Execution) -> None:
     waits = open_waits(execution)
 
     def hold_again(turns_left: int) -> None:
-        if turns_left and not any(wait.done for wait in waits):
+        if turns_left and all(wait.action in execution.live for wait in waits):
             execution.loop.call_soon(hold_again, turns_left - 1)
         else:
             hold_waits(execution)
@@ -42,11 +42,14 @@ def wants_the_user(execution: Execution) -> bool:
     """Whether the run is paused between attempts, or only waits for events."""
     waits = open_waits(execution)
     if execution.status == "paused":
-        return not any(call.is_running and call.does_real_work for call in list(execution.live))
+        return not any(
+            call.is_running and step.does_real_work(call) for call, step in list(execution.live.items())
+        )
     if execution.clock.virtual and _has_struck_wait(execution):
         return False
     return bool(waits) and len(waits) == len(execution.live)
 
 
 def _has_struck_wait(execution: Execution) -> bool:
-    return any(wait.is_running and isinstance(wait.attempt, FaultyAttempt) for wait in open_waits(execution))
+    plan, waits = execution.faults, open_waits(execution)
+    return plan is not None and any(wait.action.is_running and plan.choose(wait, "do", 1) for wait in waits)

@@ -1,3 +1,6 @@
+"""An undo has the globals that its step had. One that cannot be given them is not run."""
+
+import asyncio
 import gc
 import textwrap
 import types
@@ -41,11 +44,11 @@ class Notebook:
         self.cell(f"@nbsaga.saga\nasync def order(step):\n{steps}    {end}")
         return self.names["order"].run()
 
-    def assert_refused(self, run, name="order_id"):
-        status = run.status
-        with pytest.raises(Exception, match=name):
-            run.rollback()
-        assert (run.status, self.cancelled) == (status, [])
+    def assert_stuck(self, run, name="order_id"):
+        run.rollback()
+        assert (run.status, self.cancelled) == ("stuck", [])
+        assert all(repr(name) in str(error) for error in run.rollback_errors.values())
+        assert list(run.rollback_errors) == run.owed != []
 
 
 @pytest.fixture
@@ -67,6 +70,8 @@ class Client(Base):
     @staticmethod
     def drop():
         cancel(order_id)
+    def forget(self):
+        cancel(order_id)
     def ping(self):
         cancel("ping")
 class Canceller:
@@ -77,13 +82,19 @@ client = Client()
 READERS = {
     "directly": ("", "lambda: cancel(order_id)"),
     "nested code": ("", "lambda: [cancel((lambda: order_id)()) for _ in range(1)]"),
+    "a function": (HELPER, "helper"),
+    "an async function": ("async " + HELPER, "helper"),
+    "a partial": (HELPER, "functools.partial(helper)"),
+    "a decorated handler": (HELPER, "library.logged(helper)"),
+    "a bound method": (CLIENT, "client.forget"),
+    "as an argument": ("def helper(order):\n    cancel(order)", "lambda: helper(order_id)"),
+}
+CALLERS = {
     "a helper": (HELPER, "lambda: helper()"),
     "a recursive helper": (HELPER + "def again(n):\n    again(n - 1) if n else helper()", "lambda: again(2)"),
     "a closure": (HELPER + "def later(f):\n    return lambda: f()", "later(helper)"),
     "a default": (HELPER, "lambda f=helper: f()"),
-    "a partial": (HELPER, "functools.partial(helper)"),
     "a partial's argument": (HELPER, "functools.partial(library.call, helper)"),
-    "a decorated handler": (HELPER, "library.logged(helper)"),
     "a decorated helper": ("@library.logged\n" + HELPER, "lambda: helper()"),
     "a cached helper": ("@functools.cache\n" + HELPER, "lambda: helper()"),
     "a bound method": (CLIENT, "client.cancel"),
@@ -93,35 +104,149 @@ READERS = {
 }
 
 
+@pytest.mark.parametrize("change", ["order_id = 43", "del order_id"])
 @pytest.mark.parametrize(("setup", "handler"), READERS.values(), ids=READERS)
-def test_rollback_refuses_until_a_rebound_global_is_restored(notebook, setup, handler):
+def test_a_handler_has_the_earlier_value_of_a_global(notebook, setup, handler, change):
+    notebook.cell(setup)
+    run = notebook.run(handler, handler)
+    notebook.cell(change)
+    assert (run.rollback().status, notebook.cancelled) == ("rolled_back", [42, 42])
+
+
+@pytest.mark.parametrize(("setup", "handler"), CALLERS.values(), ids=CALLERS)
+def test_an_undo_that_calls_a_reader_of_a_rebound_global_waits_until_it_is_restored(notebook, setup, handler):
+    notebook.cell(setup)
+    notebook.run(handler)
+    run = notebook.run(handler)
+    notebook.cell("order_id = 43")
+    notebook.assert_stuck(run)
+    notebook.cell("order_id = 42")
+    assert (run.rollback().status, notebook.cancelled) == ("rolled_back", [42])
+
+
+@pytest.mark.parametrize(("setup", "handler"), [*READERS.values(), *CALLERS.values()])
+def test_force_undoes_with_todays_value(notebook, setup, handler):
     notebook.cell(setup)
     run = notebook.run(handler)
     notebook.cell("order_id = 43")
-    notebook.assert_refused(run)
-    notebook.cell("order_id = 42")
+    assert (run.rollback(force=True).status, notebook.cancelled) == ("rolled_back", [43])
+
+
+def test_force_keeps_the_workflows_own_variables(notebook):
+    notebook.cell("""
+        def helper(n):
+            cancel((host, n, order_id))
+        @nbsaga.saga
+        async def deploy(step):
+            global host
+            for n, host in enumerate("ab"):
+                await step.do("s", lambda: 0, rollback=lambda: helper(n))
+        run = deploy.run()
+        host, order_id = "x", 43
+        run.rollback(force=True)""")
+    assert notebook.cancelled == [("b", 1, 43), ("a", 0, 43)]
+
+
+@pytest.mark.parametrize(
+    ("handler", "status", "cancelled"),
+    [("lambda: cancel(order_id)", "rolled_back", [42]), ("lambda: helper()", "stuck", [])],
+)
+def test_another_cell_rebinds_a_global_while_the_run_waits(notebook, handler, status, cancelled):
+    notebook.cell(HELPER)
+    notebook.cell(f"""
+        @nbsaga.saga
+        async def release(step, staged, rejected):
+            await step.do("stage", lambda: order_id, rollback={handler})
+            staged.set()
+            await rejected.wait()
+            raise ValueError""")
+
+    async def main():
+        staged, rejected = asyncio.Event(), asyncio.Event()
+        run = notebook.names["release"].start({"staged": staged, "rejected": rejected})
+        await staged.wait()
+        notebook.cell("order_id = 43")
+        rejected.set()
+        await run
+        return run
+
+    run = asyncio.run(main())
+    assert (run.status, notebook.cancelled) == (status, cancelled)
+    assert ("'order_id'" in str(run.rollback_errors)) == (status == "stuck")
+
+
+def test_each_attempt_of_an_action_has_the_same_global(notebook):
+    notebook.cell("""
+        def flaky(ctx):
+            cancel(order_id)
+            another_cell("order_id += 1")
+            return 1 / (ctx.attempt - 1)
+        @nbsaga.saga(config={"retries": 1})
+        async def order(step):
+            await step.do("s", flaky)""")
+    notebook.names["another_cell"] = notebook.cell
+    assert notebook.names["order"].run(virtual_time=True).status == "complete"
+    assert notebook.cancelled == [42, 42]
+
+
+@pytest.mark.parametrize("made", ["canceller({})", "functools.partial(cancel, {})", "Order({}).helper"])
+def test_a_callable_that_is_swapped_for_another_is_data(notebook, made):
+    notebook.cell("""
+        def canceller(order, cancel=cancel):
+            def helper():
+                cancel(order)
+            return helper
+        class Order(int):
+            def helper(self):
+                cancel(self)""")
+    notebook.cell("helper = " + made.format(42))
+    run = notebook.run(*["lambda: helper()"] * 2)
+    again = notebook.names["order"].run()
+    notebook.cell("helper = " + made.format(43))
     run.rollback()
-    assert notebook.cancelled == [42]
+    again.rollback()
+    assert notebook.cancelled == [42] * 4
 
 
-def test_force_undoes_with_the_new_value(notebook):
-    run = notebook.run("lambda: cancel(order_id)")
-    notebook.cell("order_id = 43")
-    run.rollback(force=True)
-    assert notebook.cancelled == [43]
-
-
-def test_a_deleted_global_is_refused(notebook):
-    run = notebook.run("lambda: cancel(order_id)")
+def test_a_deleted_global_that_a_helper_reads_is_named(notebook):
+    notebook.cell(HELPER)
+    run = notebook.run("lambda: helper()")
     notebook.cell("del order_id")
-    notebook.assert_refused(run)
+    notebook.assert_stuck(run)
 
 
 def test_every_rebound_name_is_given(notebook):
-    notebook.cell("account = 'a'")
-    run = notebook.run("lambda: cancel(order_id)", "lambda: cancel(account)")
+    notebook.cell("account = 'a'\ndef helper():\n    cancel((account, order_id))")
+    run = notebook.run("lambda: helper()")
     notebook.cell("order_id, account = 43, 'b'")
-    notebook.assert_refused(run, "account.*order_id")
+    notebook.assert_stuck(run, "account")
+    notebook.assert_stuck(run, "order_id")
+
+
+def test_a_frozen_handler_can_import_and_lets_pandas_find_its_globals(notebook):
+    notebook.cell("""
+        import pandas
+        orders = pandas.DataFrame({"id": [42, 43]})
+        def helper():
+            import json
+            cancel((order_id, json.dumps(orders.query("id == @order_id")["id"].tolist())))""")
+    run = notebook.run("helper")
+    notebook.cell("order_id = 43")
+    run.rollback()
+    assert notebook.cancelled == [(42, "[42]")]
+
+
+def test_duckdb_finds_the_frame_that_a_query_names(notebook):
+    pytest.importorskip("duckdb")
+    notebook.cell("""
+        import duckdb, pandas
+        orders = pandas.DataFrame({"id": [42, 43]})
+        def helper():
+            cancel(duckdb.execute("select id from orders where id = ?", [order_id]).fetchall())""")
+    run = notebook.run("helper")
+    notebook.cell("order_id = 43")
+    run.rollback()
+    assert notebook.cancelled == [[(42,)]]
 
 
 VALUES = """
@@ -155,8 +280,8 @@ class Touchy:
     ],
 )
 def test_an_equal_immutable_value_is_harmless(notebook, value):
-    notebook.cell(f"{VALUES}order_id = {value}")
-    run = notebook.run("lambda: cancel(order_id)")
+    notebook.cell(f"{VALUES}{HELPER}order_id = {value}")
+    run = notebook.run("lambda: helper()")
     notebook.cell(f"order_id = {value}")
     run.rollback()
     assert len(notebook.cancelled) == 1
@@ -178,11 +303,11 @@ def test_an_equal_immutable_value_is_harmless(notebook, value):
         ("pandas.DataFrame({'a': [1, 2]})", "pandas.DataFrame({'a': [1, 2]})"),
     ],
 )
-def test_another_object_or_value_is_refused(notebook, old, new):
-    notebook.cell(f"{VALUES}order_id = {old}")
-    run = notebook.run("lambda: cancel(order_id)")
+def test_another_object_or_value_is_a_rebinding(notebook, old, new):
+    notebook.cell(f"{VALUES}{HELPER}order_id = {old}")
+    run = notebook.run("lambda: helper()")
     notebook.cell(f"order_id = {new}")
-    notebook.assert_refused(run)
+    notebook.assert_stuck(run)
 
 
 def test_changing_an_object_in_place_is_no_rebinding(notebook):
@@ -217,11 +342,12 @@ def test_a_mended_helper_is_checked_too(notebook):
     notebook.cell("def helper():\n    raise OSError(order_id)")
     run = notebook.run("lambda: helper()", end="raise ValueError")
     notebook.cell(HELPER + "order_id = 43")
-    notebook.assert_refused(run)
+    notebook.assert_stuck(run)
 
 
 def test_only_the_handlers_that_will_run_count(notebook):
-    run = notebook.run("lambda: cancel('kept')", "lambda: cancel(order_id)", "lambda: cancel(order_id)")
+    notebook.cell(HELPER)
+    run = notebook.run("lambda: cancel('kept')", "lambda: helper()", "lambda: helper()")
     notebook.cell("order_id = 43")
     run.rollback(replace={"s1": lambda: notebook.cancelled.append("new")}, skip=["s2"])
     assert notebook.cancelled == ["new", "kept"]
@@ -255,23 +381,36 @@ def test_a_handler_that_clears_a_global_still_reads_it_as_data(notebook):
     notebook.cell("def close():\n    global order_id\n    cancel(order_id)\n    order_id = None")
     run = notebook.run("close")
     notebook.cell("order_id = 43")
-    notebook.assert_refused(run)
+    notebook.assert_stuck(run)
 
 
-def test_a_handler_with_a_pinned_global_is_checked_for_the_others(notebook):
+def test_a_helper_that_reads_the_workflows_global_keeps_its_turn_when_it_is_mended(notebook):
     notebook.cell("""
-        def helper(host):
-            cancel((host, order_id))
+        def helper():
+            raise OSError(host, order_id)
         @nbsaga.saga
         async def deploy(step):
             global host
             for host in "ab":
-                await step.do("s", lambda: 0, rollback=lambda: helper(host))
+                await step.do("s", lambda: 0, rollback=lambda: helper())
         run = deploy.run()
         host, order_id = "x", 43""")
-    notebook.assert_refused(notebook.names["run"])
-    notebook.cell("order_id = 42\nrun.rollback()")
+    assert notebook.names["run"].rollback().status == "stuck"
+    notebook.cell("def helper():\n    cancel((host, order_id))\nrun.rollback()")
     assert notebook.cancelled == [("b", 42), ("a", 42)]
+
+
+def test_a_connection_that_the_action_opens_on_first_use_is_no_rebinding(notebook):
+    notebook.cell("""
+        connection = None
+        def connect():
+            global connection
+            connection = connection or "open"
+        @nbsaga.saga
+        async def order(step):
+            await step.do("s", lambda: connect(), rollback=lambda: cancel(connection))
+        order.run().rollback()""")
+    assert notebook.cancelled == ["open"]
 
 
 def test_a_lazy_proxy_is_not_woken(notebook):

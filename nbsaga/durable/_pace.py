@@ -5,15 +5,9 @@ from __future__ import annotations
 from asyncio import Handle, Task, TimerHandle
 from collections.abc import Callable
 from contextvars import Context
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from nbsaga._engine.activity import Activity
-from nbsaga._engine.durations import SECOND
-from nbsaga._engine.scope import SCOPE
-from nbsaga._engine.waits import timer_contexts
-
-if TYPE_CHECKING:
-    from nbsaga._engine.state import RunState
+from nbsaga._engine import CLOCK, SECOND, Activity, Execution, timer_contexts
 
 _POLL = 0.01
 # A workflow that spins on the loop never comes to rest.
@@ -25,10 +19,10 @@ _TIMER_SLACK = 30 * SECOND
 class Pace:
     """Looks on each turn of the loop while the workflow moves, and now and then while it waits."""
 
-    def __init__(self, run: RunState, after_look: Callable[[], None]) -> None:
+    def __init__(self, run: Execution, after_look: Callable[[], None]) -> None:
         self._run = run
         self._after_look = after_look
-        self._activity = Activity(run.loop, lambda: None)
+        self._activity = Activity(lambda: None)
         self._next_look: Handle | None = None
         self._is_idle = False
         self._idle_since: int | None = None
@@ -42,7 +36,7 @@ class Pace:
         if task is not None:
             self._activity.watch(task, False)
 
-    def stir(self) -> None:
+    def restart(self) -> None:
         """The workflow has something new to act on."""
         self.turns, self.is_calm, self._is_idle, self._idle_since = 0, False, False, None
         if isinstance(self._next_look, TimerHandle):
@@ -56,10 +50,10 @@ class Pace:
         if self.is_calm:
             self._next_look = self._run.loop.call_later(_POLL, self._look, context=Context())
         else:
-            self._next_look = self._run.loop.call_soon(self._look)
+            self._next_look = self._run.loop.call_soon(self._look, context=Context())
 
-    def has_stalled(self, longest_timer: int, patience: int = 0) -> bool:
-        """Whether it has waited only for steps for `patience`, with no timer of its own that could free it.
+    def has_stalled(self, longest_timer: int, idle_time: int = 0) -> bool:
+        """Whether it has waited only for steps for `idle_time`, with no timer of its own that could free it.
 
         A timer that outlasts `longest_timer`, such as a timeout around the whole workflow, is not waited for.
         """
@@ -68,10 +62,10 @@ class Pace:
         now = self._run.clock.now()
         if now - self._idle_since > longest_timer + _TIMER_SLACK:
             return True
-        if any(context.get(SCOPE) is self._run for context in timer_contexts(self._run.loop)):
+        if any(context.get(CLOCK) is self._run.clock for context in timer_contexts(self._run.loop)):
             self._timer_seen_at = now
             return False
-        return now - max(self._idle_since, self._timer_seen_at) >= patience
+        return now - max(self._idle_since, self._timer_seen_at) >= idle_time
 
     def _look(self) -> None:
         self._next_look = None

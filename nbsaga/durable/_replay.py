@@ -4,25 +4,19 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
-from nbsaga._engine.durations import SECOND
-from nbsaga._engine.pace import Pace
-from nbsaga._engine.places import Place, mark_latest_step, place_of
-from nbsaga._engine.record import RecordedSteps
-from nbsaga._engine.recording import NEARBY_TURNS, STEP_ENDS
-from nbsaga._engine.restoring import restore
-
-if TYPE_CHECKING:
-    from nbsaga._engine.action import Action
-    from nbsaga._engine.call import Call
-    from nbsaga._engine.execution import Execution
-    from nbsaga._engine.journal import Event, StepInfo
-    from nbsaga._engine.store import Entry
+from nbsaga._engine import SECOND, Call, Event, Execution, StepState, begin_walk, end_step, enrol
+from nbsaga.durable._format import Entry
+from nbsaga.durable._pace import Pace
+from nbsaga.durable._places import Place, mark_latest_step, place_of
+from nbsaga.durable._recorded_steps import RecordedSteps
+from nbsaga.durable._recording import NEARBY_TURNS, STEP_ENDS
+from nbsaga.durable._restoring import restore
 
 # How long a workflow may seem idle before a recorded step counts as missing: a task that has started no step
 # yet is out of sight.
-_LEAST_PATIENCE, _MOST_PATIENCE = SECOND // 10, 2 * SECOND
+_LEAST_IDLE_TIME, _MOST_IDLE_TIME = SECOND // 10, 2 * SECOND
 _PROGRESS = frozenset(
     {
         "attempt_started",
@@ -36,12 +30,12 @@ _PROGRESS = frozenset(
 
 
 class Listener(Protocol):
-    """The run, as its replay knows it beyond being an `Execution`."""
+    """The durable run, as its replay knows it."""
 
     # What the workflow raised, if it has ended.
     raised: BaseException | None
 
-    def repeat_start(self, step: Action, recorded: StepInfo) -> StepInfo: ...
+    def is_refused(self) -> bool: ...
 
     def repeat_interruption(self, text: str) -> None: ...
 
@@ -59,32 +53,28 @@ class Replay:
         self._entries = entries
         self._position = 0
         self._recorded = RecordedSteps(entries)
-        self._arrived: dict[int, Action] = {}
+        self._arrived: dict[int, StepState] = {}
         self._pace = Pace(run, self._advance)
         self._is_over = self._is_advancing = False
         # The entry in which the workflow returned or failed.
         self.verdict: Entry | None = None
         self.last_events: dict[Call, Event] = {}
         # The steps that the workflow has started, and that the record lacks.
-        self.new_steps: list[tuple[Action, Place]] = []
+        self.new_steps: list[tuple[StepState, Place]] = []
         # By type, the payloads of the events that no wait has taken.
         self.undelivered: dict[str, deque[Any]] = {}
         # The steps to which the latest walk had given other handlers.
-        self.replaced: list[Action] = []
+        self.replaced: list[StepState] = []
 
     def start(self) -> None:
         self._pace.watch(self._run.task)
         self._advance()
 
-    def stop(self) -> None:
-        self._is_over = True
-
-    def receive(self, step: Action) -> None:
+    def receive(self, step: StepState) -> None:
         """Hold a step that the workflow starts until the record reaches it."""
-        place = place_of(step)
+        place = place_of(self._run, step)
         order = self._recorded.match(step.name, place)
         self._pace.watch(step.starter)
-        step.future.on_cancel = None
         if order is None:
             self.new_steps.append((step, place))
             order = len(self._recorded.info) + len(self.new_steps)
@@ -92,20 +82,20 @@ class Replay:
             self._listener.replay_differs(difference)
         else:
             self._arrived[order] = step
-        mark_latest_step(step, order)
+        mark_latest_step(self._run, step, order)
         self._advance()
 
     def _advance(self) -> None:
-        if self._is_advancing or self._is_over:
+        if self._is_advancing or self._is_over or self._listener.is_refused():
             return
         self._is_advancing = True
         while self._position < len(self._entries) and self._apply(*self._entries[self._position]):
             self._position += 1
         self._is_advancing = False
-        if self._is_over:
+        if self._listener.is_refused():
             return
         if self._position == len(self._entries) and (self._pace.is_calm or self.verdict is not None):
-            self.stop()
+            self._is_over = True
             self._listener.replay_ended()
         else:
             self._pace.look_again()
@@ -127,44 +117,49 @@ class Replay:
             if not self._is_time(payload):
                 return False
             self._listener.repeat_interruption(detail)
-            self._pace.stir()
+            self._pace.restart()
         elif name == "rollback_started":
-            self._run.begin_walk()
+            begin_walk(self._run)
             self.replaced = [steps[replaced - 1] for replaced in payload or ()]
         elif name == "event_received":
             self.undelivered.setdefault(detail, deque()).append(payload)
         elif order:
             step = steps[order - 1]
-            call = restore(step, event, payload)
+            call = restore(self._run, step, event, payload)
             if name in _PROGRESS:
                 self.last_events[call] = event
-            if name == "attempt_ok" and call is step and isinstance(step.about, str):
+            if name == "attempt_ok" and call is step.action and isinstance(step.about, str):
                 self.undelivered[step.about].popleft()
         return True
 
     def _apply_start(self, order: int) -> bool:
         step = self._arrived.pop(order, None)
         if step is None:
-            if self._has_stalled(_LEAST_PATIENCE + min(self._time_since(self._position - 1), _MOST_PATIENCE)):
+            if self._has_stalled(
+                _LEAST_IDLE_TIME + min(self._time_since(self._position - 1), _MOST_IDLE_TIME)
+            ):
                 instead = self.new_steps[0][0].name if self.new_steps else None
                 self._listener.replay_differs(self._recorded.absence(order, instead))
             return False
-        info = self._listener.repeat_start(step, self._recorded.info[order])
-        events = self._run.journal.events
-        events[self._position] = (*events[self._position][:5], info)
-        self._pace.stir()
+        run, recorded = self._run, self._recorded.info[order]
+        enrol(run, step)
+        step.occurrence = run.occurrences[step.name] = recorded.occurrence
+        step.about, step.sensitive = recorded.about, step.sensitive or recorded.sensitive
+        run.has_secrets |= step.sensitive
+        # The step may have gained a handler, or become sensitive.
+        run.journal.events[self._position] = run.journal.events[self._position]._replace(detail=step.info)
+        self._pace.restart()
         return True
 
-    def _apply_end(self, step: Action, name: str, turns: int, awaiter_had_gone: bool) -> bool:
+    def _apply_end(self, step: StepState, name: str, turns: int, awaiter_had_gone: bool) -> bool:
         if self.verdict is None:
             if not self._is_time(turns):
                 return False
             # It was given up by a timer of the workflow's own, as in `asyncio.wait_for`, which must run out.
             if awaiter_had_gone and not step.future.cancelled() and not self._has_stalled():
                 return False
-        step.done, step.cancelled, step.ended_after = True, name == "step_cancelled", len(self._run.steps)
-        step.deliver()
-        self._pace.stir()
+        end_step(self._run, step, name.removeprefix("step_"))
+        self._pace.restart()
         return True
 
     def _apply_verdict(self, verdict: Entry) -> bool:
@@ -181,9 +176,9 @@ class Replay:
         """What came hard on the heels of a step comes as soon again, since other tasks had yet to move."""
         return self._pace.is_calm or (turns < NEARBY_TURNS and self._pace.turns >= turns)
 
-    def _has_stalled(self, patience: int = 0) -> bool:
+    def _has_stalled(self, idle_time: int = 0) -> bool:
         # A timer that led to this entry was set no earlier than the run began.
-        return self._pace.has_stalled(self._time_since(0), patience)
+        return self._pace.has_stalled(self._time_since(0), idle_time)
 
     def _time_since(self, position: int) -> int:
         return max(self._entries[self._position][0][0] - self._entries[position][0][0], 0)

@@ -10,21 +10,16 @@ import dis
 import hashlib
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from contextvars import ContextVar
 from enum import Enum
 from functools import lru_cache, partial
 from itertools import islice, takewhile
 from pathlib import PurePath
 from types import CodeType, FrameType, FunctionType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
-from nbsaga._engine.lexical import scope_of
-from nbsaga._engine.loops import instructions
-
-if TYPE_CHECKING:
-    from nbsaga._engine.action import Action
+from nbsaga._engine import Execution, StepState, variables_of
 
 # Of a collection, so that a step costs no more for holding a large one.
 _MOST_ITEMS = 20
@@ -44,12 +39,12 @@ class Place(NamedTuple):
     targets: dict[str, str]
 
 
-def place_of(step: Action) -> Place:
+def place_of(run: Execution, step: StepState) -> Place:
     """Call this during the workflow's call that starts the step."""
     token, order, task_id = _latest.get()
-    after = order if token == step.execution.token else 0
-    frames, held = _workflow_frames(), _held_by(step.function)
-    targets = _digests(_loop_items(frames) | _shared_with_handler(step, held))
+    after = order if token == run.token else 0
+    frames, held = _workflow_frames(), _held_by(step.action.function)
+    targets = _digests(_loop_items(frames) | _shared_with_handler(run, step, held))
     if after and task_id == id(step.starter):
         return Place(after, None, "", targets)
     if step.starter is None:
@@ -60,8 +55,8 @@ def place_of(step: Action) -> Place:
     return Place(after, _digests(arguments), _digest((outlines, held)), targets)
 
 
-def mark_latest_step(step: Action, order: int) -> None:
-    _latest.set((step.execution.token, order, id(step.starter)))
+def mark_latest_step(run: Execution, step: StepState, order: int) -> None:
+    _latest.set((run.token, order, id(step.starter)))
 
 
 def goes_by_ctx_alone(handler: object) -> bool:
@@ -103,7 +98,7 @@ def _loop_items(frames: list[FrameType]) -> dict[str, object]:
 
 @lru_cache(maxsize=1024)
 def _for_variables(code: CodeType) -> tuple[tuple[range, str], ...]:
-    ops = instructions(code)
+    ops = [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"]
     return tuple(
         (range(head.offset, head.argval), name)
         for at, head in enumerate(ops)
@@ -119,11 +114,11 @@ def _stored_by(op: dis.Instruction) -> tuple[str, ...]:
     return names[: op.opname.count("STORE_")]
 
 
-def _shared_with_handler(step: Action, held: dict[str, object]) -> dict[str, object]:
-    handlers = _held_by(step.handler)
+def _shared_with_handler(run: Execution, step: StepState, held: dict[str, object]) -> dict[str, object]:
+    handlers = _held_by(step.undo and step.undo.function)
     # Under another name, an equal number is more often chance than the same variable.
     shared = {id(value) for value in handlers.values() if not isinstance(value, int)}
-    outside = getattr(getattr(step.execution.definition.workflow, "__code__", None), "co_freevars", ())
+    outside = getattr(getattr(run.definition.workflow, "__code__", None), "co_freevars", ())
     return {
         name: value
         for name, value in held.items()
@@ -136,22 +131,12 @@ def _held_by(function: Any) -> dict[str, object]:
     if isinstance(function, partial):
         held = {**{f"argument {n}": value for n, value in enumerate(function.args, 1)}, **function.keywords}
     elif isinstance(function, FunctionType):
-        code, defaults = function.__code__, function.__defaults__ or ()
-        scope = scope_of(code)
+        own, read, namespace = variables_of(function)
         # A module's globals are its settings, which differ from worker to worker. A notebook's are also data,
         # which a restart may make anew, unless they are written as constants.
-        if "get_ipython" in function.__globals__:
-            names = scope.globals
-            held = {
-                name: function.__globals__.get(name)
-                for name in sorted(names.read)
-                if name not in names.assigned and not name.isupper()
-            }
-        held.update(zip(code.co_varnames[code.co_argcount - len(defaults) :], defaults, strict=False))
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            with suppress(ValueError):  # not assigned yet
-                if name not in scope.nonlocals:
-                    held[name] = cell.cell_contents
+        if "get_ipython" in namespace:
+            held = {name: value for name, value in read.items() if not name.isupper()}
+        held.update(own)
     return {name: value for name, value in held.items() if _is_a_target(value)}
 
 

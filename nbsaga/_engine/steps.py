@@ -4,33 +4,26 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
+from contextvars import copy_context
 from datetime import datetime
 from functools import partial
 from sys import _getframe
-from types import FrameType
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
+from typing import Any, TypeAlias, TypeVar, overload
 
-from nbsaga._engine.action import Action
 from nbsaga._engine.callables import discard_coroutines, how_to_pass_ctx, without_ctx
-from nbsaga._engine.config import NO_RETRIES_NO_TIMEOUT
+from nbsaga._engine.config import NO_RETRIES_NO_TIMEOUT, Config, Policy
 from nbsaga._engine.context import RollbackContext, StepContext
 from nbsaga._engine.definition import check_name
 from nbsaga._engine.durations import SECOND, Duration, nanoseconds
 from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.pinning import pin
-from nbsaga._engine.plain import plain_passing
-
-if TYPE_CHECKING:
-    from nbsaga._engine.config import Config
-    from nbsaga._engine.execution import Execution
-    from nbsaga._engine.journal import StepKind
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.journal import StepKind
+from nbsaga._engine.starting import check_in_workflow, start_step
+from nbsaga._engine.state import Call, StepFuture, StepState
 
 T = TypeVar("T")
 Handler: TypeAlias = Callable[[], object] | Callable[[RollbackContext[T]], object]
-
-_good_names: set[str] = set()
-_MOST_GOOD_NAMES = 4096
 
 
 class Step:
@@ -90,24 +83,24 @@ class Step:
         thread           run the action and the undo in a thread, so that they do not block other steps
         sensitive        keep the output and the errors out of every frame and view
         """
-        execution = self._execution
+        run = self._execution
         try:
-            if type(name) is not str or name not in _good_names:
-                _check_step_name(name)
-            plain = plain_passing(action)
-            passing = plain or how_to_pass_ctx(action, "action", name)
-            policy = execution.definition.policy
+            check_name(name, "a step's name")
+            policy = run.definition.policy
             if config is not None:
                 policy = policy.overridden(config, f"the config of step {name!r}")
-            step = Action(execution, name, action, passing, policy, thread)
-            self._attach(step, rollback, rollback_config, _getframe(1), plain is not None)
+            do = Call("do", action, how_to_pass_ctx(action, "action", name), policy)
+            undo = self._undo(name, rollback, rollback_config)
+            do.function, handler, watched = run.freezer.freeze(name, action, rollback, _getframe(1))
         except ConfigError:
             discard_coroutines(name, action, rollback)
             raise
+        if undo is not None and handler is not None:
+            undo.function = handler
         if sensitive:
-            step.sensitive = True
-            execution.note_secrets()
-        return execution.start_step(step)
+            run.note_secrets()
+        future: StepFuture[Any] = StepFuture(loop=run.loop)
+        return start_step(run, StepState(name, do, undo, copy_context(), future, thread, sensitive, watched))
 
     def sleep(self, name: str, duration: Duration) -> asyncio.Future[None]:
         """Wait on the run's clock, for seconds, a timedelta, or text such as "2 hours"."""
@@ -145,16 +138,22 @@ class Step:
         check_name(type, f"the event type of step {name!r}")
         policy = NO_RETRIES_NO_TIMEOUT.overridden({"timeout": timeout}, f"the wait {name!r}")
         step = self._waiting("wait", name, type, partial(self._execution.receive, type), policy)
-        self._attach(step, rollback, rollback_config, _getframe(1), is_plain=True)
-        return self._execution.start_step(step)
+        step.undo = self._undo(name, rollback, rollback_config)
+        if step.undo is not None and rollback is not None:
+            _, step.undo.function, step.watched = self._execution.freezer.freeze(
+                name, None, rollback, _getframe(1)
+            )
+        return start_step(self._execution, step)
 
     async def enter(self, context_manager: AbstractAsyncContextManager[T] | AbstractContextManager[T]) -> T:
         """Enter a context manager, sync or async, and keep it open until no undo is owed.
 
-        A `with` block would close before the undos run. After a rollback it is left as if no error had
-        happened, so a connection commits what the undos wrote. If there was no undo, it gets the run's error.
+        A `with` block would close before the undos run. Like one, this passes on the run's error, so a
+        transaction rolls back, and an undo that writes through it has to commit for itself.
         """
-        resources = self._execution.resources_to_add_to()
+        run = self._execution
+        check_in_workflow(run, "step.enter cannot be used")
+        resources = run.resources = run.resources or AsyncExitStack()
         if isinstance(context_manager, AbstractAsyncContextManager):
             return await resources.enter_async_context(context_manager)
         if isinstance(context_manager, AbstractContextManager):
@@ -167,40 +166,21 @@ class Step:
 
     def _sleep(self, name: str, length: int) -> asyncio.Future[None]:
         wait = partial(self._execution.clock.sleep, length)
-        return self._execution.start_step(self._waiting("sleep", name, length, wait, NO_RETRIES_NO_TIMEOUT))
+        return start_step(self._execution, self._waiting("sleep", name, length, wait, NO_RETRIES_NO_TIMEOUT))
 
-    def _waiting(self, kind: StepKind, name: str, about: int | str, wait: Any, policy: Any) -> Action:
-        step = Action(self._execution, name, wait, without_ctx, policy)
-        step.kind, step.about, step.does_real_work = kind, about, False
-        step.end_with_its_awaiter()
-        return step
+    def _waiting(self, kind: StepKind, name: str, about: int | str, wait: Any, policy: Policy) -> StepState:
+        future: StepFuture[Any] = StepFuture(loop=self._execution.loop)
+        action = Call("do", wait, without_ctx, policy)
+        return StepState(name, action, None, copy_context(), future, kind=kind, about=about)
 
-    def _attach(
-        self, step: Action, handler: Any, config: Config | None, caller: FrameType, is_plain: bool
-    ) -> None:
-        """`is_plain` says that the action has nothing to pin."""
-        if handler is not None:
-            passing = plain_passing(handler)
-            if passing is None:
-                is_plain, passing = False, how_to_pass_ctx(handler, "rollback", step.name)
-            policy = self._execution.definition.rollback_policy
+    def _undo(self, name: str, handler: Callable[..., object] | None, config: Config | None) -> Call | None:
+        if handler is None:
             if config is not None:
-                policy = policy.overridden(config, f"the rollback_config of step {step.name!r}")
-            step.handler_passing = passing
-            step.handler_policy = policy
-        elif config is not None:
-            raise ConfigError(
-                f"step {step.name!r} has a rollback_config but no rollback. "
-                "Add rollback=..., or drop the config."
-            )
-        if is_plain and caller is self._execution.plain_frame:
-            step.handler = handler
-        else:
-            step.function, step.handler = pin(step, handler, caller)
-
-
-def _check_step_name(name: str) -> None:
-    check_name(name, "a step's name")
-    if len(_good_names) >= _MOST_GOOD_NAMES:
-        _good_names.clear()
-    _good_names.add(name)
+                raise ConfigError(
+                    f"step {name!r} has a rollback_config but no rollback. Add rollback=..., or drop the config."
+                )
+            return None
+        policy = self._execution.definition.rollback_policy
+        if config is not None:
+            policy = policy.overridden(config, f"the rollback_config of step {name!r}")
+        return Call("undo", handler, how_to_pass_ctx(handler, "rollback", name), policy)

@@ -5,15 +5,10 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from nbsaga._engine.journal import Journal
-from nbsaga._engine.places import Place, goes_by_ctx_alone
-
-if TYPE_CHECKING:
-    from nbsaga._engine.action import Action
-    from nbsaga._engine.journal import StepInfo
-    from nbsaga._engine.store import Entry
+from nbsaga._engine import Journal, StepInfo, StepState
+from nbsaga.durable._format import Entry
+from nbsaga.durable._places import Place, goes_by_ctx_alone
 
 _KINDS = {"do": "", "sleep": "the sleep ", "wait": "the wait "}
 _KEEP_VALUES = "make random values and times in a step, and sort a set before looping over it"
@@ -50,15 +45,15 @@ class RecordedSteps:
             return self._successor.pop(place.after, None)
         return self._siblings[place.after, name].take(place.arguments, place.hint)
 
-    def difference(self, step: Action, place: Place, order: int) -> str | None:
+    def difference(self, step: StepState, place: Place, order: int) -> str | None:
         name, _, kind, has_handler, _, about = self.info[order]
         if (name, kind) != (step.name, step.kind):
             return f"step {order} was {_KINDS[kind]}{name!r}, and is now {_KINDS[step.kind]}{step.name!r}"
         if kind == "wait" and about != step.about:
             return f"the wait {name!r} was for event {about!r}, and is now for {step.about!r}"
-        if has_handler and step.handler is None:
+        if has_handler and step.undo is None:
             return f"step {name!r} had a rollback, and now has none"
-        if self._only_undos_are_left and goes_by_ctx_alone(step.handler):
+        if self._only_undos_are_left and goes_by_ctx_alone(step.undo and step.undo.function):
             return None
         for variable, digest in self._targets[order].items():
             if place.targets.get(variable, digest) != digest:

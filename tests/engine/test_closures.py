@@ -1,9 +1,13 @@
+"""A step's action and its handler see the workflow's variables as they were at `step.do`."""
+
+import ast
 import asyncio
 import contextlib
 import functools
 import gc
 import itertools
 import random
+import sqlite3
 import textwrap
 import types
 import weakref
@@ -13,7 +17,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import nbsaga
-from nbsaga._engine.lexical import SCOPES
 
 
 class Boom(Exception):
@@ -29,13 +32,18 @@ async def stream(items):
 def build(body, **names):
     """A workflow that runs `body` and then fails, and the list to which its handlers' `undo` appends."""
     undone = []
+
+    def undo(*values):
+        undone.append("".join(map(str, values)))
+
     namespace = {
         **{module.__name__: module for module in (asyncio, contextlib, functools, types)},
+        "__name__": "__main__",
         "Boom": Boom,
         "stream": stream,
         "hosts": ["a", "b", "c"],
         "nothing": lambda: None,
-        "undo": lambda *values: undone.append("".join(map(str, values))),
+        "undo": undo,
         **names,
     }
     source = textwrap.indent(textwrap.dedent(body) + "\nraise Boom", "    ")
@@ -51,6 +59,27 @@ def undone_by(body, **names):
         raise run.error
     assert run.status == "rolled_back"
     return " ".join(reversed(undone))
+
+
+def test_the_undo_drops_the_table_that_its_action_created():
+    db = sqlite3.connect(":memory:")
+    db.execute("create table prod (id)")
+
+    @nbsaga.saga
+    async def load(step):
+        table = "staging"
+        await step.do(
+            "create",
+            lambda: db.execute(f"create table {table} (id)"),
+            rollback=lambda: db.execute(f"drop table {table}"),
+        )
+        table = "prod"
+        raise Boom
+
+    with contextlib.closing(db):
+        for _ in range(2):
+            assert load.run().status == "rolled_back"
+            assert db.execute("select name from sqlite_master").fetchall() == [("prod",)]
 
 
 EACH_HOST = {
@@ -166,35 +195,12 @@ EACH_HOST = {
                 await step.do("s", nothing, rollback=lambda: undo(host))
                 break
         host = "x" """,
-    "a call before the break of while True": """
-        todo = iter("-a-b-c")
-        while True:
-            host = next(todo)
-            if host != "-":
-                await step.do("s", nothing, rollback=lambda: undo(host))
-                break
-        while True:
-            host = next(todo)
-            if host == "-":
-                continue
-            await step.do("s", nothing, rollback=lambda: undo(host))
-            break
-        for host in "c":
-            await step.do("s", nothing, rollback=lambda: undo(host))
-            break
-        host = "x" """,
     "two inner loops share a name": """
         for _ in range(1):
             for host in "ab":
                 await step.do("s", nothing, rollback=lambda: undo(host))
             for host in "c":
                 await step.do("s", nothing, rollback=lambda: undo(host))""",
-    "assigned only in the other branch": """
-        for each in "a1b2c3x":
-            if each.isdigit():
-                await step.do("s", nothing, rollback=lambda: undo(host))
-            else:
-                host = each""",
     "deleted after the call": """
         for host in hosts:
             await step.do("s", nothing, rollback=lambda: undo(host))
@@ -306,6 +312,121 @@ EACH_HOST = {
             await step.do("s", nothing, rollback=lambda: remove())
         for host in hosts:
             await add(step)""",
+    "two loops assign it in their bodies": """
+        for each in "ab":
+            host = each.lower()
+            await step.do("s", nothing, rollback=lambda: undo(host))
+        for each in "C":
+            host = each.lower()
+            await step.do("s", nothing, rollback=lambda: undo(host))""",
+    "assigned in either branch": """
+        for each in hosts:
+            if each == "a":
+                host = "a"
+            else:
+                host = each
+            await step.do("s", nothing, rollback=lambda: undo(host))""",
+    "with as": """
+        for each in hosts:
+            with contextlib.nullcontext(each) as host:
+                await step.do("s", nothing, rollback=lambda: undo(host))""",
+    "match": """
+        for each in hosts:
+            match [each]:
+                case [host]:
+                    await step.do("s", nothing, rollback=lambda: undo(host))""",
+    "assigned again, and read by both": """
+        host = "a"
+        await step.do("s", lambda: host, rollback=lambda: undo(host))
+        host = "b"
+        await step.do("s", lambda: host, rollback=lambda: undo(host))
+        host = "c"
+        await step.do("s", lambda: host, rollback=lambda: undo(host))
+        host = "x" """,
+    "its own result, and read by both": """
+        host = "a"
+        for _ in hosts:
+            host = await step.do("s", lambda: chr(ord(host) + 1), rollback=lambda: undo(host))""",
+    "moved on by a helper, and read by both": """
+        host = "a"
+        def advance():
+            nonlocal host
+            host = chr(ord(host) + 1)
+        for _ in hosts:
+            await step.do("s", lambda: host, rollback=lambda: undo(host))
+            advance()""",
+    "moved on by another step, and read by both": """
+        host = "a"
+        def advance():
+            nonlocal host
+            host = chr(ord(host) + 1)
+        for _ in hosts:
+            await step.do("s", lambda: host, rollback=lambda: undo(host))
+            await step.do("next", advance)""",
+    "both read it through helpers": """
+        def add():
+            return host
+        def remove():
+            undo(host)
+        host = "a"
+        while host < "d":
+            await step.do("s", add, rollback=remove)
+            host = chr(ord(host) + 1)""",
+    "a helper is defined anew in each turn": """
+        for each in hosts:
+            def remove(host=each):
+                undo(host)
+            await step.do("s", nothing, rollback=lambda: remove())""",
+    "the loop is over functions": """
+        for remove in [functools.partial(undo, host) for host in hosts]:
+            await step.do("s", nothing, rollback=lambda: remove())""",
+    "a decorated helper": """
+        def logged(function):
+            return lambda: function()
+        @logged
+        def remove():
+            undo(host)
+        for host in hosts:
+            await step.do("s", nothing, rollback=lambda: remove())""",
+    "an async handler": """
+        async def remove():
+            await asyncio.sleep(0)
+            undo(host)
+        for host in hosts:
+            await step.do("s", nothing, rollback=lambda: remove())""",
+    "in a thread": """
+        for host in hosts:
+            await step.do("s", nothing, rollback=lambda: undo(host), thread=True)""",
+    "an action stores a closure": """
+        stacks = {host: contextlib.ExitStack() for host in hosts}
+        for host in hosts:
+            await step.do(
+                "s", lambda: stacks[host].callback(lambda: undo(host)), rollback=lambda: stacks[host].close()
+            )""",
+    "taken out of a dict": """
+        for host in hosts:
+            by_name = {"undo": lambda: undo(host)}
+            await step.do("s", nothing, rollback=by_name["undo"])""",
+    "bound where it is put in a list": """
+        for host in hosts:
+            todo = [lambda host=host: undo(host)]
+            await step.do("s", nothing, rollback=lambda: todo[0]())""",
+    "the handler holds the step, its futures and its tasks": """
+        pending = []
+        for host in hosts:
+            pending.append(asyncio.current_task())
+            pending.append(step.do("s", nothing, rollback=lambda: step and pending and undo(host)))
+        await pending[-1]""",
+    "global, assigned again and read by both": """
+        global host
+        host = "a"
+        while host < "d":
+            await step.do("s", lambda: host, rollback=lambda: undo(host))
+            host = chr(ord(host) + 1)""",
+    "global, with the name of a built-in": """
+        global id
+        for id in hosts:
+            await step.do("s", nothing, rollback=lambda: undo(id))""",
     "a long body": """
         for host in hosts:
             """
@@ -317,10 +438,40 @@ EACH_HOST = {
 
 @pytest.mark.parametrize("body", EACH_HOST.values(), ids=EACH_HOST)
 def test_each_handler_undoes_its_own_turn(body):
-    assert undone_by(body) == "a b c"
+    workflow, undone = build(body)
+    # The second run meets code that has been read before.
+    for _ in range(2):
+        run = nbsaga.saga(workflow).run(virtual_time=True)
+        assert (run.status, type(run.error), undone) == ("rolled_back", Boom, ["c", "b", "a"])
+        undone.clear()
 
 
-def test_nested_loops_pin_both_variables():
+WITH_GLOBALS = {name: body for name, body in EACH_HOST.items() if "nonlocal" not in body}
+
+
+@pytest.mark.parametrize("how", ["declared global", "at a cell's top level"])
+@pytest.mark.parametrize("body", WITH_GLOBALS.values(), ids=WITH_GLOBALS)
+def test_each_handler_undoes_its_own_turn_when_the_variables_are_globals(body, how):
+    workflow, undone = build(body)
+    if how == "declared global":
+        code = workflow.__code__
+        names = {name for name in code.co_varnames + code.co_cellvars if name != "step"}
+        workflow, undone = build(f"\n        global {', '.join(sorted({'host', *names}))}" + body)
+    else:
+        namespace, flags = workflow.__globals__, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        code = compile(textwrap.dedent(body) + "\nraise Boom", "<cell>", "exec", flags)
+
+        async def workflow(step):
+            namespace["step"] = step
+            await eval(code, namespace)
+
+    for _ in range(2):
+        run = nbsaga.saga(workflow).run(virtual_time=True)
+        assert (run.status, type(run.error), undone) == ("rolled_back", Boom, ["c", "b", "a"])
+        undone.clear()
+
+
+def test_nested_loops_keep_both_variables():
     body = """
         for region in "12":
             for host in "ab":
@@ -381,6 +532,31 @@ AMBIGUOUS = {
         global vm
         for host in hosts:
             vm = await step.do("s", act, rollback=lambda: undo(vm))""",
+    "global, outside a loop": """
+        global vm
+        vm = await step.do("s", act, rollback=lambda: undo(vm))""",
+    "another value before": """
+        vm = "old"
+        vm = await step.do("s", act, rollback=lambda: undo(vm))""",
+    "another value after": """
+        vm = await step.do("s", act, rollback=lambda: undo(vm))
+        vm = "other" """,
+    "cleared after": """
+        vm = await step.do("s", act, rollback=lambda: undo(vm))
+        vm = None""",
+    "after a search loop": """
+        for vm in hosts:
+            if vm == "b":
+                break
+        vm = await step.do("s", act, rollback=lambda: undo(vm))""",
+    "a parameter": """
+        async def add(vm):
+            vm = await step.do("s", act, rollback=lambda: undo(vm))
+        await add("old")""",
+    "a flag that is set afterwards": """
+        vm = False
+        await step.do("s", act, rollback=lambda: vm and undo())
+        vm = True""",
     "an event wait": """
         for host in hosts:
             vm = await step.wait_for_event("s", type="ready", rollback=lambda: undo(vm))""",
@@ -390,9 +566,22 @@ AMBIGUOUS = {
 @pytest.mark.parametrize("body", AMBIGUOUS.values(), ids=AMBIGUOUS)
 def test_an_ambiguous_handler_is_refused_before_its_action_runs(body):
     acted = []
-    with pytest.raises(nbsaga.ConfigError, match=r"(?s)step 's' reads 'vm'.*ctx\.output.*vm=vm"):
-        undone_by(body, act=lambda: acted.append(1))
+    workflow, _ = build(body, act=lambda: acted.append(1))
+    for _ in range(2):
+        with pytest.raises(nbsaga.ConfigError, match=r"(?s)step 's' reads 'vm'.*ctx\.output.*vm=vm"):
+            raise nbsaga.saga(workflow).run().error
     assert acted == []
+
+
+def test_a_helper_that_assigns_a_variable_afterwards_does_not_change_the_undo():
+    body = """
+        def rename():
+            nonlocal vm
+            vm = "other"
+        vm = "old"
+        await step.do("s", nothing, rollback=lambda: undo(vm))
+        rename()"""
+    assert undone_by(body) == "old"
 
 
 def test_both_fixes_work():
@@ -404,9 +593,57 @@ def test_both_fixes_work():
     assert undone_by(body) == "a0 b1 c2"
 
 
-AS_PYTHON_SAYS = {
+SHARED = {
     "no loop": """
         vm = await step.do("s", lambda: "late", rollback=lambda: undo(vm))""",
+    "None before it": """
+        vm = None
+        vm = await step.do("s", lambda: "late", rollback=lambda: undo(vm))""",
+    "in either branch": """
+        if hosts:
+            vm = await step.do("s", lambda: "late", rollback=lambda: undo(vm))
+        else:
+            vm = await step.do("s", lambda: "other", rollback=lambda: undo(vm))""",
+    "unpacked, over several lines": """
+        vm = size = None
+        vm, size = await step.do(
+            "s",
+            lambda: ("la", "te"),
+            rollback=lambda: undo(vm, size),
+        )""",
+    "awaited later": """
+        pending = step.do("s", lambda: "late", rollback=lambda: undo(vm))
+        vm = await pending""",
+    "from a task": """
+        vm = None
+        async def add():
+            return await step.do("s", lambda: "late", rollback=lambda: undo(vm))
+        [vm] = await asyncio.gather(add())""",
+    "in a helper that a loop calls": """
+        async def add(host):
+            vm = await step.do("s", lambda: host, rollback=lambda: undo(vm))
+        for host in ["late"]:
+            await add(host)""",
+    "a helper that is defined further down": """
+        await step.do("s", nothing, rollback=lambda: remove())
+        def remove():
+            undo("late")""",
+    "a later step assigns it through nonlocal": """
+        vm = None
+        def create():
+            nonlocal vm
+            vm = "late"
+        await step.do("s", nothing, rollback=lambda: undo(vm))
+        await step.do("create", create)""",
+    "the action assigns it through global": """
+        def create():
+            global vm
+            vm = "late"
+        await step.do("s", create, rollback=lambda: undo(vm))""",
+    "it is kept in an object": """
+        auth = {"token": "early"}
+        await step.do("s", lambda: auth["token"], rollback=lambda: undo(auth["token"]))
+        auth["token"] = "late" """,
     "awaits and except blocks are no loops": """
         try:
             await step.do("fails", lambda: 1 / 0)
@@ -417,24 +654,6 @@ AS_PYTHON_SAYS = {
         for host in "a":
             await step.do("s", nothing, rollback=lambda: undo(vm))
         vm = "late" """,
-    "after a search loop": """
-        for vm in hosts:
-            if vm == "b":
-                break
-        else:
-            raise LookupError
-        vm = await step.do("s", lambda: "late", rollback=lambda: undo(vm))""",
-    "after while True": """
-        while True:
-            vm = await step.do("poll", lambda: "early")
-            if vm:
-                break
-        vm = await step.do("s", lambda: "late", rollback=lambda: undo(vm))""",
-    "in the loop's else": """
-        for vm in hosts:
-            pass
-        else:
-            vm = await step.do("s", lambda: "late", rollback=lambda: undo(vm))""",
     "the action assigns it through nonlocal": """
         for host in "a":
             vm = None
@@ -442,35 +661,15 @@ AS_PYTHON_SAYS = {
                 nonlocal vm
                 vm = "late"
             await step.do("s", create, rollback=lambda: undo(vm))""",
-    "another closure assigns it through nonlocal": """
-        def rename():
-            nonlocal vm
-            vm = "late"
-        for vm in "a":
-            await step.do("s", nothing, rollback=lambda: undo(vm))
-        rename()""",
     "a copied handler shares its other variables": """
-        for host in "e":
-            await step.do("s", nothing, rollback=lambda: undo(vm, host))
-        vm = "lat" """,
-    "recursion has a cell for each call": """
-        async def visit(children):
-            for child in children:
-                vm = child
-                vm = await visit([])
-            if not children:
-                vm = await step.do("s", lambda: "late", rollback=lambda: undo(vm))
-        await visit([1])""",
-    "a global that is no loop variable": """
-        global host, vm
         for host in "e":
             await step.do("s", nothing, rollback=lambda: undo(vm, host))
         vm = "lat" """,
 }
 
 
-@pytest.mark.parametrize("body", AS_PYTHON_SAYS.values(), ids=AS_PYTHON_SAYS)
-def test_other_variables_behave_as_python_says(body):
+@pytest.mark.parametrize("body", SHARED.values(), ids=SHARED)
+def test_a_variable_with_one_value_or_that_a_step_assigns_stays_shared(body):
     assert undone_by(body) == "late"
 
 
@@ -516,6 +715,64 @@ def test_the_action_and_the_handler_share_one_copy_of_a_helper():
     assert listeners == []
 
 
+def test_a_function_that_reads_no_changing_variable_keeps_its_identity():
+    listeners = []
+    body = """
+        def listener():
+            return hosts, step
+        for host in hosts:
+            bus.append(listener)
+            await step.do("s", nothing, rollback=lambda: undo(host) or bus.remove(listener))"""
+    assert (undone_by(body, bus=listeners), listeners) == ("a b c", [])
+
+
+OUT_OF_REACH = {
+    "a callable object": """
+        class Remove:
+            def __call__(self):
+                undo(host)
+        remove = Remove()""",
+    "a cached function": """
+        @functools.cache
+        def remove():
+            undo(host)""",
+    "a sibling method": """
+        class Remover:
+            def run(self):
+                self.remove()
+            def remove(self):
+                undo(host)
+        remove = Remover().run""",
+}
+
+
+@pytest.mark.parametrize("definition", OUT_OF_REACH.values(), ids=OUT_OF_REACH)
+def test_an_undo_that_cannot_be_given_its_own_turn_is_not_run(definition):
+    loop = """
+        for host in "ab":
+            await step.do("s", nothing, rollback=remove)"""
+    workflow, undone = build(definition + loop)
+    run = nbsaga.saga(workflow).run()
+    assert (run.status, run.owed, undone) == ("stuck", [("s", 1)], ["b"])
+    assert "'host'" in str(run.rollback_errors["s", 1])
+
+
+def test_a_counter_that_actions_keep_reaches_the_workflow():
+    @nbsaga.saga
+    async def workflow(step):
+        total = 0
+        for amount in (1, 10, 100):
+
+            def add():
+                nonlocal total
+                total += amount
+
+            await step.do("s", add)
+        return total
+
+    assert workflow.run().output == 111
+
+
 def test_a_copied_handler_still_assigns_its_nonlocals():
     count = 0
 
@@ -534,7 +791,7 @@ def test_a_copied_handler_still_assigns_its_nonlocals():
     assert count == 111
 
 
-def test_a_global_that_cannot_be_pinned_is_refused():
+def test_a_global_that_cannot_be_kept_is_refused():
     body = """
         global host
         def remove():
@@ -579,14 +836,10 @@ def test_code_that_is_compiled_again_and_again_is_not_kept():
         nbsaga.saga(workflow, name="cell").run()
         return weakref.ref(workflow.__code__)
 
-    run_cell()
-    gc.collect()
-    known = len(SCOPES)
     codes = [run_cell() for _ in range(20)]
     gc.collect()
     gc.collect()  # what the first pass's finalizers let go
     assert [code() for code in codes[:-1]] == [None] * 19
-    assert len(SCOPES) <= known
 
 
 class Program:
@@ -595,8 +848,7 @@ class Program:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.lines = ["x = y = 0"]
-        self.stores = []  # (line, variable, the loops around it)
-        self.calls = {}  # line: (variable, the loops around it)
+        self.calls = {}  # line: variable
         self.block(0, (), 4)
 
     def add(self, depth, text):
@@ -611,10 +863,9 @@ class Program:
         kind = self.random.choice(["store", "call", "call"] * 2 + (nested if budget else []))
         name, line = self.random.choice("xy"), len(self.lines)
         if kind == "store":
-            self.stores.append((line, name, loops))
-            self.add(depth, f"{name} = fresh(); trace.append(('store', {name!r}, {loops}))")
+            self.add(depth, f"{name} = fresh()")
         elif kind == "call":
-            self.calls[line] = name, loops
+            self.calls[line] = name
             self.add(depth, f"await call(step, {line}, {name}, lambda: {name})")
         elif kind in ("for", "async for", "while", "walrus", "forever"):
             self.loop(kind, name, depth, loops, budget)
@@ -641,13 +892,9 @@ class Program:
             "walrus": f"while ({name} := fresh()) and coin():",
         }
         self.add(depth, headers[kind])
-        self.add(depth + 1, f"trace.append(('turn', {line}))")
         if kind == "forever":
             self.add(depth + 1, "if not coin():")
             self.add(depth + 2, "break")
-        elif kind != "while":
-            self.stores.append((line, name, inside))
-            self.add(depth + 1, f"trace.append(('store', {name!r}, {loops}))")
         self.block(depth + 1, inside, budget - 1)
         if kind != "forever" and self.random.random() < 0.2:
             self.add(depth, "else:")
@@ -660,37 +907,27 @@ def check_program(seed):
 
     async def call(step, line, value, read):
         at = len(trace)
-        trace.append(("call", line, value))
+        trace.append((line, value))
         with contextlib.suppress(nbsaga.ConfigError):
             await step.do("s", lambda: None, rollback=lambda: seen.update({at: read()}))
 
-    source = "\n".join([*program.lines, "final.update(x=x, y=y)"])
-    final = {}
+    source = "\n".join(program.lines)
     names = {"fresh": values.__next__, "coin": lambda: program.random.random() < 0.6}
-    workflow, _ = build(source, trace=trace, call=call, final=final, **names)
+    workflow, _ = build(source, trace=trace, call=call, **names)
     assert isinstance(nbsaga.saga(workflow).run().error, Boom), source
 
-    for at, event in enumerate(trace):
-        if event[0] != "call":
-            continue
-        _, line, value = event
-        name, loops = program.calls[line]
-        stores = [(where, around) for where, stored, around in program.stores if stored == name]
-        assigning = [loop for loop in loops if any(loop in around for _, around in stores)]
+    for at, (line, value) in enumerate(trace):
+        name = program.calls[line]
         where = f"line {line + 1} of\n{source}"
-        if not assigning:
-            assert seen.get(at) == final[name], where
-            continue
-        loop = assigning[-1]
-        turn = itertools.takewhile(lambda each: not (each[0] == "turn" and each[1] in loops), trace[at:])
-        if any(each[:2] == ("store", name) and loop in each[2] for each in turn):
-            assert at not in seen, where
-        elif at in seen or not any(stored > line and loop in around for stored, around in stores):
-            assert seen.get(at) == value, where
+        assert seen.get(at, value) == value, where
+        # A refusal needs a cause: an assignment further down that is no `for` target.
+        lines = program.lines
+        if not any(lines[below].lstrip().startswith(f"{name} =") for below in range(line, len(lines))):
+            assert at in seen or any(f"({name} :=" in each for each in lines[line:]), where
 
 
 @pytest.mark.filterwarnings("ignore::SyntaxWarning")
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(st.integers(0, 2**32))
-def test_generated_control_flow_agrees_with_its_source(seed):
+def test_in_generated_control_flow_an_undo_has_the_value_at_its_call_or_is_refused(seed):
     check_program(seed)

@@ -1,0 +1,325 @@
+"""What a piece of code reads, calls and assigns. The source may be missing or stale, so this reads bytecode."""
+
+from __future__ import annotations
+
+import asyncio
+import dis
+import os
+import sys
+import weakref
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
+from inspect import CO_OPTIMIZED, CO_VARARGS, CO_VARKEYWORDS
+from types import CodeType, FunctionType
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+# How a variable is assigned after a call. "turn": only by a loop that gives each turn its own value.
+# "result": for the first and last time, by the call's own statement. "once": likewise, by a later one.
+Later: TypeAlias = Literal["no", "turn", "result", "once", "unclear"]
+# "private" is the target of a comprehension, which from Python 3.12 is inlined, with a cell of its own.
+_Kind: TypeAlias = Literal["value", "for", "private", "none"]
+
+_ENGINE = (os.path.dirname(os.path.dirname(__file__)) + os.sep, os.path.dirname(asyncio.__file__) + os.sep)
+_STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen ", *_ENGINE)
+_WRITES = {f"{verb}_{where}" for verb in ("STORE", "DELETE") for where in ("DEREF", "GLOBAL", "NAME")}
+_DEAD_ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_")
+# What may stand between a value and the store of it: unpacking, `a = b = None`, and the wait of `async for`.
+_HANDING_ON: tuple[str, ...] = ("STORE_", "UNPACK_", "COPY", "LOAD_CONST", "NOT_TAKEN")
+_HANDING_ON += ("SEND", "YIELD", "RESUME", "JUMP_BACKWARD_NO", "CLEANUP_THROW", "END_SEND")
+
+# By id, because hashing a code object walks all its constants. An entry goes when its code does.
+KNOWN: dict[int, Facts] = {}
+
+
+def facts_of(code: CodeType) -> Facts:
+    return KNOWN.get(id(code)) or Facts(code)
+
+
+class Facts:
+    """What is known of one code object. It holds no code, so that a cell that is run again frees the old."""
+
+    def __init__(self, code: CodeType) -> None:
+        path = code.co_filename
+        ops = [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"]
+        self.name, self.free = code.co_name, code.co_freevars
+        self.is_engine = path.startswith(_ENGINE)
+        self.is_library = path.startswith(_STANDARD) or "site-packages" in path or "dist-packages" in path
+        self.parent: Facts | None = None
+        # Whether the code around it gives its name more than one value, as a `def` in a loop does.
+        self.is_redefined = False
+        self.children = [facts_of(const) for const in code.co_consts if isinstance(const, CodeType)]
+        # Filled in by `locate`: the place, name and owner of each free variable that may change.
+        self.moving: list[tuple[int, str, Facts | None]] | None = None
+        self.flow = flow = Flow(code, ops)
+        self.calls = {name for name, _, is_called in _loads(ops) if is_called}
+        # The offsets at which it uses a variable, or makes a lambda or a comprehension.
+        self.uses: dict[str | Facts, list[int]] = {
+            facts_of(op.argval): [op.offset] for op in ops if isinstance(op.argval, CodeType)
+        }
+        for name, offset, _ in _loads(ops):
+            self.uses.setdefault(name, []).append(offset)
+
+        # From here on, the code that is nested in it counts too.
+        self.reads = _names(ops, "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+        self.attributes = _names(ops, "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+        self.assigns = _names(ops, "STORE_GLOBAL", "DELETE_GLOBAL")
+        if self.name == "<module>":
+            self.assigns |= _names(ops, "STORE_NAME", "DELETE_NAME")
+        # Of those globals, the ones that it does more than clear.
+        self.fills = {name for name in self.assigns if flow.gives_a_value_to(name)}
+        self.nonlocals = {name for name in self.free if flow.writes_to(name)}
+        # The variables that may get another value once they have one.
+        self.changing = {name for name in flow.writes if flow.changes(name)}
+        # The interpreter writes to a function's globals, and reads them in a class's body, as a plain dict.
+        self.needs_real_globals = bool(
+            self.assigns
+            or self.reads & {"globals", "eval", "exec"}
+            or _names(ops, "LOAD_NAME") - {"__name__"}
+        )
+        for child in self.children:
+            child.parent, child.is_redefined = self, child.name in self.changing
+            self.reads |= child.reads
+            self.attributes |= child.attributes
+            self.assigns |= child.assigns
+            self.fills |= child.fills
+            self.nonlocals |= child.nonlocals.intersection(self.free)
+            self.changing |= child.assigns | child.nonlocals | child.changing.intersection(child.free)
+            self.needs_real_globals |= child.needs_real_globals
+        # The nested functions that assign each of its variables through `nonlocal`, or a global.
+        self.assigners: dict[str, list[Facts]] = {}
+        for each in self.nested():
+            each.moving = None
+            for name in filter(each.flow.writes_to, each.assigns | each.nonlocals):
+                if name in each.assigns or each.owner(name) is self:
+                    self.assigners.setdefault(name, []).append(each)
+
+        key, forget = id(code), KNOWN.pop
+        self._code = weakref.ref(code, lambda _: forget(key, None))
+        KNOWN[key] = self
+
+    def nested(self) -> Iterator[Facts]:
+        for child in self.children:
+            yield child
+            yield from child.nested()
+
+    def owner(self, name: str) -> Facts | None:
+        """The function whose variable `name` is, if that function has been seen."""
+        facts: Facts | None = self
+        while facts is not None and name in facts.free:
+            facts = facts.parent
+        return facts
+
+    def uses_of(self, inner: Facts) -> list[int]:
+        """The offsets at which this code calls or hands on the function that `inner` is, or is written in."""
+        while inner.parent is not self:
+            if inner.parent is None:
+                return []
+            inner = inner.parent
+        return self.uses.get(inner if inner.name.startswith("<") else inner.name, [])
+
+
+def locate(code: CodeType, namespace: dict[str, Any]) -> list[tuple[int, str, Facts | None]]:
+    """Code does not know what it is nested in, so look for that by its name, and in the waiting tasks."""
+    facts = facts_of(code)
+    outermost = namespace.get(code.co_qualname.partition(".")[0])
+    if type(outermost) is FunctionType:
+        facts_of(outermost.__code__)
+    if facts.parent is None or not all(map(facts.owner, facts.free)):
+        for waiting in _waiting_code():
+            # A cell that awaits a saga is no part of its workflow. One that starts steps is.
+            is_workflow = waiting.co_flags & CO_OPTIMIZED or {"scope", "step"}.intersection(waiting.co_names)
+            if waiting.co_filename == code.co_filename and is_workflow:
+                facts_of(waiting)
+    owners = [(at, name, facts.owner(name)) for at, name in enumerate(facts.free)]
+    facts.moving = [(at, name, owner) for at, name, owner in owners if not owner or name in owner.changing]
+    return facts.moving
+
+
+def _waiting_code() -> Iterator[CodeType]:
+    with suppress(RuntimeError):  # no loop is running
+        for task in asyncio.all_tasks():
+            waiting: Any = task.get_coro()
+            while code := getattr(waiting, "cr_code", None) or getattr(waiting, "gi_code", None):
+                yield code
+                waiting = getattr(waiting, "cr_await", None) or getattr(waiting, "gi_yieldfrom", None)
+
+
+def _names(ops: list[dis.Instruction], *opnames: str) -> set[str]:
+    return {op.argval for op in ops if op.opname in opnames}
+
+
+def _loads(ops: list[dis.Instruction]) -> Iterator[tuple[str, int, bool]]:
+    """Each use of a variable: its name, the offset, and whether it is called there."""
+    for before, op, after in zip([ops[0], *ops], ops, ops[1:], strict=False):
+        # A NULL goes on the stack beside what is called: below it until Python 3.12, and then above it.
+        is_called = (after if sys.version_info >= (3, 13) else before).opname == "PUSH_NULL"
+        if op.opname == "LOAD_GLOBAL":
+            yield op.argval, op.offset, is_called or "NULL" in op.argrepr
+        elif op.opname in ("LOAD_DEREF", "LOAD_NAME") or "LOAD_FAST" in op.opname:
+            names = op.argval if isinstance(op.argval, tuple) else (op.argval,)
+            yield from ((name, op.offset, is_called and name is names[-1]) for name in names)
+
+
+class _Write(NamedTuple):
+    offset: int
+    kind: _Kind
+    # Where in the source the target is, and the last part of the value.
+    start: tuple[int, int]
+    end: tuple[int, int]
+
+
+class Flow:
+    """Which instruction may follow which, and where captured variables and globals are assigned."""
+
+    def __init__(self, code: CodeType, ops: list[dis.Instruction]) -> None:
+        starred = (code.co_flags & (CO_VARARGS | CO_VARKEYWORDS)).bit_count()
+        self._parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
+        self.writes = _writes(ops)
+        self._answers: dict[tuple[str, int], Later] = {}
+        self._positions = {op.offset: _position(op) for op in ops} if self.writes else {}
+        self._next = _edges(code) if self.writes else {}
+
+    def writes_to(self, name: str) -> list[_Write]:
+        return [write for write in self.writes.get(name, ()) if write.kind != "private"]
+
+    def gives_a_value_to(self, name: str) -> bool:
+        return any(write.kind != "none" for write in self.writes_to(name))
+
+    def changes(self, name: str) -> bool:
+        first, *others = self.writes[name]
+        return bool(others) or name in self._parameters or first.offset in self._after(first.offset)
+
+    def later(self, name: str, offset: int) -> Later:
+        """How the variable is assigned after the call that is being made at this offset."""
+        answer = self._answers.get((name, offset)) if name in self.writes else "no"
+        if answer is None:
+            # A frame's offset may lie in the cache that follows an instruction.
+            call = max(at for at in self._positions if at <= offset)
+            answer = self._answers[name, offset] = self._later(name, call)
+        return answer
+
+    def _later(self, name: str, call: int) -> Later:
+        here, after = self._positions[call], self._after(call)
+        given = [write for write in self.writes[name] if write.kind != "none"]
+        # In a comprehension, what runs before the call is written after it.
+        always = {
+            at for at in self._way_to(call) & {each.offset for each in given} if self._precedes(at, call)
+        }
+        earlier = [write for write in given if write.end < here or write.offset in always]
+        ahead = [
+            each for each in given if each.kind == "value" and each not in earlier and each.offset in after
+        ]
+        is_its_result = any(write.start <= here for write in ahead)
+        if earlier:
+            last = max(earlier, key=lambda write: write.start)
+            if last.kind == "private" and last.offset in always:
+                return "turn"
+            if not is_its_result and (last.kind == "for" or last.offset in after):
+                # A loop gives it its value, so only the rest of this turn counts.
+                turn = self._after(call, avoid=self._way_to(last.offset))
+                ahead = [
+                    each for each in ahead if each.offset in turn and last.offset in self._after(each.offset)
+                ]
+        if not ahead:
+            return "turn" if any(write.offset in after for write in given) else "no"
+        only, writes = ahead[0], self.writes_to(name)
+        onward = self._after(only.offset)
+        if name in self._parameters or any(
+            write.offset in onward
+            or (write.kind != "none" and write.start != only.start and self._meet(write.offset, call))
+            for write in writes
+        ):
+            return "unclear"
+        return "result" if is_its_result else "once"
+
+    def _after(self, offset: int, avoid: Container[int] = ()) -> dict[int, int]:
+        return _reach(self._next[offset], self._next, avoid)
+
+    def _precedes(self, one: int, other: int) -> bool:
+        """Whether every way to `other` leads through `one`."""
+        return other not in _reach([0], self._next, avoid=[one])
+
+    def _meet(self, one: int, other: int) -> bool:
+        """Whether both may run, as two branches of an `if` do not."""
+        return one in self._after(other) or other in self._after(one)
+
+    def _way_to(self, goal: int) -> set[int]:
+        """One way from the start to an instruction. The head of each loop around it lies on every such way."""
+        came_from, way = _reach([0], self._next), set()
+        while goal != -1:
+            way.add(goal)
+            goal = came_from.get(goal, -1)
+        return way
+
+
+def _position(op: dis.Instruction) -> tuple[int, int]:
+    return (op.positions.lineno or 0, op.positions.col_offset or 0) if op.positions else (0, 0)
+
+
+def _writes(ops: list[dis.Instruction]) -> dict[str, list[_Write]]:
+    writes: dict[str, list[_Write]] = {}
+    private: set[str] = set()
+    # The test of a `while` may be compiled twice. Its second copy follows the body, which is not its value.
+    ends: dict[tuple[int, int], tuple[int, int]] = {}
+    # What a store would store, going by the instructions that lead up to it.
+    kind: _Kind = "value"
+    for at, (before, op, after) in enumerate(zip([ops[0], *ops], ops, ops[1:], strict=False)):
+        if op.opname == "MAKE_CELL" and before.opname == "LOAD_FAST_AND_CLEAR":
+            private.add(op.argval)
+        elif op.opname in _WRITES:
+            own: _Kind = "private" if op.argval in private else "none" if "DELETE" in op.opname else kind
+            private.discard(op.argval)
+            start = _position(op)
+            end = ends.setdefault(start, _end_of_value(ops, at) if own == "value" else start)
+            writes.setdefault(op.argval, []).append(_Write(op.offset, own, start, end))
+        elif op.opname in ("FOR_ITER", "GET_ANEXT"):
+            kind = "for"
+        elif op.opname == "LOAD_CONST" and after.opname != "SEND":
+            kind = "none" if op.argval is None and not after.is_jump_target else "value"
+        elif not op.opname.startswith(_HANDING_ON):
+            kind = "value"
+    return writes
+
+
+def _end_of_value(ops: list[dis.Instruction], store: int) -> tuple[int, int]:
+    """An assignment's value is computed before the store, and is written to the right of the target."""
+    start = end = _position(ops[store])
+    for at in range(store - 1, -1, -1):
+        position = _position(ops[at])
+        # Other targets, such as `a.b` in `a.b, c = ...`, lie to the left, so this goes by the line.
+        if ops[at].opname == "PUSH_EXC_INFO" or (
+            0 < position[0] < start[0] and not ops[at].opname.startswith(_HANDING_ON)
+        ):
+            break
+        end = max(end, position)
+    return end
+
+
+def _edges(code: CodeType) -> dict[int, list[int]]:
+    bytecode = dis.Bytecode(code)
+    ops = list(bytecode)
+    edges: dict[int, list[int]] = {op.offset: [] for op in ops}
+    for op, following in zip(ops, ops[1:], strict=False):
+        if "_IF_" in op.opname or not op.opname.startswith(_DEAD_ENDS):
+            edges[op.offset].append(following.offset)
+    for op in ops:
+        if op.opcode in dis.hasjrel and op.opname != "END_ASYNC_FOR":
+            edges[op.offset].append(op.argval)
+    for entry in bytecode.exception_entries:  # type: ignore[attr-defined]
+        for at in edges.keys() & range(entry.start, entry.end, 2):
+            edges[at].append(entry.target)
+    return edges
+
+
+def _reach(
+    start: Iterable[int], edges: Mapping[int, list[int]], avoid: Container[int] = ()
+) -> dict[int, int]:
+    """The instructions that can be reached, each with the one that it was first reached from, or -1."""
+    came_from = {at: -1 for at in start if at not in avoid}
+    todo = list(came_from)
+    for source in todo:
+        for at in edges[source]:
+            if at not in came_from and at not in avoid:
+                came_from[at] = source
+                todo.append(at)
+    return came_from

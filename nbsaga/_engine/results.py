@@ -1,0 +1,139 @@
+"""Work that was not done is not called done: results that are failures, or that only promise work."""
+
+import asyncio
+import concurrent.futures
+import dis
+import inspect
+from collections.abc import Callable, Coroutine
+from functools import partial
+from itertools import islice
+from types import AsyncGeneratorType, CodeType, GeneratorType
+from typing import Any, cast
+
+from nbsaga._engine.asyncio_internals import Work
+from nbsaga._engine.callables import discard_coroutines
+from nbsaga._engine.limits import MAX_VALUES_SEARCHED
+from nbsaga._engine.outputs import SCALARS
+
+_LAZY = (GeneratorType, AsyncGeneratorType, map, filter)
+# What the undo was to remove is not there.
+_GONE_ALREADY = (404, 410)
+
+
+def failure_of_action(title: str, result: object, began: Callable[[Work], None]) -> TypeError | None:
+    """`began` is told of what the action has submitted to a pool, which its undo has to wait for."""
+    found = _members(result)
+    for value in found:
+        if isinstance(value, concurrent.futures.Future):
+            began(value)
+    if not any(map(_is_unawaited, found)):
+        return None
+    discard_coroutines(*found)
+    return TypeError(
+        f"{title} returned a {type(result).__name__} of coroutines that nothing awaited, so their work was "
+        "not done. Return asyncio.gather(*them), or await each."
+    )
+
+
+def failure_of_workflow(output: object) -> TypeError | None:
+    found = [] if type(output) in SCALARS else _members(output)
+    if not any(map(_is_pending, found)):
+        return None
+    discard_coroutines(*found)
+    return TypeError(
+        "the workflow returned a future or a coroutine that is still pending. Write: return await ..."
+    )
+
+
+def failure_of_handler(title: str, handler: object, result: object) -> BaseException | None:
+    """A `TypeError` says that the handler is written wrongly. After any other error a retry may help."""
+    if isinstance(result, _LAZY) or type(result).__module__ == "itertools":
+        kind = "generator" if isinstance(result, GeneratorType | AsyncGeneratorType) else "lazy iterator"
+        return TypeError(
+            f"{title} returned a {kind}, which does nothing until it is consumed. Do the work in a loop or a list."
+        )
+    if callable(result) and _only_names_its_result(handler, result):
+        return TypeError(
+            f"{title} returned a function, and did not call it. "
+            "Add the parentheses, or pass that function as the rollback."
+        )
+    found = _members(result)
+    if any(map(_is_pending, found)):
+        discard_coroutines(*found)
+        return TypeError(
+            f"{title} returned a {type(result).__name__} of coroutines or futures that nothing awaited. "
+            "Return asyncio.gather(*them), or await each."
+        )
+    for value in found:
+        if _is_future(value) and not value.cancelled() and value.exception() is not None:
+            return cast(BaseException, value.exception())
+        # `gather(return_exceptions=True)` gives a list. In a dict, an error is more often a part of some record.
+        if isinstance(value, list | tuple) and (errors := [e for e in value if isinstance(e, BaseException)]):
+            return errors[0]
+        if failure := _reported_failure(value):
+            return RuntimeError(f"{title} returned {failure}")
+    return None
+
+
+def _reported_failure(value: object) -> str | None:
+    """Libraries that report a failure by a value, and raise nothing, agree on a few names."""
+    status = http_status(value)
+    if status is not None and status >= 400 and status not in _GONE_ALREADY:
+        return f"an HTTP response with status {status}"
+    code = _attribute(value, "returncode")
+    if type(code) is int and code != 0:
+        return f"a process that ended with code {code}"
+    if type(value).__module__.startswith("nbsaga.") and _attribute(value, "status") == "stuck":
+        return f"{value!r}"
+    return None
+
+
+def http_status(value: object) -> int | None:
+    """The status of a response of httpx, requests, aiohttp, urllib or urllib3."""
+    status = _attribute(value, "status_code") or _attribute(value, "status")
+    is_status = isinstance(status, int) and 100 <= status < 600
+    return int(status) if is_status and _attribute(value, "headers") is not None else None
+
+
+def _attribute(value: object, name: str) -> Any:
+    """Only one that it really has: a proxy's `__getattr__` may answer to any name, or go over the network."""
+    try:
+        return object.__getattribute__(value, name)
+    except Exception:
+        return None
+
+
+def _members(result: object) -> list[Any]:
+    """The result, and the objects in it, down through lists, tuples, sets and dicts."""
+    found, room = [result], MAX_VALUES_SEARCHED
+    for value in found:
+        if room > 0 and isinstance(value, list | tuple | set | dict):
+            items = list(islice(value.values() if isinstance(value, dict) else value, room))
+            room -= len(items)
+            if not SCALARS.issuperset(map(type, items)):
+                found.extend(item for item in items if type(item) not in SCALARS)
+    return found
+
+
+def _is_future(value: object) -> bool:
+    return asyncio.isfuture(value) or isinstance(value, concurrent.futures.Future)
+
+
+def _only_names_its_result(handler: object, result: object) -> bool:
+    """True of `lambda: vm.delete`, but not of `lambda: hooks.pop(name)`, which may give a function too."""
+    code = getattr(handler, "__code__", None)
+    if type(code) is not CodeType:
+        return False
+    calls = sum(op.opname in ("CALL", "CALL_KW", "CALL_FUNCTION_EX") for op in dis.get_instructions(code))
+    made_by_it = isinstance(result, partial) and "partial" in code.co_names
+    return code.co_name == "<lambda>" and calls == made_by_it
+
+
+def _is_pending(value: Any) -> bool:
+    return not value.done() if _is_future(value) else _is_unawaited(value)
+
+
+def _is_unawaited(value: object) -> bool:
+    if inspect.iscoroutine(value):
+        return inspect.getcoroutinestate(value) == inspect.CORO_CREATED
+    return isinstance(value, Coroutine)

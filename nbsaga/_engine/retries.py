@@ -1,0 +1,151 @@
+"""The attempts of one callable until it succeeds or gives up, for actions and handlers alike."""
+
+from asyncio import CancelledError
+from functools import partial
+
+from nbsaga._engine.attempt import Attempt
+from nbsaga._engine.durations import SECOND
+from nbsaga._engine.errors import EXITS, INTERRUPTIONS, NonRetryableError, StepTimeoutError, replace_note
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.gate import Gate
+from nbsaga._engine.injection import strike
+from nbsaga._engine.leftovers import wait_for_leftovers
+from nbsaga._engine.limits import MAX_THREADS
+from nbsaga._engine.rebound import rebound
+from nbsaga._engine.reporting import global_was_rebound, inner_run_is_stuck
+from nbsaga._engine.state import Call, StepState
+from nbsaga._engine.text import NO_OUTPUT_NOTE
+
+# Steps that never wait would keep the event loop from all other work.
+_STEPS_PER_TURN = 64
+_LONG_BLOCK = SECOND // 50
+
+
+async def with_retries(run: Execution, step: StepState, call: Call, wait: int | None = None) -> None:
+    """Leaves the outcome in `call`. A recovered call may have failed before, and have `wait` left to its retry."""
+    for _ in range(call.policy.retries.limit + 1 - (call.attempts - call.earlier_attempts)):
+        if call.error is not None and not await _wait_to_retry(run, step, call, wait):
+            return
+        gates = () if run.gate.is_wide_open and not step.thread else await _enter_gates(run, step, call)
+        if call.stopped:
+            _leave(gates)
+            return
+
+        began = run.note("attempt_started", step.order, call.phase, call.attempts + 1)
+        call.attempts += 1
+        call.error, call.is_running, wait = None, True, None
+        attempt = Attempt(run, step, call, call.attempts, call.policy.timeout)
+        plan = run.faults
+        try:
+            if call.cancelled:  # a durable run could not store the attempt's start
+                error: BaseException | None = CancelledError()
+            elif step.watched is not None and call is step.undo and (names := rebound(step.watched)):
+                error, call.stopped = global_was_rebound(step, names), True
+            elif plan is not None and (fault := plan.choose(step, call.phase, call.attempts)) is not None:
+                error = await strike(attempt, began, fault, plan)
+            else:
+                error = await attempt.make(began)
+        except (RecursionError, MemoryError) as crash:
+            error, call.stopped = crash, True
+            await run.next_turn()  # which has a stack of its own
+        attempt.end()
+        took = end_attempt(run, step, call, error) - began
+
+        if call.error is None:
+            _leave(gates)
+        elif gates:
+            run.drive(_leave_after_failure(run, step, gates))
+        has_blocked = took > _LONG_BLOCK and not run.clock.virtual
+        if not attempt.has_waited and (has_blocked or step.order % _STEPS_PER_TURN == 0):
+            await run.next_turn()
+        if call.error is None:
+            return
+
+
+def end_attempt(run: Execution, step: StepState, call: Call, error: BaseException | None) -> int:
+    """Write how the latest attempt has ended, and give the time."""
+    call.is_running = False
+    if run.inner_runs and (stuck := run.stuck_inside(step)):
+        call.stopped, call.returned = True, call.returned and call.phase == "do"
+        error = inner_run_is_stuck(step.title(call.phase), stuck[0]) if error is None else error
+    if error is None:
+        return run.note("attempt_ok", step.order, call.phase, call.attempts)
+
+    run.has_had_errors = True
+    is_meant = call.cancelled or (isinstance(error, CancelledError) and run.loop_is_closing)
+    if isinstance(error, CancelledError | StopIteration | GeneratorExit) and not is_meant:
+        # As a step's error, each would end the task that awaits it in silence.
+        error, cause = RuntimeError(f"{step.title(call.phase)} raised {type(error).__name__}"), error
+        error.__cause__ = cause
+    call.error = error
+    if isinstance(error, EXITS):
+        _interrupted(run, call, error)
+    if isinstance(error, INTERRUPTIONS):
+        return run.note("attempt_cancelled", step.order, call.phase, call.attempts)
+    if call.phase == "undo" and not step.action.returned and not getattr(error, "injected", False):
+        replace_note(error, NO_OUTPUT_NOTE, NO_OUTPUT_NOTE)
+    event = "attempt_timeout" if isinstance(error, StepTimeoutError) else "attempt_error"
+    return run.note(event, step.order, call.phase, call.attempts, run.describer.error(error, step.sensitive))
+
+
+async def _wait_to_retry(run: Execution, step: StepState, call: Call, wait: int | None) -> bool:
+    """False if there is to be no retry."""
+    if call.stopped or not isinstance(call.error, Exception) or isinstance(call.error, NonRetryableError):
+        return False
+    if wait is None:
+        failed = Attempt(run, step, call, call.attempts, None)
+        failed.error = call.error
+        try:
+            wait = call.policy.retries.wait_after(call.attempts - call.earlier_attempts, failed)
+        except EXITS as interrupt:
+            _interrupted(run, call, interrupt)
+            return False
+        except Exception as broken_delay:
+            broken_delay.__context__, broken_delay.__suppress_context__ = call.error, False
+            call.error = broken_delay
+            return False
+        run.note("retry_scheduled", step.order, call.phase, call.attempts, wait)
+    if not await run.until(lambda: call.stopped, wait, call):
+        await wait_for_leftovers(run, [step], run.definition.grace, lambda: call.stopped, call)
+    return not call.stopped and not step.still_running
+
+
+async def _enter_gates(run: Execution, step: StepState, call: Call) -> tuple[Gate, ...]:
+    """Queue until the attempt may start or the call is stopped. Gives the gates in which it holds a place."""
+    if not step.does_real_work(call):
+        return ()
+    if step.thread and run.thread_gate is None:
+        run.thread_gate = Gate(MAX_THREADS)
+    entered = []
+    for gate in [run.thread_gate, run.gate] if step.thread and run.thread_gate else [run.gate]:
+        gate.join(call, partial(run.wake, call))
+        await run.until(partial(_may_go_on, gate, call), key=call)
+        if call.stopped:
+            gate.give_up(call)
+            break
+        gate.enter(call)
+        entered.append(gate)
+    return tuple(entered)
+
+
+def _may_go_on(gate: Gate, call: Call) -> bool:
+    return call.stopped or gate.is_turn_of(call)
+
+
+def _leave(gates: tuple[Gate, ...]) -> None:
+    for gate in gates:
+        gate.leave()
+
+
+async def _leave_after_failure(run: Execution, step: StepState, gates: tuple[Gate, ...]) -> None:
+    """Its thread may still run. And its failure may end the workflow, after which no other step is to start."""
+    await wait_for_leftovers(run, [step], run.definition.grace, lambda: run.ended)
+    await run.come_to_rest()
+    _leave(gates)
+
+
+def _interrupted(run: Execution, call: Call, interrupt: BaseException) -> None:
+    run.interrupt(interrupt)
+    run.stop(call, cancel=True)
+    if call.phase == "undo":
+        run.abandon()

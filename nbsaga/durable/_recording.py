@@ -1,0 +1,150 @@
+"""The subscriber that stores a run's journal as it is written."""
+
+from collections.abc import Sequence
+from contextvars import Context
+from typing import Any, Protocol
+
+from nbsaga._engine import Event, Execution, StepState, copy_plain
+from nbsaga.durable._format import Entry
+
+# Steps that end within so many turns of the loop may be seen together, as by `asyncio.wait`.
+NEARBY_TURNS = 8
+STEP_ENDS = frozenset({"step_complete", "step_failed", "step_cancelled"})
+
+# Nothing happens between one of these and an event that is committed at once, or the loop's next turn.
+_CAN_WAIT = frozenset(
+    {
+        "run_started",
+        "step_started",
+        "fault_injected",
+        "attempt_ok",
+        "attempt_error",
+        "attempt_timeout",
+        "attempt_cancelled",
+        "workflow_returned",
+        "rollback_started",
+    }
+)
+
+
+class Store(Protocol):
+    """Where one run's entries are kept. It is called on the loop's thread."""
+
+    def check(self, value: object) -> None:
+        """Raise `TypeError`, with the cause and the fix, unless `value` would come back as it went in."""
+
+    def write(self, entries: Sequence[Entry]) -> None:
+        """Append all of the entries or none, and return only once they would survive a crash.
+
+        It may be called again after `run_ended`, when a stuck or complete run is rolled back.
+        """
+
+
+class Recorder:
+    """An entry's payload is:
+
+    step_started                    the step's `Place`, as a plain tuple
+    attempt_ok, late_result         (the output,) of an action
+    workflow_returned               (the output,), or None if it cannot be stored
+    attempt_error, attempt_timeout  the error
+    undo_failed, workflow_failed    the error
+    step_complete, _failed, _cancelled
+                                    (turns of the loop since a step last started or ended, whether its awaiter
+                                    had been cancelled)
+    interrupted                     the same count of turns
+    event_received                  the event's payload
+    rollback_started                the start orders of the steps whose handlers have been replaced, or None
+    """
+
+    def __init__(self, run: Execution, store: Store) -> None:
+        self._run, self._store = run, store
+        # That of the next step or event.
+        self.payload: Any = None
+        self._pending: list[Entry] = []
+        self._stored_ahead = 0
+        self._turns = NEARBY_TURNS
+        self._counting_turns = False
+
+    def subscribe(self) -> None:
+        self._run.journal.subscribe(self._record)
+
+    def reopen(self, skipped: list[StepState]) -> None:
+        """Store a later walk's start before it: another process may own the run, and a skip must not be lost."""
+        run = self._run
+        now = run.journal.epoch + run.clock.now()
+        replaced = tuple(step.order for step in run.steps if step.is_replaced)
+        entries: list[Entry] = [(Event(now, "rollback_started"), replaced or None)]
+        entries += [(Event(now, "undo_skipped", step.order, "undo"), None) for step in skipped]
+        self._store.write(entries)
+        self._stored_ahead, self._counting_turns = len(entries), False
+        self.subscribe()
+
+    def commit(self) -> None:
+        entries, self._pending = self._pending, []
+        try:
+            if entries:
+                self._store.write(entries)
+        except BaseException as error:
+            self.cut_off(error)
+
+    def cut_off(self, error: BaseException) -> None:
+        """Undos do not run either: recovery would go forward from a record that knows nothing of them."""
+        run = self._run
+        run.store_error = run.store_error or error
+        if run.stage != "ended":
+            run.interrupt(error)
+            run.abandon()
+
+    def _record(self, event: Event) -> None:
+        if self._stored_ahead or self._run.store_error is not None:
+            self._stored_ahead = max(self._stored_ahead - 1, 0)
+            return
+        name = event.name
+        self._pending.append(
+            (event._replace(time=event.time + self._run.journal.epoch), self._payload_of(event))
+        )
+        if name == "step_started" or name in STEP_ENDS:
+            self._turns = 0
+        if name not in _CAN_WAIT:
+            self.commit()
+        if name == "run_ended":
+            self._run.journal.unsubscribe(self._record)  # a history keeps the journal, and not the run
+        elif not self._counting_turns:
+            self._counting_turns = True
+            self._run.loop.call_soon(self._turn, context=Context())
+
+    def _payload_of(self, event: Event) -> Any:
+        run, name = self._run, event.name
+        if name in ("step_started", "event_received"):
+            payload, self.payload = self.payload, None
+            return payload
+        if name == "interrupted":
+            return self._turns
+        if name == "workflow_failed":
+            return run.error
+        if name == "workflow_returned":
+            return self._if_storable(run.output)
+        if not event.step:
+            return None
+        step = run.steps[event.step - 1]
+        if name in STEP_ENDS:
+            return self._turns, step.future.cancelled()
+        if name in ("attempt_error", "attempt_timeout", "undo_failed"):
+            return step.call(event.phase or "do").error
+        if event.phase == "do" and name in ("attempt_ok", "late_result"):
+            return (copy_plain(step.output),)
+        return None
+
+    def _if_storable(self, value: Any) -> tuple[Any] | None:
+        try:
+            self._store.check(value)
+        except TypeError:
+            return None
+        return (value,)
+
+    def _turn(self) -> None:
+        self.commit()
+        self._turns = min(self._turns + 1, NEARBY_TURNS)
+        self._counting_turns = self._turns < NEARBY_TURNS and not self._run.ended
+        if self._counting_turns:
+            self._run.loop.call_soon(self._turn)

@@ -1,0 +1,213 @@
+"""A durable run: it replays its record if it has one, and goes on from where that ends."""
+
+from collections.abc import Callable, Sequence
+
+from nbsaga._engine import (
+    WITHOUT_ROLLBACK,
+    ConfigError,
+    Execution,
+    StepState,
+    TerminatedError,
+    close,
+    list_steps,
+    log,
+    roll_back,
+    run_step,
+    steps_to_walk,
+    walk_back,
+)
+from nbsaga.durable._format import Entry
+from nbsaga.durable._places import mark_latest_step, place_of
+from nbsaga.durable._recording import Recorder, Store
+from nbsaga.durable._replay import Replay
+from nbsaga.durable._restoring import resume
+
+
+class DurableRun:
+    """The engine's `Storage`. With no entries, the run is new.
+
+    If the workflow differs from the entries, it sets `refusal`, and the run does nothing.
+    """
+
+    refusal: BaseException | None = None
+    raised: BaseException | None = None
+
+    def __init__(self, run: Execution, store: Store, entries: Sequence[Entry] = ()) -> None:
+        self.run, self.store, run.storage = run, store, self
+        self._recorder = Recorder(run, store)
+        self._replay = Replay(run, self, entries) if entries else None
+        self._is_replaying = run.journal.is_replaying = bool(entries)
+        # What comes from outside during the replay waits for its end.
+        self._held: list[Callable[[], None]] = []
+        self._repeated_interruption: BaseException | None = None
+        run.journal.events.extend(event._replace(time=event.time - run.journal.epoch) for event, _ in entries)
+        if not entries:
+            self._recorder.subscribe()
+
+    def detach(self) -> None:
+        """End the run in this process, with no walk and nothing more stored, for another to recover it."""
+        if not self.run.ended and self.run.store_error is None:
+            self.run.quiet = True
+            self._recorder.commit()
+            self._recorder.cut_off(TerminatedError("the run was left for another process: db.recover(saga)"))
+
+    # What the engine asks
+
+    def check(self, value: object) -> None:
+        self.store.check(value)
+
+    def attach(self, payload: object) -> None:
+        self._recorder.payload = payload
+
+    def begins(self) -> None:
+        if self._replay is not None:
+            self._replay.start()
+
+    def replays(self, step: StepState) -> bool:
+        if self._replay is None:
+            self.attach(tuple(place_of(self.run, step)))
+            mark_latest_step(self.run, step, len(self.run.steps) + 1)
+            return False
+        if self._is_replaying:
+            self._replay.receive(step)
+        else:
+            # The record has a verdict, and the workflow would go on past it.
+            self.run.loop.call_soon(step.future.cancel)
+        return True
+
+    def once_live(self, change: Callable[[], None]) -> None:
+        if self._is_replaying:
+            self._held.append(change)
+        else:
+            change()
+
+    async def ends_the_run(self, error: BaseException | None) -> bool:
+        run, self.raised = self.run, error
+        await run.until(lambda: not self._is_replaying or self.is_refused())
+        self.raised = None
+        if self.refusal is not None:
+            run.error, run.output = self.refusal, None
+            run.live.clear()
+            await close(run, "failed")
+            run.journal.is_replaying = False
+        elif self._replay is not None:
+            await self._take_up_verdict(self._replay, error)
+        return self.refusal is not None or self._replay is not None
+
+    def before_walk(self, skipped: list[StepState]) -> None:
+        if self.run.store_error is not None:
+            raise RuntimeError(
+                f"run {self.run.journal.run_id!r} was not rolled back: its journal could not be stored, so the "
+                "database knows less than this process. Connect again, and call db.recover(saga)."
+            ) from self.run.store_error
+        self._recorder.reopen(skipped)
+        self.run.journal.is_replaying = False
+
+    # What the replay tells
+
+    def is_refused(self) -> bool:
+        if self.refusal is None and self.run.interruption not in (None, self._repeated_interruption):
+            self._refuse(TerminatedError("the recovery was interrupted before it ran anything"))
+        return self.refusal is not None
+
+    def repeat_interruption(self, text: str) -> None:
+        self.run.walk_is_wanted = WITHOUT_ROLLBACK not in text
+        # Whatever it was, it was meant for the process that died, and is not raised again in this one.
+        self._repeated_interruption = TerminatedError(text.removeprefix("TerminatedError: "))
+        self.run.interrupt(self._repeated_interruption)
+
+    def replay_ended(self) -> None:
+        assert self._replay is not None and self.run.task is not None
+        self._is_replaying = False
+        if self._replay.verdict is None:
+            self._go_live(self._replay)
+        elif self.run.stage == "workflow":
+            self.run.cancellations += 1
+            self.run.task.cancel()
+        self.run.wake()
+
+    def replay_differs(self, difference: str) -> None:
+        if self.refusal is not None:
+            return
+        if self.raised is not None:
+            difference += f". The replay raised {self.run.describer.error(self.raised)}"
+        refusal = ConfigError(
+            f"run {self.run.journal.run_id!r} was not recovered, and nothing ran: the steps of saga "
+            f"{self.run.definition.name!r} differ from its record: {difference}. "
+            "Recover it with the workflow as it was; handlers may be edited."
+        )
+        refusal.__cause__ = self.raised
+        self._refuse(refusal)
+
+    def _refuse(self, refusal: BaseException) -> None:
+        self.refusal, self.run.quiet = refusal, True
+        self.run.abandon()
+        self.run.wake()
+
+    # Going on
+
+    def _go_live(self, replay: Replay) -> None:
+        run = self.run
+        self._replay, run.journal.is_replaying = (None if replay.verdict is None else replay), False
+        self._recorder.subscribe()
+        run.note("recovered")
+        for event_type, payloads in replay.undelivered.items():
+            for payload in payloads:
+                run.mailboxes[event_type].put_nowait(payload)
+        # An event has to be there before a wait whose deadline has passed can time out.
+        for change in self._held:
+            change()
+        now = run.journal.epoch + run.clock.now()
+        for call, step in list(run.live.items()):
+            call.stopped |= call is step.action and replay.verdict is not None
+            run.drive(resume(run, step, call, replay.last_events.get(call), now))
+        for step, place in replay.new_steps:
+            if (
+                replay.verdict is None
+                and not run.abandoned
+                and run.interruption is self._repeated_interruption
+            ):
+                self.attach(tuple(place))
+                run.drive(run_step(run, step))
+            else:
+                step.future.cancel()
+
+    async def _take_up_verdict(self, replay: Replay, raised: BaseException | None) -> None:
+        """A run that had returned, or had begun to roll back, never goes forward again."""
+        assert replay.verdict is not None
+        run, (verdict, payload) = self.run, replay.verdict
+        if run.interruption is self._repeated_interruption:
+            run.interruption = None
+        if verdict.name == "workflow_failed":
+            is_the_same = raised is not None and run.describer.error(raised) == verdict.detail
+            run.output, run.error = None, raised if is_the_same else payload
+        elif payload is not None:
+            run.output = payload[0]
+        run.stage, run.outcome = "grace", "rolling_back"
+        if run.journal.ended:
+            run.live.clear()
+            await close(run, run.journal.status)
+        elif run.walks:
+            await self._take_up_walk(replay)
+        else:
+            self._go_live(replay)
+            await (roll_back(run) if verdict.name == "workflow_failed" else close(run, "complete"))
+
+    async def _take_up_walk(self, replay: Replay) -> None:
+        run = self.run
+        begun = {step.undo: step for step in run.steps if step.undo is not None and step.walk == run.walks}
+        replaced = [step for step in replay.replaced if step.owed]
+        # To go on would pass an undo that was stopped, or call a handler that its user had turned down.
+        goes_on = not replaced and not any(undo.cancelled for undo in begun)
+        for undo in begun:
+            undo.stopped |= not goes_on
+        run.stage = "walk"
+        self._go_live(replay)
+        await walk_back(run, steps_to_walk(run) if goes_on else list(begun.values()))
+        if replaced := [step for step in replaced if step.owed]:
+            log.warning(
+                "run %r lost the handlers that rollback(replace=...) gave to %s with its process. Give them again.",
+                run.journal.run_id,
+                list_steps(replaced),
+            )
+        await close(run)

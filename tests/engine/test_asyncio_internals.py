@@ -1,0 +1,181 @@
+"""Each private name of asyncio that nbsaga relies on, so that a new Python fails here first."""
+
+import asyncio
+import contextvars
+import time
+from contextlib import suppress
+
+import pytest
+from effects import boom, in_a_loop, turns
+
+from nbsaga._engine import asyncio_internals as internals
+
+MARK = contextvars.ContextVar("mark", default=None)
+
+
+def new_future():
+    return asyncio.get_running_loop().create_future()
+
+
+async def wait_for(awaitable):
+    return await awaitable
+
+
+@in_a_loop
+async def test_a_driven_coroutine_goes_on_after_a_future_and_after_a_bare_yield():
+    """`_asyncio_future_blocking`"""
+    future, log = new_future(), []
+
+    async def driven():
+        log.append(await future)
+        await asyncio.sleep(0)
+        boom()
+
+    internals.drive(driven(), log.append)
+    other_waiter = asyncio.ensure_future(wait_for(future))
+    await turns()
+    future.set_result("value")
+    await turns()
+    assert (log[0], str(log[1]), await other_waiter) == ("value", "boom", "value")
+
+
+@pytest.mark.parametrize("waits", [False, True])
+@in_a_loop
+async def test_a_started_task_is_current_from_its_first_line_and_listed_while_it_lives(waits):
+    """`_current_tasks`, `_unregister_task` and `_log_destroy_pending`, on Python 3.11"""
+    caller, seen = asyncio.current_task(), []
+
+    async def work():
+        seen.append(asyncio.current_task())
+        if waits:
+            await asyncio.sleep(0.001)
+        seen.append(asyncio.current_task())
+
+    started = internals.start_task(asyncio.get_running_loop(), work(), contextvars.copy_context())
+    assert seen[0] not in (caller, None) and asyncio.current_task() is caller
+    assert (seen[0] in asyncio.all_tasks()) == waits
+    await started
+    assert seen[0] is seen[1]
+
+
+@pytest.mark.parametrize("is_asleep", [False, True])
+@in_a_loop
+async def test_a_cancellation_is_unseen_until_the_task_gets_it(is_asleep):
+    """`_must_cancel` and `_fut_waiter`"""
+    future = new_future()
+
+    async def stubborn():
+        with suppress(asyncio.CancelledError):
+            await (new_future() if is_asleep else turns(5))
+        await future
+
+    task = asyncio.ensure_future(stubborn())
+    await asyncio.sleep(0)
+    assert internals.is_task(task) and not internals.is_task(future) and not internals.has_unseen_cancel(task)
+    task.cancel()
+    assert internals.has_unseen_cancel(task)
+    await turns()
+    assert not internals.has_unseen_cancel(task) and internals.waiter_of(task) is future
+    future.set_result(None)
+    await task
+
+
+@in_a_loop
+async def test_new_tasks_and_threads_are_reported_and_a_thread_outlives_its_cancellation():
+    """The loop's `create_task` and `run_in_executor`; `_chain_future`"""
+    begun, loop = [], asyncio.get_running_loop()
+    internals.report_new_work(loop, lambda: begun.append)
+    in_thread = loop.run_in_executor(None, time.sleep, 0.2)
+    task = asyncio.ensure_future(asyncio.sleep(0.02))
+    assert internals.stands_for_a_thread(in_thread) and not internals.stands_for_a_thread(task)
+    await task
+    in_thread.cancel()
+    await turns()
+    assert begun[1] is task and not begun[0].done()
+    await asyncio.wrap_future(begun[0])
+
+
+@in_a_loop
+async def test_an_error_is_followed_through_gather_and_shield_until_it_is_seen():
+    """`_log_traceback`, `_callbacks`, and the callbacks of `gather` and `shield` with their `outer`"""
+    future, holders = new_future(), {}
+    internals.follow_error(future, holders)
+    assert not internals.is_gathered(future)
+    gathered = asyncio.gather(future)
+    shielded = asyncio.shield(gathered)
+    assert internals.is_gathered(future)
+    future.set_exception(ValueError())
+    await turns()
+    assert list(holders) == [gathered, shielded]
+    assert list(map(internals.has_unseen_error, [future, gathered, shielded])) == [False, False, True]
+    shielded.exception()
+
+
+@in_a_loop
+async def test_the_callback_of_wait_is_told_from_others():
+    """`_wait.<locals>._on_completion`"""
+    callbacks = []
+
+    class Spy(asyncio.Future):
+        def add_done_callback(self, fn, **options):
+            callbacks.append(fn)
+
+    await asyncio.wait([Spy()], timeout=0.001)
+    asyncio.gather(Spy())
+    assert list(map(internals.is_callback_of_wait, callbacks)) == [True, False]
+
+
+@in_a_loop
+async def test_the_loop_tells_the_contexts_of_its_callbacks_and_timers():
+    """`_ready`, `_scheduled` and `_context`"""
+    loop, context = asyncio.get_running_loop(), contextvars.Context()
+    context.run(MARK.set, "ours")
+    handles = [loop.call_soon(int, context=context), loop.call_later(100, int, context=context)]
+    assert "ours" in [each.get(MARK) for each in internals.due_callbacks(loop)]
+    assert [each.get(MARK) for each in internals.timer_contexts(loop)] == ["ours"]
+    for handle in handles:
+        handle.cancel()
+    assert list(internals.timer_contexts(loop)) == []
+
+
+async def in_a_group(task):
+    async with asyncio.TaskGroup() as group:
+        group.create_task(wait_for(task))
+
+
+COMBINERS = {
+    "gather": lambda task: asyncio.gather(task),
+    "shield": lambda task: asyncio.shield(asyncio.gather(task)),
+    "wait": lambda task: asyncio.wait([task]),
+    "wait_for": lambda task: asyncio.wait_for(task, 100),
+    "TaskGroup": in_a_group,
+}
+
+
+@pytest.mark.parametrize("combine", COMBINERS.values(), ids=COMBINERS)
+@in_a_loop
+async def test_the_tasks_behind_a_wait_are_found(combine):
+    """`_children`, `_tasks`, and the variables `fs`, `fut` and `inner`"""
+    future = new_future()
+    inner = asyncio.ensure_future(wait_for(future))
+    task = asyncio.ensure_future(wait_for(combine(inner)))
+    await turns()
+    kind, [leaf] = internals.leaves_under(task, internals.waiter_of(task))
+    assert kind == "engine" and (leaf is inner or internals.waiter_of(leaf) is inner)
+    future.set_result(None)
+    await task
+
+
+@in_a_loop
+async def test_a_lock_a_signal_and_real_work_are_told_apart():
+    lock = asyncio.Lock()
+    await lock.acquire()
+    tasks = [
+        asyncio.ensure_future(wait) for wait in (lock.acquire(), asyncio.Queue().get(), asyncio.sleep(100))
+    ]
+    await turns()
+    kinds = [internals.leaves_under(task, internals.waiter_of(task))[0] for task in tasks]
+    assert kinds == ["lock", "signal", "outside"]
+    for task in tasks:
+        task.cancel()
+    await turns()

@@ -1,0 +1,213 @@
+"""`step.enter` closes as `with` does: a run that fails passes its error on, whether or not undos ran."""
+
+import asyncio
+import sqlite3
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+
+import pytest
+import sqlalchemy
+from effects import boom, in_a_loop, run, until
+from sqlalchemy.orm import sessionmaker
+
+import nbsaga
+
+
+class Orders:
+    """A table of two rows in a file, and the ways to open a transaction on it."""
+
+    def __init__(self, path):
+        self.path = path
+        self.engine = sqlalchemy.create_engine(f"sqlite:///{path}", poolclass=sqlalchemy.NullPool)
+        with closing(sqlite3.connect(path)) as db:
+            db.executescript("create table orders (id); insert into orders values (1), (2)")
+
+    async def enter(self, step, how):
+        """Give a function that runs a statement in the transaction."""
+        if how == "sqlite3":
+            db = await step.enter(closing(sqlite3.connect(self.path)))
+            return (await step.enter(db)).execute
+        begin = {
+            "engine": self.engine.begin,
+            "session": sessionmaker(self.engine).begin,
+            "async": self.begin_async,
+        }[how]
+        connection = await step.enter(begin())
+        return lambda statement: connection.execute(sqlalchemy.text(statement))
+
+    @asynccontextmanager
+    async def begin_async(self):
+        with self.engine.begin() as connection:
+            yield connection
+            await asyncio.sleep(0)
+
+    def committed(self):
+        with closing(sqlite3.connect(self.path)) as db:
+            return [id for (id,) in db.execute("select id from orders order by id")]
+
+
+@pytest.fixture
+def orders(tmp_path):
+    return Orders(tmp_path / "orders.sqlite")
+
+
+each_transaction = pytest.mark.parametrize("how", ["engine", "session", "sqlite3", "async"])
+
+
+def deletes(orders, how, then):
+    async def workflow(step):
+        execute = await orders.enter(step, how)
+        await step.do("delete", lambda: execute("delete from orders").rowcount)
+        await then(step)
+
+    return workflow
+
+
+@each_transaction
+def test_a_complete_run_commits(orders, world, how):
+    ran = run(deletes(orders, how, lambda step: world.do(step, "unrelated")))
+    assert (ran.status, orders.committed()) == ("complete", [])
+
+
+@each_transaction
+def test_a_failure_rolls_a_transaction_back_when_no_step_has_an_undo(orders, how):
+    ran = run(deletes(orders, how, lambda step: step.do("check", lambda: boom())))
+    assert (ran.status, orders.committed()) == ("failed", [1, 2])
+
+
+@each_transaction
+def test_an_unrelated_undo_does_not_turn_a_rollback_into_a_commit(orders, world, how):
+    ran = run(deletes(orders, how, lambda step: world.do(step, "unrelated", fails=True)))
+    assert (ran.status, world.present, orders.committed()) == ("rolled_back", set(), [1, 2])
+
+
+@pytest.mark.parametrize("mend", [{}, {"skip": "unrelated"}], ids=["undone", "skipped"])
+@each_transaction
+def test_a_stuck_run_that_is_finished_later_does_not_commit(orders, world, how, mend):
+    workflow = deletes(orders, how, lambda step: world.do(step, "unrelated", fails=True))
+    ran = run(workflow, faults="undo:unrelated")
+    assert (ran.status, orders.committed()) == ("stuck", [1, 2])
+    assert (ran.rollback(**mend).status, orders.committed()) == ("rolled_back", [1, 2])
+
+
+@pytest.mark.parametrize("stop", ["terminate", "cancel"])
+@each_transaction
+@in_a_loop
+async def test_a_run_that_is_stopped_does_not_commit(orders, world, how, stop):
+    saga = nbsaga.saga(deletes(orders, how, lambda step: world.do(step, "unrelated", takes="1 hour")))
+    started = saga.start() if stop == "terminate" else asyncio.create_task(saga())
+    await until(lambda: world.log)
+    getattr(started, stop)()
+    with suppress(asyncio.CancelledError):
+        await started
+    assert (world.undone, orders.committed()) == (["unrelated"], [1, 2])
+
+
+@pytest.mark.parametrize("interrupt", [KeyboardInterrupt, SystemExit])
+def test_a_run_that_is_interrupted_does_not_commit(orders, world, interrupt):
+    async def then(step):
+        await world.do(step, "unrelated")
+        raise interrupt
+
+    with pytest.raises(interrupt):
+        run(deletes(orders, "engine", then))
+    assert (world.undone, orders.committed()) == (["unrelated"], [1, 2])
+
+
+@pytest.mark.parametrize(("commits", "left"), [(True, [1, 2]), (False, [1, 2, 3])])
+def test_an_undo_that_writes_through_what_was_entered_commits_for_itself(orders, commits, left):
+    async def workflow(step):
+        db = await step.enter(closing(sqlite3.connect(orders.path)))
+        await step.enter(db)
+
+        def insert():
+            db.execute("insert into orders values (3)")
+            db.commit()
+
+        def delete():
+            db.execute("delete from orders where id = 3")
+            if commits:
+                db.commit()
+
+        await step.do("insert", insert, rollback=delete)
+        boom()
+
+    run(workflow)
+    assert orders.committed() == left
+
+
+@contextmanager
+def watched(log, name, *, swallows=False):
+    try:
+        yield
+    except BaseException as error:
+        log.append((name, error))
+        if not swallows:
+            raise
+    else:
+        log.append((name, None))
+
+
+@pytest.mark.parametrize("has_undo", [False, True])
+def test_what_was_entered_gets_the_runs_own_error_after_the_undos_and_newest_first(world, has_undo):
+    async def workflow(step):
+        await step.enter(watched(world.log, "outer"))
+        await step.enter(watched(world.log, "inner"))
+        await step.do("a", lambda: boom(), rollback=(lambda: world.log.append("undo")) if has_undo else None)
+
+    ran = run(workflow)
+    assert world.log == [*["undo"] * has_undo, ("inner", ran.error), ("outer", ran.error)]
+    assert "close_failed" not in ran.journal.event.tolist()
+
+
+def test_what_swallows_the_error_does_not_make_the_run_complete(world):
+    async def workflow(step):
+        await step.enter(watched(world.log, "lenient", swallows=True))
+        await world.do(step, "a", fails=True)
+
+    ran = run(workflow)
+    assert (ran.status, str(ran.error), world.present) == ("rolled_back", "a failed", set())
+    assert world.log[-1] == ("lenient", ran.error)
+
+
+@pytest.mark.parametrize("ending", ["failed", "rolled_back", "stuck at first"])
+def test_a_failure_to_close_is_told_in_the_error_the_journal_and_the_timeline(world, ending):
+    @contextmanager
+    def breaks():
+        try:
+            yield
+        finally:
+            raise ConnectionError("the server has gone")
+
+    async def workflow(step):
+        await step.enter(watched(world.log, "outer"))
+        await step.enter(breaks())
+        await step.do("a", lambda: boom(), rollback=None if ending == "failed" else lambda: None)
+
+    ran = run(workflow, faults="undo:a").rollback() if ending == "stuck at first" else run(workflow)
+    assert (ran.status, str(ran.error)) == ("failed" if ending == "failed" else "rolled_back", "boom")
+    [(name, error)] = world.log
+    assert name == "outer" and error is not None
+    journal = ran.journal
+    assert journal.detail[journal.event == "close_failed"].tolist() == [
+        "ConnectionError: the server has gone"
+    ]
+    assert any("the server has gone" in note for note in ran.error.__notes__)
+    assert "the server has gone" in ran._repr_html_()
+
+
+def test_a_commit_that_the_database_refuses_fails_the_run_and_its_steps_are_undone(orders, world):
+    async def workflow(step):
+        db = await step.enter(closing(sqlite3.connect(orders.path)))
+        db.executescript(
+            "pragma foreign_keys = on; create table parents (id primary key);"
+            "create table children (parent references parents deferrable initially deferred)"
+        )
+        await step.enter(db)
+        await step.do("write", lambda: db.execute("insert into children values (7)").rowcount)
+        await step.do("delete", lambda: db.execute("delete from orders").rowcount)
+        await world.do(step, "unrelated")
+
+    ran = run(workflow)
+    assert isinstance(ran.error, sqlite3.IntegrityError)
+    assert (ran.status, world.present, orders.committed()) == ("rolled_back", set(), [1, 2])
+    assert "FOREIGN KEY" in ran._repr_html_()
