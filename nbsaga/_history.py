@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import atexit
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from inspect import Signature
 from typing import TYPE_CHECKING, Any, overload
 
-from nbsaga._engine import did_you_mean, report_exit
+from nbsaga._engine import did_you_mean, is_immutable, report_exit
 from nbsaga._frames import Frames
 from nbsaga._run import Run
 
@@ -124,6 +125,10 @@ class History(Frames, Sequence[Run[Any]]):
         else:
             execution.on_end.append(partial(self._let_go, run))
 
+    def _has_a_complete_twin(self, journal: Journal) -> bool:
+        twins = (other for other in list(self._runs) if other.saga == journal.saga and other.ended)
+        return any(other.params_key == journal.params_key and other.status == "complete" for other in twins)
+
     def _let_go(self, run: Run[Any]) -> None:
         journal = run._journal
         if run.status == "stuck":
@@ -133,6 +138,13 @@ class History(Frames, Sequence[Run[Any]]):
             return
         self._put(journal, weakref.ref(run))
         self._latest[journal.saga] = run
+
+
+def params_key(signature: Signature, args: Sequence[object], kwargs: Mapping[str, object]) -> int:
+    """Only values that cannot change tell two runs apart: a client or a list may stand for the same world."""
+    defaults = {name: each.default for name, each in signature.parameters.items()}
+    params = {**defaults, **dict(zip(defaults, args, strict=False)), **kwargs}
+    return hash(frozenset((name, value) for name, value in params.items() if is_immutable(value)))
 
 
 history = History()

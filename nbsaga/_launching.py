@@ -3,6 +3,7 @@
 import asyncio
 from asyncio import AbstractEventLoop
 from collections.abc import Coroutine
+from functools import partial
 from typing import Any, TypeVar
 
 from nbsaga._blocking import end_other_tasks, run_blocking, tasks_to_spare
@@ -27,6 +28,7 @@ def launch(run: Run[Any], workflow: Coroutine[Any, Any, Any], *, at_once: bool) 
     execution = run._whole("cannot start")
     if not execution.quiet:
         history._follow(run)
+        execution.has_completed_before = partial(history._has_a_complete_twin, execution.journal)
     begin(execution, workflow, at_once=at_once)
 
 

@@ -25,6 +25,7 @@ from nbsaga._engine import (
     parse_faults,
     whole_number,
 )
+from nbsaga._history import history, params_key
 from nbsaga._launching import block, launch, running_loop
 from nbsaga._run import Run
 
@@ -150,6 +151,8 @@ class Saga(Generic[P, T]):
     def _call_workflow(
         self, execution: Execution, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> Coroutine[Any, Any, T]:
+        if history._keeps_ended:
+            execution.journal.params_key = params_key(self.__signature__, args, kwargs)
         try:
             if self._is_wrapped:
                 self.__signature__.bind(*args, **kwargs)

@@ -30,6 +30,7 @@ from nbsaga._engine.interrupts import Watch
 from nbsaga._engine.journal import ENDED, REDACTED, Event, Journal, Phase, Status, StepInfo, StepKind
 from nbsaga._engine.mending import Replacements, StepRef, take_up_walk
 from nbsaga._engine.outputs import copy_plain
+from nbsaga._engine.rebound import is_immutable
 from nbsaga._engine.reporting import NOTE_START, how_it_ended, list_steps, literals_of, log, report_exit
 from nbsaga._engine.retries import end_attempt
 from nbsaga._engine.run import begin, close, close_resources, roll_back, walk_again
@@ -105,6 +106,7 @@ __all__ = [
     "fault_point",
     "global_names",
     "how_it_ended",
+    "is_immutable",
     "is_injected",
     "is_user_code",
     "join",

@@ -49,6 +49,16 @@ class Attempt:
             return self._blocked_too_long(self.run.clock.now() - began, error)
         return error
 
+    async def make_aside(self) -> Outcome:
+        """Make a call that is none of the step's attempts."""
+        self.run.live[self.call] = self.step
+        try:
+            result, error = self.call_it()
+            return (None, error) if error is not None else await self.wait_for_result(result, False)
+        finally:
+            del self.run.live[self.call]
+            self.end()
+
     def call_it(self) -> Outcome:
         """For `thread=True`, the result is the thread's future."""
         call = self.call
@@ -208,8 +218,10 @@ class Attempt:
         else:
             ctx = RollbackContext()
             ctx.attempt, ctx.rollback_attempt = step.action.attempts, self.number
+            ctx._after = () if step.looks is None else step.looks.after
             ctx.output, ctx.completed = copy_plain(step.output), step.action.returned
             ctx.error, ctx.step_error = run.error if self.error is None else self.error, step.action.error
+        ctx.before = None if step.looks is None else copy_plain(step.looks.before)
         ctx.name, ctx.occurrence = step.name, step.occurrence
         ctx._policy, ctx._run = step.action.policy, (run.journal.run_id, run.token)
         return ctx

@@ -14,7 +14,7 @@ class HasContext(Protocol):
 
 
 Passing: TypeAlias = Callable[[Callable[..., Any], HasContext], Any]
-Role: TypeAlias = Literal["action", "rollback", "delay"]
+Role: TypeAlias = Literal["action", "before", "rollback", "delay"]
 
 
 def without_ctx(function: Callable[..., Any], attempt: HasContext) -> Any:
@@ -116,7 +116,7 @@ def _takes_a_positional(function: Any) -> bool:
 
 def _read_signature(function: Any, role: Role, owner: str) -> Passing:
     whose = f"'delay' in {owner}" if role == "delay" else f"the {role} of step {owner!r}"
-    prefix = {"action": f"step.do({owner!r}, ", "rollback": "rollback=", "delay": '"delay": '}[role]
+    prefix = {"action": f"step.do({owner!r}, ", "delay": '"delay": '}.get(role, f"{role}=")
     suffix = ")" if role == "action" else ""
     if not callable(function):
         called = function.__name__ if isinstance(function, CoroutineType) else "fn"
@@ -141,7 +141,12 @@ def _read_signature(function: Any, role: Role, owner: str) -> Passing:
                 first = position == 0 and parameter.kind is not parameter.KEYWORD_ONLY
                 passing = by_position if first and _takes_a_positional(function) else by_keyword
         elif required:
-            noun = {"action": "an action", "rollback": "a handler", "delay": "a delay function"}[role]
+            noun = {
+                "action": "an action",
+                "before": "a `before`",
+                "rollback": "a handler",
+                "delay": "a delay function",
+            }[role]
             body = "...ctx.output..." if role == "rollback" else f"fn({name}=...)"
             raise ConfigError(
                 f"{whose} takes {name!r}, but {noun} takes nothing or 'ctx'.\n"

@@ -13,14 +13,16 @@ class StepContext:
     """What an action knows of its step: `name`, `occurrence`, `attempt`, `config`, `run_id` and `key`.
 
     `occurrence` says how often the run has used this name so far. It and `attempt` count from 1.
+    `before` is what the step's `before` returned, or None.
     In a delay function, `error` is the error of the attempt that has just failed.
     """
 
-    __slots__ = ("_policy", "_run", "attempt", "error", "name", "occurrence")
+    __slots__ = ("_policy", "_run", "attempt", "before", "error", "name", "occurrence")
 
     name: str
     occurrence: int
     attempt: int
+    before: Any
     error: BaseException | None
     _policy: Policy
     # The run's id, and the secret from which its keys are made.
@@ -58,9 +60,11 @@ class RollbackContext(StepContext, Generic[T]):
     rollback_attempt  the handler's attempt, from 1
     """
 
-    __slots__ = ("completed", "output", "rollback_attempt", "step_error")
+    __slots__ = ("_after", "completed", "output", "rollback_attempt", "step_error")
 
     output: T | None
     completed: bool
     step_error: BaseException | None
     rollback_attempt: int
+    # For a ready undo: (what it saw when the action had ended,), or () if it could not look then.
+    _after: tuple[Any, ...]

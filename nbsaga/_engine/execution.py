@@ -109,6 +109,12 @@ class Execution:
     walk_is_wanted = True
     walk_was_asked_for = False
     undo_has_failed = False
+    # Whether the history has a complete run of this saga and its params, and whether that has stopped the walk.
+    has_completed_before: Callable[[], bool] | None = None
+    is_held_back = False
+    has_looks = False
+    # Lets go of what a complete run has kept for its undos.
+    finalizer: weakref.finalize[Any, Any] | None = None
 
     # What `step.enter` has opened.
     resources: AsyncExitStack | None = None

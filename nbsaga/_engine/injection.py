@@ -70,11 +70,7 @@ async def _call_late(struck: Attempt) -> None:
     attempt = Attempt(
         run, step, Call(call.phase, call.function, call.passing, call.policy), struck.number, limit
     )
-    run.live[attempt.call] = step
-    result, error = attempt.call_it()
-    if error is None:
-        _, error = await attempt.wait_for_result(result, takes_late_result=False)
-    del run.live[attempt.call]
+    _, error = await attempt.make_aside()
     text = None if error is None else run.describer.error(error, step.sensitive)
     run.note("late_call", step.order, call.phase, struck.number, text)
     if isinstance(error, EXITS):

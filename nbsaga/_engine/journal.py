@@ -5,12 +5,16 @@ Text in an event is already bounded and redacted, so a journal holds no object o
     event              step      detail
     run_started        0
     step_started       n         StepInfo
+    looked             n         what the step's `before` returned, as text
+    look_failed        n         error text: the action is not called
+    looked_again       n         what a ready undo saw when the action had ended, as text
     attempt_started    n
     fault_injected     n         its text, by the step's name, and its kind: ("credit:lost-reply", "lost-reply")
     attempt_ok         n
     attempt_error      n         error text
     attempt_timeout    n         error text
     attempt_cancelled  n
+    already_exists     n         the first attempt's error says so
     retry_scheduled    n         the wait in nanoseconds; `attempt` is the one that failed
     late_result        n         output text: an attempt returned after it was timed out or cancelled
     late_call          n         error text or None: the delayed call of a `late` fault has now run
@@ -24,7 +28,8 @@ Text in an event is already bounded and redacted, so a journal holds no object o
     undo_failed        n         error text: the handler has used up its retries
     undo_cancelled     n         the walk was stopped during this undo, which stays owed
     undo_blocked       n         None if the step's work still runs; else why the walk cannot pass it
-    undo_skipped       n
+    undo_skipped       n         the reason, unless the user asked for it
+    walk_held_back     0         the saga seems to have run twice, so no undo runs
     close_failed       0         error text: what the run entered could not be closed
     event_received     0         the event's type
     paused, resumed    0
@@ -78,6 +83,8 @@ class Journal:
         self.epoch = epoch
         self.seed = seed
         self.virtual = virtual
+        # Equal for runs whose params cannot be told apart.
+        self.params_key = 0
         self.events: list[Event] = []
         # Reads the run's clock while the run is live in this process.
         self.now: Callable[[], int] | None = None

@@ -8,6 +8,7 @@ from nbsaga._engine.callables import how_to_pass_ctx
 from nbsaga._engine.closures import with_todays_globals
 from nbsaga._engine.errors import ConfigError, did_you_mean
 from nbsaga._engine.execution import Execution
+from nbsaga._engine.ready import ReadyUndo
 from nbsaga._engine.run import walk_again
 from nbsaga._engine.state import StepState
 
@@ -28,6 +29,11 @@ def take_up_walk(
     find = _finder(run)
     one = isinstance(skip, str) or (isinstance(skip, tuple) and len(skip) == 2 and isinstance(skip[1], int))
     skipped = {step: None for ref in ([skip] if one else skip) for step in find(ref, "skip")}
+    for ref, handler in (replace or {}).items():
+        if isinstance(handler, ReadyUndo):
+            raise ConfigError(
+                f"replace gives {ref!r:.300} a ready undo, which has to look before the action. Give a function."
+            )
     replaced = {
         step: (handler, how_to_pass_ctx(handler, "rollback", step.name))
         for ref, handler in (replace or {}).items()
@@ -40,13 +46,12 @@ def take_up_walk(
         _refuse_if_closed(run)
     for step in owed:
         if step.undo is not None and step in replaced:
-            (step.undo.function, step.undo.passing), step.watched, step.is_replaced = (
-                replaced[step],
-                None,
-                True,
-            )
+            step.undo.function, step.undo.passing = replaced[step]
+            step.watched, step.is_replaced = (), True
         elif step.undo is not None and force:
-            step.undo.function, step.watched = with_todays_globals(step.undo.function), None
+            step.undo.function, step.watched = with_todays_globals(step.undo.function), ()
+            if isinstance(ready := step.undo.function, ReadyUndo):
+                ready.functions = tuple(map(with_todays_globals, ready.functions))
     walk_again(run, loop, list(skipped))
 
 
@@ -62,6 +67,8 @@ def _finder(run: Execution) -> Callable[[object, str], list[StepState]]:
                 by_ref.setdefault(step.name, []).append(step)
                 by_ref[step.label] = [step]
         ref = tuple(ref) if isinstance(ref, list) else ref
+        if ref == "*" and option == "skip" and ref not in by_ref:
+            return [step for step in reversed(run.steps) if step.owed or holds_up_the_walk(step)]
         if ref not in by_ref:
             names = [name for name in by_ref if isinstance(name, str)]
             raise ConfigError(

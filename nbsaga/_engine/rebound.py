@@ -94,14 +94,15 @@ class Reach:
             self.shared[id((function.__closure__ or ())[facts.free.index(name)])] = True
 
 
-def rebound(watched: Watched | None) -> list[str]:
+def rebound(*watched: Watched | None) -> list[str]:
     """The sorted names that the functions which a handler calls read as data, and that have been rebound.
 
     The functions are followed as they are now, so a global that one read only before it was mended is no cause.
     """
-    if watched is None:
-        return []
-    handler, then = watched
+    return sorted({name for each in watched if each is not None for name in _rebound(*each)})
+
+
+def _rebound(handler: object, then: Reach) -> set[str]:
     now, names = Reach(handler, then.modules, dict(then.shared)), set()
     for function, facts in now.functions.items() if then.cells else ():
         for name, cell in zip(facts.free, function.__closure__ or (), strict=True):
@@ -116,7 +117,7 @@ def rebound(watched: Watched | None) -> list[str]:
             # Code that only ever clears a global has not given it another value.
             if name not in now.shared or not (now.shared[name] or value is None or value is UNBOUND):
                 names.add(name)
-    return sorted(names)
+    return names
 
 
 def _parts(value: Any, modules: Container[str | None], holders: dict[int, Mapping[str, Any]]) -> list[Any]:
@@ -203,12 +204,12 @@ def _is_equal(old: Any, new: Any) -> bool:
     if issubclass(kind, tuple):
         return len(old) == len(new) and all(map(_is_equal, old, new))
     if kind is frozenset:
-        return all(map(_is_immutable, old | new)) and bool(old == new)
+        return all(map(is_immutable, old | new)) and bool(old == new)
     if getattr(getattr(kind, "__dataclass_params__", None), "frozen", False):
         return all(_is_equal(getattr(old, name), getattr(new, name)) for name in kind.__dataclass_fields__)
-    return _is_immutable(old) and bool(old == new or (old != old and new != new))
+    return is_immutable(old) and bool(old == new or (old != old and new != new))
 
 
-def _is_immutable(value: object) -> bool:
+def is_immutable(value: object) -> bool:
     kind = type(value)
     return kind.__name__ in _IMMUTABLE.get(kind.__module__.partition(".")[0], ())

@@ -34,6 +34,12 @@ def how_it_ended(run: Execution) -> str:
     reasons += [f"{step.title()} is still running" for step in reversed(run.steps) if step.still_running][:3]
     reasons += [f"{_subject(inner)}, which it ran, is stuck" for inner in run.stuck_inside()][:3]
     finish = f"nbsaga.history[{run.journal.run_id!r}].rollback()"
+    if run.is_held_back:
+        return (
+            f"{subject} is stuck, and no undo ran: something already exists, and a complete run of this saga came "
+            f"before, so the undos of {list_steps(owed)} could remove that run's work. To undo anyway: {finish}. "
+            f'To leave all as it is: {finish[:-1]}skip="*")'
+        )
     if run.store_error is not None:
         reasons, finish = ["its journal could not be stored"], "connect again, and call db.recover(saga)"
     return (

@@ -3,6 +3,7 @@
 from asyncio import CancelledError
 from functools import partial
 
+from nbsaga._engine.already_exists import says_already_exists
 from nbsaga._engine.attempt import Attempt
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.errors import EXITS, INTERRUPTIONS, NonRetryableError, StepTimeoutError, replace_note
@@ -11,9 +12,10 @@ from nbsaga._engine.gate import Gate
 from nbsaga._engine.injection import strike
 from nbsaga._engine.leftovers import wait_for_leftovers
 from nbsaga._engine.limits import MAX_THREADS
+from nbsaga._engine.looks import look_before
 from nbsaga._engine.rebound import rebound
 from nbsaga._engine.reporting import global_was_rebound, inner_run_is_stuck
-from nbsaga._engine.state import Call, StepState
+from nbsaga._engine.state import Call, Looks, StepState
 from nbsaga._engine.text import NO_OUTPUT_NOTE
 
 # Steps that never wait would keep the event loop from all other work.
@@ -27,8 +29,10 @@ async def with_retries(run: Execution, step: StepState, call: Call, wait: int | 
         if call.error is not None and not await _wait_to_retry(run, step, call, wait):
             return
         gates = () if run.gate.is_wide_open and not step.thread else await _enter_gates(run, step, call)
+        if step.looks is not None and not (step.looks.first.returned or call.stopped or call is step.undo):
+            await _look_first(run, step, step.looks)
         if call.stopped:
-            _leave(gates)
+            run.drive(_leave(run, step, call, gates))
             return
 
         began = run.note("attempt_started", step.order, call.phase, call.attempts + 1)
@@ -39,7 +43,7 @@ async def with_retries(run: Execution, step: StepState, call: Call, wait: int | 
         try:
             if call.cancelled:  # a durable run could not store the attempt's start
                 error: BaseException | None = CancelledError()
-            elif step.watched is not None and call is step.undo and (names := rebound(step.watched)):
+            elif call is step.undo and step.watched and (names := rebound(*step.watched)):
                 error, call.stopped = global_was_rebound(step, names), True
             elif plan is not None and (fault := plan.choose(step, call.phase, call.attempts)) is not None:
                 error = await strike(attempt, began, fault, plan)
@@ -51,10 +55,8 @@ async def with_retries(run: Execution, step: StepState, call: Call, wait: int | 
         attempt.end()
         took = end_attempt(run, step, call, error) - began
 
-        if call.error is None:
-            _leave(gates)
-        elif gates:
-            run.drive(_leave_after_failure(run, step, gates))
+        if gates:
+            run.drive(_leave(run, step, call, gates))
         has_blocked = took > _LONG_BLOCK and not run.clock.virtual
         if not attempt.has_waited and (has_blocked or step.order % _STEPS_PER_TURN == 0):
             await run.next_turn()
@@ -71,21 +73,36 @@ def end_attempt(run: Execution, step: StepState, call: Call, error: BaseExceptio
     if error is None:
         return run.note("attempt_ok", step.order, call.phase, call.attempts)
 
-    run.has_had_errors = True
-    is_meant = call.cancelled or (isinstance(error, CancelledError) and run.loop_is_closing)
-    if isinstance(error, CancelledError | StopIteration | GeneratorExit) and not is_meant:
-        # As a step's error, each would end the task that awaits it in silence.
-        error, cause = RuntimeError(f"{step.title(call.phase)} raised {type(error).__name__}"), error
-        error.__cause__ = cause
-    call.error = error
-    if isinstance(error, EXITS):
-        _interrupted(run, call, error)
+    error = _keep_error(run, step, call, error)
     if isinstance(error, INTERRUPTIONS):
         return run.note("attempt_cancelled", step.order, call.phase, call.attempts)
     if call.phase == "undo" and not step.action.returned and not getattr(error, "injected", False):
         replace_note(error, NO_OUTPUT_NOTE, NO_OUTPUT_NOTE)
     event = "attempt_timeout" if isinstance(error, StepTimeoutError) else "attempt_error"
-    return run.note(event, step.order, call.phase, call.attempts, run.describer.error(error, step.sensitive))
+    now = run.note(event, step.order, call.phase, call.attempts, run.describer.error(error, step.sensitive))
+    if call is step.action and call.attempts == 1 and says_already_exists(error):
+        step.found_it_there = True
+        now = run.note("already_exists", step.order, "do", 1)
+    return now
+
+
+def _keep_error(run: Execution, step: StepState, call: Call, error: BaseException) -> BaseException:
+    is_meant = call.cancelled or (isinstance(error, CancelledError) and run.loop_is_closing)
+    if isinstance(error, CancelledError | StopIteration | GeneratorExit) and not is_meant:
+        # As a step's error, each would end the task that awaits it in silence.
+        error, cause = RuntimeError(f"{step.title(call.phase)} raised {type(error).__name__}"), error
+        error.__cause__ = cause
+    call.error, run.has_had_errors = error, True
+    if isinstance(error, EXITS):
+        _interrupted(run, call, error)
+    return error
+
+
+async def _look_first(run: Execution, step: StepState, looks: Looks) -> None:
+    if (error := await look_before(run, step, looks)) is not None:
+        step.action.stopped = True
+        if not isinstance(error := _keep_error(run, step, step.action, error), INTERRUPTIONS):
+            run.note("look_failed", step.order, "do", 0, run.describer.error(error, step.sensitive))
 
 
 async def _wait_to_retry(run: Execution, step: StepState, call: Call, wait: int | None) -> bool:
@@ -132,16 +149,13 @@ def _may_go_on(gate: Gate, call: Call) -> bool:
     return call.stopped or gate.is_turn_of(call)
 
 
-def _leave(gates: tuple[Gate, ...]) -> None:
+async def _leave(run: Execution, step: StepState, call: Call, gates: tuple[Gate, ...]) -> None:
+    if call.error is not None:
+        # Its thread may still run. And its failure may end the workflow, after which no other step is to start.
+        await wait_for_leftovers(run, [step], run.definition.grace, lambda: run.ended)
+        await run.come_to_rest()
     for gate in gates:
         gate.leave()
-
-
-async def _leave_after_failure(run: Execution, step: StepState, gates: tuple[Gate, ...]) -> None:
-    """Its thread may still run. And its failure may end the workflow, after which no other step is to start."""
-    await wait_for_leftovers(run, [step], run.definition.grace, lambda: run.ended)
-    await run.come_to_rest()
-    _leave(gates)
 
 
 def _interrupted(run: Execution, call: Call, interrupt: BaseException) -> None:

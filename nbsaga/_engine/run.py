@@ -15,11 +15,12 @@ from nbsaga._engine.execution import ATTEMPT, RUN, Execution, work_listener
 from nbsaga._engine.gate import Gate
 from nbsaga._engine.journal import Status
 from nbsaga._engine.leftovers import CLEANUP_TIME, LAST_CLEANUP_TIME, wait_for_leftovers
+from nbsaga._engine.looks import let_go_with_the_run
 from nbsaga._engine.reporting import inner_run_is_stuck, log, report_end
 from nbsaga._engine.results import failure_of_workflow
 from nbsaga._engine.state import StepState
 from nbsaga._engine.user_code import outcome_of
-from nbsaga._engine.walk import begin_walk, may_go_on, steps_to_walk, walk_back
+from nbsaga._engine.walk import begin_walk, holds_back, may_go_on, skip_undo, steps_to_walk, walk_back
 
 
 def begin(run: Execution, workflow: Coroutine[Any, Any, Any], *, at_once: bool) -> None:
@@ -96,7 +97,8 @@ async def roll_back(run: Execution) -> None:
     await _give_grace(run)
     run.stage = "walk"
     steps = steps_to_walk(run)
-    if steps and run.walk_is_wanted and not run.abandoned:
+    is_wanted = steps and run.walk_is_wanted and not (run.abandoned or run.is_held_back)
+    if is_wanted and not (run.error is not None and holds_back(run, run.error, steps)):
         begin_walk(run)
         await walk_back(run, steps)
     await close(run)
@@ -175,10 +177,12 @@ def walk_again(run: Execution, loop: AbstractEventLoop, skipped: list[StepState]
     run.stage, run.outcome, run.ended, run.faults = "walk", "rolling_back", False, None
     run.interruption, run.presses, run.abandoned = None, 0, False
     run.walk_is_wanted = run.walk_was_asked_for = True
+    run.is_held_back = False
+    if run.finalizer is not None:
+        run.finalizer.detach()
     begin_walk(run)
     for step in skipped:
-        step.settled = step.skipped = True
-        run.note("undo_skipped", step.order, "undo")
+        skip_undo(run, step)
     _start_task(run, _walk_on(run))
 
 
@@ -229,6 +233,8 @@ async def _then_end(run: Execution, coroutine: Coroutine[Any, Any, None]) -> Non
     run.stage, run.task, run.freezer = "ended", None, Freezer()
     run.note("run_ended", detail=run.outcome)
     run.ended, run.journal.now = True, None
+    if run.outcome == "complete" and run.has_looks:
+        let_go_with_the_run(run)
     if run.outcome == "stuck" and run.outer is not None and run.outer_step is not None:
         run.outer.inner_runs[run] = run.outer_step
     callbacks, run.on_end = run.on_end, []

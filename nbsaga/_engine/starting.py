@@ -9,6 +9,7 @@ from nbsaga._engine.asyncio_internals import follow_error, has_unseen_cancel
 from nbsaga._engine.errors import TerminatedError
 from nbsaga._engine.execution import ATTEMPT, RUN, Execution
 from nbsaga._engine.limits import MAX_STEPS
+from nbsaga._engine.looks import let_go, look_after
 from nbsaga._engine.retries import with_retries
 from nbsaga._engine.state import StepState
 
@@ -34,6 +35,8 @@ async def run_step(run: Execution, step: StepState, wait: int | None = None) -> 
         if step.kind != "do":
             end_with_its_awaiter(run, step)
         await with_retries(run, step, action, wait)
+        if step.looks is not None:
+            await look_after(run, step, step.looks)
         if action.cancelled:
             # The workflow has to wait here, or its own cancellation would strike its `finally` block.
             await run.next_turn()
@@ -69,6 +72,8 @@ def end_step(run: Execution, step: StepState, outcome: str) -> None:
     else:
         run.note("step_cancelled", step.order, "do")
     del run.live[step.action]
+    if not step.action.attempts:
+        let_go(run, step)
     if outcome == "cancelled" or step.action.cancelled or future.done():
         future.cancel()
     elif error is None:

@@ -83,6 +83,18 @@ class Call:
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class Looks:
+    """A step's `before`, a ready undo's second look, and what they saw."""
+
+    first: Call
+    again: Call | None
+    release: Callable[[Any], None]
+    before: Any = None
+    # Empty until the second look has returned.
+    after: tuple[Any, ...] = ()
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class StepState:
     name: str
     action: Call
@@ -93,7 +105,8 @@ class StepState:
     thread: bool = False
     sensitive: bool = False
     # The globals that its handler depends on.
-    watched: Watched | None = None
+    watched: tuple[Watched | None, ...] = ()
+    looks: Looks | None = None
     kind: StepKind = "do"
     about: int | str | None = None
     # The task that started it, unless that is the workflow's own.
@@ -112,6 +125,8 @@ class StepState:
     # Its undo is done, or given up.
     settled: bool = False
     skipped: bool = False
+    # Its first attempt failed with "already exists".
+    found_it_there: bool = False
     # `rollback(replace=...)` has given it another handler.
     is_replaced: bool = False
 

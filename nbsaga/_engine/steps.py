@@ -6,12 +6,14 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
 from contextvars import copy_context
+from copy import copy
 from datetime import datetime
 from functools import partial
 from sys import _getframe
+from types import FrameType
 from typing import Any, TypeAlias, TypeVar, overload
 
-from nbsaga._engine.callables import discard_coroutines, how_to_pass_ctx, without_ctx
+from nbsaga._engine.callables import by_position, discard_coroutines, how_to_pass_ctx, without_ctx
 from nbsaga._engine.config import NO_RETRIES_NO_TIMEOUT, Config, Policy
 from nbsaga._engine.context import RollbackContext, StepContext
 from nbsaga._engine.definition import check_name
@@ -19,8 +21,9 @@ from nbsaga._engine.durations import SECOND, Duration, nanoseconds
 from nbsaga._engine.errors import ConfigError
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.journal import StepKind
+from nbsaga._engine.ready import ReadyUndo
 from nbsaga._engine.starting import check_in_workflow, start_step
-from nbsaga._engine.state import Call, StepFuture, StepState
+from nbsaga._engine.state import Call, Looks, StepFuture, StepState
 
 T = TypeVar("T")
 Handler: TypeAlias = Callable[[], object] | Callable[[RollbackContext[T]], object]
@@ -40,6 +43,7 @@ class Step:
         name: str,
         action: Callable[[], Awaitable[T]] | Callable[[StepContext], Awaitable[T]],
         *,
+        before: Callable[[], object] | Callable[[StepContext], object] | None = None,
         config: Config | None = None,
         rollback: Handler[T] | None = None,
         rollback_config: Config | None = None,
@@ -53,6 +57,7 @@ class Step:
         name: str,
         action: Callable[[], T] | Callable[[StepContext], T],
         *,
+        before: Callable[[], object] | Callable[[StepContext], object] | None = None,
         config: Config | None = None,
         rollback: Handler[T] | None = None,
         rollback_config: Config | None = None,
@@ -65,6 +70,7 @@ class Step:
         name: str,
         action: Callable[..., Any],
         *,
+        before: Callable[..., object] | None = None,
         config: Config | None = None,
         rollback: Callable[..., object] | None = None,
         rollback_config: Config | None = None,
@@ -76,6 +82,8 @@ class Step:
             await step.do("debit", lambda ctx: bank.debit(key=ctx.key), rollback=lambda ctx: bank.reverse(ctx.key))
 
         action           any callable, plain or async, that takes nothing or `ctx` (a `StepContext`)
+        before           a callable that looks at the world once, before the first attempt. Its result is
+                         `ctx.before` in the action and in the undo
         config           {"retries": 3 or {"limit", "delay", "backoff", "max_delay"}, "timeout": "30 seconds"}
         rollback         the undo, which takes nothing or `ctx` (a `RollbackContext`). It also runs if the
                          action failed, and `ctx.output` is then None
@@ -91,16 +99,14 @@ class Step:
                 policy = policy.overridden(config, f"the config of step {name!r}")
             do = Call("do", action, how_to_pass_ctx(action, "action", name), policy)
             undo = self._undo(name, rollback, rollback_config)
-            do.function, handler, watched = run.freezer.freeze(name, action, rollback, _getframe(1))
+            step = StepState(name, do, undo, copy_context(), StepFuture(loop=run.loop), thread, sensitive)
+            self._freeze(step, before, _getframe(1))
         except ConfigError:
-            discard_coroutines(name, action, rollback)
+            discard_coroutines(name, action, before, rollback)
             raise
-        if undo is not None and handler is not None:
-            undo.function = handler
         if sensitive:
             run.note_secrets()
-        future: StepFuture[Any] = StepFuture(loop=run.loop)
-        return start_step(run, StepState(name, do, undo, copy_context(), future, thread, sensitive, watched))
+        return start_step(run, step)
 
     def sleep(self, name: str, duration: Duration) -> asyncio.Future[None]:
         """Wait on the run's clock, for seconds, a timedelta, or text such as "2 hours"."""
@@ -139,10 +145,7 @@ class Step:
         policy = NO_RETRIES_NO_TIMEOUT.overridden({"timeout": timeout}, f"the wait {name!r}")
         step = self._waiting("wait", name, type, partial(self._execution.receive, type), policy)
         step.undo = self._undo(name, rollback, rollback_config)
-        if step.undo is not None and rollback is not None:
-            _, step.undo.function, step.watched = self._execution.freezer.freeze(
-                name, None, rollback, _getframe(1)
-            )
+        self._freeze(step, None, _getframe(1))
         return start_step(self._execution, step)
 
     async def enter(self, context_manager: AbstractAsyncContextManager[T] | AbstractContextManager[T]) -> T:
@@ -184,3 +187,32 @@ class Step:
         if config is not None:
             policy = policy.overridden(config, f"the rollback_config of step {name!r}")
         return Call("undo", handler, how_to_pass_ctx(handler, "rollback", name), policy)
+
+    def _freeze(self, step: StepState, before: Callable[..., object] | None, caller: FrameType) -> None:
+        """Have the step's callables see variables as they are now."""
+        freeze, name, do, undo = self._execution.freezer.freeze, step.name, step.action, step.undo
+        action, handler = do.function, None if undo is None else undo.function
+        if isinstance(handler, ReadyUndo):
+            if before is not None:
+                raise ConfigError(
+                    f"step {name!r} has a `before` and a ready undo, which brings its own. Drop before=..."
+                )
+            frozen = [freeze(name, action, function, caller) for function in handler.functions]
+            ready = step.call("undo").function = copy(handler)
+            ready.functions, ready.thread = tuple(each[1] for each in frozen), step.thread
+            do.function, step.watched = (
+                freeze(name, action, None, caller)[0],
+                tuple(each[2] for each in frozen),
+            )
+            again = Call("do", ready.look_again, by_position, do.policy) if ready.looks_again else None
+            step.looks = Looks(Call("do", ready.look, by_position, do.policy), again, ready.release)
+        else:
+            do.function, handler, watched = freeze(name, action, handler, caller)
+            if undo is not None and handler is not None:
+                undo.function, step.watched = handler, () if watched is None else (watched,)
+        if before is not None:
+            passing = how_to_pass_ctx(before, "before", name)
+            first = Call("do", freeze(name, before, None, caller)[0], passing, do.policy)
+            step.looks = Looks(first, None, ReadyUndo.release)
+        if step.looks is not None:
+            self._execution.has_looks = True

@@ -2,8 +2,11 @@
 
 from functools import partial
 
+from nbsaga._engine.already_exists import NOT_ITS_OWN, has_run_twice, is_not_its_own
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.leftovers import wait_for_leftovers
+from nbsaga._engine.looks import let_go
+from nbsaga._engine.reporting import log
 from nbsaga._engine.retries import with_retries
 from nbsaga._engine.state import Call, StepState
 
@@ -56,7 +59,7 @@ def _is_past(run: Execution, step: StepState) -> bool:
 
 
 def _start_undo(run: Execution, step: StepState) -> None:
-    if step.walk == run.walks or run.abandoned:
+    if step.walk == run.walks or step.settled or run.abandoned:
         return
     stuck = run.stuck_inside(step) if run.inner_runs else []
     if step.still_running or stuck:
@@ -64,9 +67,35 @@ def _start_undo(run: Execution, step: StepState) -> None:
         why = f"the saga {stuck[0].definition.name!r} that it ran is stuck" if stuck else None
         step.walk, run.undo_has_failed = run.walks, True
         run.note("undo_blocked", step.order, "undo", 0, why)
+    elif is_not_its_own(step):
+        skip_what_was_there(run, step)
     elif step.undo is not None:
         open_undo(run, step, step.undo)
         run.drive(run_undo(run, step, step.undo))
+
+
+def skip_what_was_there(run: Execution, step: StepState) -> None:
+    skip_undo(run, step, NOT_ITS_OWN)
+    if not run.quiet:
+        log.warning("run %r skipped %s: %s.", run.journal.run_id, step.title("undo"), NOT_ITS_OWN)
+
+
+def skip_undo(run: Execution, step: StepState, reason: str | None = None) -> None:
+    step.settled = step.skipped = True
+    run.note("undo_skipped", step.order, "undo", 0, reason)
+    let_go(run, step)
+
+
+def holds_back(run: Execution, error: BaseException, steps: list[StepState]) -> bool:
+    """True if no undo is to run until the user says so, since the saga seems to have run twice."""
+    if not has_run_twice(run, error, steps):
+        return False
+    for step in steps:
+        if step.owed and is_not_its_own(step):
+            skip_what_was_there(run, step)
+    run.is_held_back = True
+    run.note("walk_held_back")
+    return True
 
 
 def open_undo(run: Execution, step: StepState, undo: Call) -> None:
@@ -99,6 +128,7 @@ def end_undo(run: Execution, step: StepState, undo: Call, outcome: str) -> None:
     if outcome == "complete":
         step.settled, undo.error = True, None
         run.note("undo_done", step.order, "undo", 0, step.result_text)
+        let_go(run, step)
     elif outcome == "failed" and undo.error is not None:
         run.note("undo_failed", step.order, "undo", 0, run.describer.error(undo.error, step.sensitive))
     else:

@@ -88,6 +88,7 @@ class Trace:
     close_error: str | None = None
     recoveries = 0
     unwinding = False
+    is_held_back = False
     # Time between one ending of the run and its next walk, in which nothing ran.
     idle = 0
 
@@ -164,6 +165,8 @@ class Trace:
                     step.error = detail
             elif event.startswith("undo_"):
                 _end_undo(steps[order - 1], event, time, detail)
+            elif event.startswith("look"):
+                pass
             elif order and event != "workflow_failed":
                 self._note_on_attempt(steps[order - 1], moment)
             else:
@@ -201,7 +204,7 @@ class Trace:
             self.unwinding, self.error = True, detail
             self.failed_step = self.steps[order - 1] if order else None
         elif event == "rollback_started" and not walking:
-            self.unwinding = True
+            self.unwinding, self.is_held_back = True, False
             self.walks.append((moment, None))
             if self.ended_at is not None:
                 self.idle += time - self.ended_at
@@ -211,6 +214,8 @@ class Trace:
             self.interruption = detail
         elif event == "close_failed":
             self.close_error = detail
+        elif event == "walk_held_back":
+            self.is_held_back = True
         elif event == "recovered":
             self.recoveries += 1
 
@@ -226,7 +231,7 @@ def _end_undo(step: Step, event: str, time: int, error: str | None) -> None:
     elif event == "undo_failed":
         step.undo_status, step.undo_error = "failed", error
     elif event == "undo_skipped":
-        step.undo_status = "skipped"
+        step.undo_status, step.undo_error = "skipped", error or step.undo_error
     elif step.undo_status == "running":
         step.undo_status = "owed"
 

@@ -29,6 +29,8 @@ class RecordedSteps:
         self._successor: dict[int, int] = {}
         self._siblings: defaultdict[tuple[int, str], _Siblings] = defaultdict(_Siblings)
         self._only_undos_are_left = False
+        self._looked = {event.step for event, _ in entries if event.name == "looked"}
+        self._tried = {event.step for event, _ in entries if event.name == "attempt_started"}
         for (_, event, order, _, _, info), payload in entries:
             self._only_undos_are_left |= event in ("workflow_failed", "workflow_returned")
             if event == "step_started":
@@ -53,6 +55,8 @@ class RecordedSteps:
             return f"the wait {name!r} was for event {about!r}, and is now for {step.about!r}"
         if has_handler and step.undo is None:
             return f"step {name!r} had a rollback, and now has none"
+        if order in self._tried and order not in self._looked and step.looks is not None:
+            return f"step {name!r} did not look before its action, and now has a `before` or a ready undo"
         if self._only_undos_are_left and goes_by_ctx_alone(step.undo and step.undo.function):
             return None
         for variable, digest in self._targets[order].items():

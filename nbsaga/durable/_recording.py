@@ -16,7 +16,10 @@ _CAN_WAIT = frozenset(
     {
         "run_started",
         "step_started",
+        "looked",
+        "look_failed",
         "fault_injected",
+        "already_exists",
         "attempt_ok",
         "attempt_error",
         "attempt_timeout",
@@ -45,9 +48,10 @@ class Recorder:
 
     step_started                    the step's `Place`, as a plain tuple
     attempt_ok, late_result         (the output,) of an action
+    looked, looked_again            (what was seen,)
     workflow_returned               (the output,), or None if it cannot be stored
     attempt_error, attempt_timeout  the error
-    undo_failed, workflow_failed    the error
+    undo_failed, workflow_failed    the error, as for look_failed
     step_complete, _failed, _cancelled
                                     (turns of the loop since a step last started or ended, whether its awaiter
                                     had been cancelled)
@@ -129,8 +133,10 @@ class Recorder:
         step = run.steps[event.step - 1]
         if name in STEP_ENDS:
             return self._turns, step.future.cancelled()
-        if name in ("attempt_error", "attempt_timeout", "undo_failed"):
+        if name in ("attempt_error", "attempt_timeout", "look_failed", "undo_failed"):
             return step.call(event.phase or "do").error
+        if step.looks is not None and name in ("looked", "looked_again"):
+            return (step.looks.before,) if name == "looked" else step.looks.after
         if event.phase == "do" and name in ("attempt_ok", "late_result"):
             return (copy_plain(step.output),)
         return None

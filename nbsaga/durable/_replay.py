@@ -120,7 +120,10 @@ class Replay:
             self._pace.restart()
         elif name == "rollback_started":
             begin_walk(self._run)
+            self._run.is_held_back = False
             self.replaced = [steps[replaced - 1] for replaced in payload or ()]
+        elif name == "walk_held_back":
+            self._run.is_held_back = True
         elif name == "event_received":
             self.undelivered.setdefault(detail, deque()).append(payload)
         elif order:

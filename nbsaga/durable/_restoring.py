@@ -39,8 +39,16 @@ def restore(run: Execution, step: StepState, event: Event, payload: Any) -> Call
         call.error = None if name == "attempt_ok" else call.error
         call.stopped |= name == "attempt_ok" or call is step.undo
         keep_result(run, step, call, None if payload is None else payload[0])
-    elif name in ("attempt_error", "attempt_timeout"):
+    elif name == "looked" and step.looks is not None:
+        step.looks.before, step.looks.first.returned = payload[0], True
+        run.describer.output(payload[0], step.sensitive)
+    elif name == "looked_again" and step.looks is not None:
+        step.looks.after = payload
+    elif name == "already_exists":
+        step.found_it_there = True
+    elif name in ("attempt_error", "attempt_timeout", "look_failed"):
         call.error, run.has_had_errors = payload, True
+        call.stopped |= name == "look_failed"
         run.describer.error(payload, step.sensitive)  # so that a sensitive step's error is known as one
     elif name == "attempt_cancelled":
         call.error, call.stopped, call.cancelled = CancelledError(), True, True

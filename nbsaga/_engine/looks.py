@@ -1,0 +1,67 @@
+"""Looking at the world before an action, and for a ready undo after it too. A look is no attempt."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from nbsaga._engine.attempt import Attempt
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.outputs import copy_plain
+from nbsaga._engine.reporting import log
+from nbsaga._engine.results import failure_of_action
+from nbsaga._engine.state import Call, Looks, StepState
+from nbsaga._engine.user_code import Outcome
+
+
+async def look_before(run: Execution, step: StepState, looks: Looks) -> BaseException | None:
+    """Gives the error that fails the step."""
+    seen, error = await _look(run, step, looks.first)
+    if error is None:
+        looks.before, looks.first.returned = seen, True
+        run.note("looked", step.order, "do", 0, run.describer.output(seen, step.sensitive))
+    return error
+
+
+async def look_after(run: Execution, step: StepState, looks: Looks) -> None:
+    """Where this cannot see what the action left, the undo has to take whatever it finds for the action's."""
+    if looks.again is None or looks.after or not step.action.attempts or step.still_running or run.abandoned:
+        return
+    seen, error = await _look(run, step, looks.again)
+    if error is None:
+        looks.after = (seen,)
+        run.note("looked_again", step.order, "do", 0, run.describer.output(seen, step.sensitive))
+    elif isinstance(error, KeyboardInterrupt | SystemExit):
+        run.interrupt(error)
+
+
+async def _look(run: Execution, step: StepState, call: Call) -> Outcome:
+    attempt, title = Attempt(run, step, call, 1, call.policy.timeout), f"the `before` of {step.title()}"
+    seen, error = await attempt.make_aside()
+    if error is None:
+        error = failure_of_action(title, seen, attempt.began)
+    if error is None and run.storage is not None:
+        try:
+            run.storage.check(seen)
+        except TypeError as problem:
+            error = TypeError(f"the result of {title} cannot be stored: {problem}")
+    return copy_plain(seen), error
+
+
+def let_go(run: Execution, step: StepState) -> None:
+    """The step's undo will never run again, so what was kept for it can go, unless the record says otherwise."""
+    if step.looks is not None and step.looks.first.returned and run.store_error is None:
+        _release([(step.looks.release, step.looks.before)])
+
+
+def let_go_with_the_run(run: Execution) -> None:
+    """A complete run can be rolled back for as long as something holds it."""
+    kept = [(step.looks.release, step.looks.before) for step in run.steps if step.looks and step.owed]
+    run.finalizer = weakref.finalize(run, _release, kept)
+
+
+def _release(kept: list[tuple[Callable[[Any], None], Any]]) -> None:
+    for release, before in kept:
+        try:
+            release(before)
+        except Exception as error:
+            log.warning("what was kept for an undo could not be removed: %s", error)
