@@ -18,6 +18,7 @@ from nbsaga._engine import (
     TerminatedError,
     UnknownOutcomeError,
     fault_point,
+    now,
     sleep,
 )
 from nbsaga._history import History, history
@@ -49,6 +50,7 @@ __all__ = [
     "fault_point",
     "history",
     "load_ipython_extension",
+    "now",
     "saga",
     "sample",
     "sleep",

@@ -1,10 +1,11 @@
 """Runs and undoes steps, with the standard library alone. The rest of nbsaga imports it from here."""
 
 from nbsaga._engine.activity import Activity
-from nbsaga._engine.asyncio_internals import start_task, timer_contexts
+from nbsaga._engine.already_exists import says_already_exists
+from nbsaga._engine.asyncio_internals import EngineFuture, start_task, timer_contexts
 from nbsaga._engine.attempt import Attempt, fault_point, keep_result
 from nbsaga._engine.callables import discard_coroutines
-from nbsaga._engine.clock import CLOCK, sleep
+from nbsaga._engine.clock import CLOCK, Clock, now, sleep
 from nbsaga._engine.closures import global_names, variables_of
 from nbsaga._engine.config import Config, Policy, RetryConfig, StepConfig, one_of, whole_number
 from nbsaga._engine.context import RollbackContext, StepContext
@@ -25,9 +26,21 @@ from nbsaga._engine.errors import (
     replace_note,
 )
 from nbsaga._engine.execution import WITHOUT_ROLLBACK, Execution, current_run
-from nbsaga._engine.faults import KINDS, Fault, FaultPlan, Faults, Kind, explain_unmatched, parse_faults
+from nbsaga._engine.faults import (
+    KINDS,
+    Fault,
+    FaultPlan,
+    Faults,
+    Kind,
+    Occasion,
+    Witness,
+    explain_unmatched,
+    make_error,
+    parse_faults,
+)
 from nbsaga._engine.interrupts import Watch
 from nbsaga._engine.journal import ENDED, REDACTED, Event, Journal, Phase, Status, StepInfo, StepKind
+from nbsaga._engine.looks import let_go
 from nbsaga._engine.mending import Replacements, StepRef, take_up_walk
 from nbsaga._engine.outputs import copy_plain
 from nbsaga._engine.rebound import is_immutable
@@ -47,6 +60,7 @@ __all__ = [
     "Attempt",
     "CLOCK",
     "Call",
+    "Clock",
     "Config",
     "ConfigError",
     "Definition",
@@ -54,6 +68,7 @@ __all__ = [
     "Duration",
     "ENDED",
     "EXITS",
+    "EngineFuture",
     "Event",
     "Execution",
     "Fault",
@@ -65,6 +80,7 @@ __all__ = [
     "Kind",
     "NOTE_START",
     "NonRetryableError",
+    "Occasion",
     "Phase",
     "Policy",
     "REDACTED",
@@ -86,6 +102,7 @@ __all__ = [
     "UnknownOutcomeError",
     "WITHOUT_ROLLBACK",
     "Watch",
+    "Witness",
     "begin",
     "begin_walk",
     "causes",
@@ -111,11 +128,14 @@ __all__ = [
     "is_user_code",
     "join",
     "keep_result",
+    "let_go",
     "list_steps",
     "literals_of",
     "log",
+    "make_error",
     "message_of",
     "nanoseconds",
+    "now",
     "one_of",
     "open_undo",
     "outcome_of",
@@ -126,6 +146,7 @@ __all__ = [
     "roll_back",
     "run_step",
     "run_undo",
+    "says_already_exists",
     "sleep",
     "start_task",
     "steps_to_walk",

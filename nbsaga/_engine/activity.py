@@ -36,6 +36,10 @@ class Activity:
             return "working"
         return "idle"
 
+    @property
+    def waits_for_a_lock(self) -> bool:
+        return bool(self._locked_out)
+
     def _classify(self, work: AnyFuture) -> bool:
         if work.done():
             return True

@@ -224,6 +224,8 @@ class Attempt:
         ctx.before = None if step.looks is None else copy_plain(step.looks.before)
         ctx.name, ctx.occurrence = step.name, step.occurrence
         ctx._policy, ctx._run = step.action.policy, (run.journal.run_id, run.token)
+        if run.faults is not None and run.faults.on_ctx is not None:
+            run.faults.on_ctx(ctx)
         return ctx
 
     def reach(self, label: str) -> None:

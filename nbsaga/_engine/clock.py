@@ -3,11 +3,12 @@
 import asyncio
 import heapq
 from asyncio import AbstractEventLoop, Handle, current_task
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextvars import Context, ContextVar
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import count
-from time import perf_counter_ns
+from time import perf_counter_ns, time_ns
 from typing import Protocol
 
 from nbsaga._engine.activity import Activity
@@ -28,6 +29,12 @@ class Clock:
     # The time that the journal shows, and the time by which timers run out.
     now: Callable[[], int] = perf_counter_ns
     timer_time: Callable[[], int] = perf_counter_ns
+    # Whether users' code has called `now` or `sleep`, so that a wait may change what it does.
+    was_read = was_slept_on = False
+    # Awaited at the end of each `nbsaga.sleep`, so that two runs can take turns there.
+    after_sleep: Callable[[], Awaitable[None]] | None = None
+    # Called once all that runs on a virtual clock waits for a lock, or for nothing that a timer will bring.
+    on_standstill: Callable[[], None] | None = None
 
     def __init__(self, loop: AbstractEventLoop) -> None:
         self.loop = loop
@@ -135,7 +142,7 @@ class VirtualClock(Clock):
             timer.cancel()
 
     def _look_soon(self) -> None:
-        if self._timers and self._next_look is None:
+        if (self._timers or self.on_standstill) and self._next_look is None:
             self._next_look = self.loop.call_soon(self._look)
 
     def _look(self) -> None:
@@ -146,11 +153,17 @@ class VirtualClock(Clock):
             self._alarm = None
         while self._timers and self._timers[0][2].callback is None:
             heapq.heappop(self._timers)
-        if not self._timers:
+        if not self._timers and self.on_standstill is None:
             return
-        state = self._activity.survey(lock_holder_may_sleep=self._sleepers > 0)
+        state = self._activity.survey(lock_holder_may_sleep=self._sleepers > 0 or bool(self.on_standstill))
         is_moving = state == "moving" or self.has_callbacks_due(self._turns_left)
         self._turns_left = max(self._turns_left - 1, 0) if is_moving else _POLLING_TURNS
+        is_locked_out = self._activity.waits_for_a_lock and not self._sleepers
+        if self.on_standstill and state == "idle" and not is_moving and (is_locked_out or not self._timers):
+            self.on_standstill()
+            return self._look_soon()
+        if not self._timers:
+            return self._look_soon() if is_moving and self._turns_left else None
         deadline, _, timer = self._timers[0]
         may_jump = state == "idle" and not is_moving and not (timer.for_event and self._holds_event_waits)
         if is_moving and self._turns_left:
@@ -182,6 +195,20 @@ async def sleep(duration: Duration) -> None:
     """
     delay = nanoseconds(duration, "the duration given to nbsaga.sleep")
     clock, loop = CLOCK.get(), asyncio.get_running_loop()
-    await (clock if clock is not None and clock.loop is loop else Clock(loop)).sleep(
-        delay, may_hold_a_lock=True
-    )
+    if clock is None or clock.loop is not loop:
+        clock = Clock(loop)
+    clock.was_slept_on = True
+    await clock.sleep(delay, may_hold_a_lock=True)
+    if clock.after_sleep is not None:
+        await clock.after_sleep()
+
+
+def now() -> datetime:
+    """The time on the current run's clock, in UTC. Under `virtual_time` it includes the waits that were skipped.
+
+    With it, a fake service can model an outage, a lag or an expiry. Outside a run it is the real time.
+    """
+    clock, skipped = CLOCK.get(), 0
+    if clock is not None:
+        clock.was_read, skipped = True, clock.now() - perf_counter_ns()
+    return datetime.fromtimestamp((time_ns() + skipped) / SECOND, UTC)

@@ -69,7 +69,7 @@ def is_injected(error: BaseException) -> bool:
     """Whether injected faults alone account for the error."""
     if isinstance(error, BaseExceptionGroup):
         return all(map(is_injected, error.exceptions))
-    return any(isinstance(e, InjectedError | StepTimeoutError) and e.injected for e in causes(error))
+    return any(getattr(cause, "injected", False) is True for cause in causes(error))
 
 
 def without_catcher(error: BaseException) -> BaseException:

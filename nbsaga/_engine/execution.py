@@ -147,6 +147,8 @@ class Execution:
         outer, attempt = current_run(), ATTEMPT.get()
         self.outer: Execution | None = None if outer is None or outer.ended else outer
         self.outer_step = None if self.outer is None or attempt is None else attempt.step
+        if self.outer is not None and self.outer.faults is not None:
+            self.outer.faults.inner_sagas[definition.name] = None
         self.clock: Clock
         if self.outer is not None and self.outer.clock.virtual and self.outer.loop is loop:
             self.clock = self.outer.clock

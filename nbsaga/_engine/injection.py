@@ -4,8 +4,9 @@ from functools import partial
 
 from nbsaga._engine.attempt import Attempt
 from nbsaga._engine.durations import SECOND, nanoseconds
-from nbsaga._engine.errors import EXITS, InjectedError
-from nbsaga._engine.faults import Fault, FaultPlan
+from nbsaga._engine.errors import EXITS, InjectedError, TerminatedError, is_injected
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.faults import Fault, FaultPlan, make_error
 from nbsaga._engine.leftovers import CLEANUP_TIME
 from nbsaga._engine.state import Call
 
@@ -13,20 +14,34 @@ from nbsaga._engine.state import Call
 async def strike(attempt: Attempt, began: int, fault: Fault, plan: FaultPlan) -> BaseException | None:
     """In place of `attempt.make`."""
     run, step, call, kind = attempt.run, attempt.step, attempt.call, fault.kind
-    struck: list[InjectedError] = []
+    struck: list[Exception] = []
 
     def note() -> None:
         plan.fire(fault)
         text = ("undo:" if call.phase == "undo" else "") + step.name + ("" if kind == "error" else f":{kind}")
         run.note("fault_injected", step.order, call.phase, attempt.number, (text, kind))
 
-    def injected(what_happened: str) -> InjectedError:
-        struck.append(InjectedError(f"{step.title(call.phase)} {what_happened}"))
-        return struck[-1]
+    def injected(what_happened: str) -> Exception:
+        message = f"{step.title(call.phase)} {what_happened}"
+        error = make_error(
+            InjectedError if fault.error is None else fault.error, "the fault's error", message
+        )
+        vars(error)["injected"] = True  # which suits a frozen class too
+        struck.append(error)
+        return error
 
     def on_fault_point(label: str) -> None:
         if fault.point in (None, label) and not struck:
             raise injected(f"failed at the fault point {label!r}")
+
+    if kind == "interrupt":
+        error = await attempt.make(began)
+        if error is None:
+            note()
+            stop = TerminatedError(f"the run was terminated just after {step.title()} had returned")
+            vars(stop)["injected"] = True
+            run.interrupt(stop)
+        return error
 
     if kind in ("lost-reply", "partial"):
         if kind == "partial":
@@ -70,8 +85,31 @@ async def _call_late(struck: Attempt) -> None:
     attempt = Attempt(
         run, step, Call(call.phase, call.function, call.passing, call.policy), struck.number, limit
     )
+    witness = run.faults and run.faults.witness
+    if witness:
+        await witness.before(step, call.phase, "late")
     _, error = await attempt.make_aside()
     text = None if error is None else run.describer.error(error, step.sensitive)
     run.note("late_call", step.order, call.phase, struck.number, text)
     if isinstance(error, EXITS):
         run.interrupt(error)
+    if witness:
+        await witness.after(step, call.phase, "late")
+
+
+async def make_late_calls(run: Execution) -> None:
+    while run.late_calls and not run.abandoned:
+        await run.late_calls.pop(0)()
+
+
+async def is_resumed(run: Execution, undo: Call) -> bool:
+    """Whether a failed undo is to be tried again at once. Late calls land first, as when a run ends stuck."""
+    if (
+        run.faults is None
+        or not run.faults.resumes_undos
+        or undo.error is None
+        or not is_injected(undo.error)
+    ):
+        return False
+    await make_late_calls(run)
+    return not run.abandoned

@@ -35,6 +35,8 @@ async def look_after(run: Execution, step: StepState, looks: Looks) -> None:
 
 
 async def _look(run: Execution, step: StepState, call: Call) -> Outcome:
+    if run.faults is not None and run.faults.witness is not None:
+        await run.faults.witness.before(step, "do", "look")
     attempt, title = Attempt(run, step, call, 1, call.policy.timeout), f"the `before` of {step.title()}"
     seen, error = await attempt.make_aside()
     if error is None:

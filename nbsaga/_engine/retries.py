@@ -31,6 +31,9 @@ async def with_retries(run: Execution, step: StepState, call: Call, wait: int | 
         gates = () if run.gate.is_wide_open and not step.thread else await _enter_gates(run, step, call)
         if step.looks is not None and not (step.looks.first.returned or call.stopped or call is step.undo):
             await _look_first(run, step, step.looks)
+        plan = run.faults
+        if plan is not None and plan.witness is not None and not call.stopped:
+            await plan.witness.before(step, call.phase, "attempt")
         if call.stopped:
             run.drive(_leave(run, step, call, gates))
             return
@@ -39,7 +42,6 @@ async def with_retries(run: Execution, step: StepState, call: Call, wait: int | 
         call.attempts += 1
         call.error, call.is_running, wait = None, True, None
         attempt = Attempt(run, step, call, call.attempts, call.policy.timeout)
-        plan = run.faults
         try:
             if call.cancelled:  # a durable run could not store the attempt's start
                 error: BaseException | None = CancelledError()
@@ -54,6 +56,8 @@ async def with_retries(run: Execution, step: StepState, call: Call, wait: int | 
             await run.next_turn()  # which has a stack of its own
         attempt.end()
         took = end_attempt(run, step, call, error) - began
+        if plan is not None and plan.witness is not None:
+            await plan.witness.after(step, call.phase, "attempt")
 
         if gates:
             run.drive(_leave(run, step, call, gates))

@@ -13,6 +13,7 @@ from nbsaga._engine.closures import Freezer
 from nbsaga._engine.errors import EXITS, causes, replace_note
 from nbsaga._engine.execution import ATTEMPT, RUN, Execution, work_listener
 from nbsaga._engine.gate import Gate
+from nbsaga._engine.injection import make_late_calls
 from nbsaga._engine.journal import Status
 from nbsaga._engine.leftovers import CLEANUP_TIME, LAST_CLEANUP_TIME, wait_for_leftovers
 from nbsaga._engine.looks import let_go_with_the_run
@@ -52,7 +53,7 @@ async def _run(run: Execution, workflow: Coroutine[Any, Any, Any], at_once: bool
         error = await _wait_for_the_rest(run)
     if error is None and run.interruption is None and (run.late_calls or run.resources is not None):
         run.stage = "closing"
-        await _make_late_calls(run)
+        await make_late_calls(run)
         error = await close_resources(run) if run.interruption is None else None
     else:
         error = error if run.interruption is None else run.interruption
@@ -130,7 +131,7 @@ async def close(run: Execution, outcome: Status | None = None) -> None:
         if has_unseen_error(future):
             future.exception()
     if run.late_calls:
-        await _make_late_calls(run)
+        await make_late_calls(run)
     outcome = outcome or _outcome_of_failure(run)
     if outcome != "stuck" and (failure := await close_resources(run)) is not None:
         text = f"nbsaga could not close what the run entered: {run.describer.error(failure)}"
@@ -144,11 +145,6 @@ def _outcome_of_failure(run: Execution) -> Status:
     if run.stuck_inside() or any(step.owed for step in run.steps):
         return "stuck"
     return "rolled_back" if run.inner_runs or any(step.settled for step in run.steps) else "failed"
-
-
-async def _make_late_calls(run: Execution) -> None:
-    while run.late_calls and not run.abandoned:
-        await run.late_calls.pop(0)()
 
 
 async def close_resources(run: Execution) -> BaseException | None:

@@ -4,6 +4,7 @@ from functools import partial
 
 from nbsaga._engine.already_exists import NOT_ITS_OWN, has_run_twice, is_not_its_own
 from nbsaga._engine.execution import Execution
+from nbsaga._engine.injection import is_resumed
 from nbsaga._engine.leftovers import wait_for_leftovers
 from nbsaga._engine.looks import let_go
 from nbsaga._engine.reporting import log
@@ -111,6 +112,9 @@ async def run_undo(run: Execution, step: StepState, undo: Call, wait: int | None
         await with_retries(run, step, undo, wait)
         if undo.outcome == "cancelled" and not undo.stopped:
             # A closing loop cancels every task, and `asyncio.run` is still to end with the run rolled back.
+            open_undo(run, step, undo)
+            await with_retries(run, step, undo)
+        if undo.error is not None and await is_resumed(run, undo):
             open_undo(run, step, undo)
             await with_retries(run, step, undo)
         if undo.work and undo.error is not None:

@@ -63,7 +63,7 @@ class SagaMagics(Magics):
         are local, and its last expression is the output. NAME is bound to the `Saga`.
 
         A failure is rolled back and then raised, unless an injected fault caused it. An interrupt rolls back too.
-        The kinds of fault are error (the default), lost-reply, partial, timeout, late and slow.
+        The kinds of fault are error (the default), lost-reply, partial, timeout, late, slow and interrupt.
 
         Options::
         """

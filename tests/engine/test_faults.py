@@ -5,7 +5,7 @@ import warnings
 
 import pytest
 from effects import World, run
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import nbsaga
@@ -135,6 +135,7 @@ def test_text_form(text, fault):
     st.sampled_from([None, 2]),
 )
 def test_a_fault_reads_back_from_its_text(name, kind, phase, times):
+    assume((kind, phase) != ("interrupt", "undo"))
     fault = Fault(name, kind, phase=phase, times=times)
     assert eval(repr(fault)) == fault
     assert str(fault) == repr(fault) or parse_faults(str(fault)) == (fault,)
@@ -200,3 +201,49 @@ def test_time_never_runs_backwards_in_the_journal_of_a_late_result():
 
     journal = run(workflow, virtual_time=False).journal
     assert "late_result" in journal.event.tolist() and journal.time.is_monotonic_increasing
+
+
+def test_an_interrupt_comes_after_the_output_and_before_the_workflow_goes_on():
+    world = World()
+
+    async def workflow(step):
+        try:
+            await world.do(step, "a")
+        except Exception:
+            world.log.append("caught")
+        world.log.append("went on")
+
+    ended = nbsaga.saga(workflow).run(faults="a:interrupt")
+    assert (ended.status, type(ended.error)) == ("rolled_back", nbsaga.TerminatedError)
+    assert world.log == ["do a", "undo a"] and world.contexts["a"].output == "A"
+
+
+@pytest.mark.parametrize("kind", ["error", "lost-reply"])
+@pytest.mark.parametrize("error", [ConnectionError, ConnectionError(104, "reset")])
+def test_a_fault_raises_the_error_that_it_is_given(kind, error):
+    world = World()
+
+    async def workflow(step):
+        try:
+            await world.do(step, "a")
+        except ConnectionError as caught:
+            return caught
+
+    caught = nbsaga.saga(workflow).run(faults=nbsaga.Fault("a", kind, error=error)).output
+    assert caught is error or "step 'a'" in str(caught)
+    assert world.present == ({"a"} if kind == "lost-reply" else set())
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"kind": "interrupt", "phase": "undo"}, "strikes only actions"),
+        ({"kind": "slow", "error": OSError}, "no effect on 'slow'"),
+        ({"error": "OSError"}, "Write an Exception or its class"),
+        ({"error": KeyboardInterrupt}, "Write an Exception or its class"),
+        ({"error": UnicodeDecodeError}, "Write an instance"),
+    ],
+)
+def test_a_fault_that_cannot_happen_is_refused(options, message):
+    with pytest.raises(nbsaga.ConfigError, match=message):
+        nbsaga.Fault("a", **options)
