@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._checker.options import Invariant, Options
+from nbsaga._checker.lab.runner import Runner
+from nbsaga._checker.options import Concurrent, Errors, Invariant, Options, Replay
 from nbsaga._checker.progress import OnProgress, Progress
-from nbsaga._checker.report import Report
-from nbsaga._checker.runner import Runner
-from nbsaga._checker.search import Search
+from nbsaga._checker.report.report import Report
+from nbsaga._checker.search.search import Search
 from nbsaga._checker.worlds import Observe, Setup
 from nbsaga._engine import Duration, Faults, explain_unmatched
 from nbsaga._saga import Saga
@@ -26,7 +26,12 @@ def check(
     events: Mapping[str, Any] | None = None,
     max_faults: int = 2,
     kinds: str | Iterable[str] | None = None,
+    errors: Errors = (),
     accept: Faults = (),
+    rerun: bool = True,
+    concurrent: Concurrent = False,
+    replay: Replay | None = None,
+    pack: bool = True,
     max_time: Duration | None = "2 minutes",
     hang_after: Duration | None = "30 seconds",
 ) -> Report:
@@ -42,12 +47,31 @@ def check(
     invariant   given that and the run, fails by returning False or by `assert`. All three may be async
     events      payloads by event type, sent to every run
     kinds       the kinds of fault to try; by default all, and "late" only where there is a timeout
+    errors      exceptions, or their classes, to try beside those that the workflow's `except` clauses name
     accept      faults whose findings are known and accepted
+    rerun       whether to run the saga a second time in the same world; False if its params never repeat
+    concurrent  also try two runs at once: True, or a list of the params that each has over those of `setup`
+    replay      with `concurrent`, try only this schedule: (schedule, the first run's faults, the second's)
+    pack        let one run stand for many sets of faults; False tries each set alone
     max_time    then, as on an interrupt, the check returns what it has
     hang_after  a run that makes no progress for so long, in real time, is a finding
     """
     options = Options(
-        saga, setup, observe, invariant, events, max_faults, kinds, accept, max_time, hang_after
+        saga,
+        setup=setup,
+        observe=observe,
+        invariant=invariant,
+        events=events,
+        max_faults=max_faults,
+        kinds=kinds,
+        errors=errors,
+        accept=accept,
+        rerun=rerun,
+        concurrent=concurrent,
+        replay=replay,
+        pack=pack,
+        max_time=max_time,
+        hang_after=hang_after,
     )
     search = _search(options, blocking_loop(), None)
     search.runner.block(search.run)
@@ -63,7 +87,12 @@ async def check_async(
     events: Mapping[str, Any] | None = None,
     max_faults: int = 2,
     kinds: str | Iterable[str] | None = None,
+    errors: Errors = (),
     accept: Faults = (),
+    rerun: bool = True,
+    concurrent: Concurrent = False,
+    replay: Replay | None = None,
+    pack: bool = True,
     max_time: Duration | None = "2 minutes",
     hang_after: Duration | None = "30 seconds",
     progress: OnProgress | None = None,
@@ -73,7 +102,21 @@ async def check_async(
     If the caller is cancelled, the run in progress is rolled back and its world is cleaned up first.
     """
     options = Options(
-        saga, setup, observe, invariant, events, max_faults, kinds, accept, max_time, hang_after
+        saga,
+        setup=setup,
+        observe=observe,
+        invariant=invariant,
+        events=events,
+        max_faults=max_faults,
+        kinds=kinds,
+        errors=errors,
+        accept=accept,
+        rerun=rerun,
+        concurrent=concurrent,
+        replay=replay,
+        pack=pack,
+        max_time=max_time,
+        hang_after=hang_after,
     )
     search = _search(options, asyncio.get_running_loop(), progress)
     await search.runner.supervise(search.run)

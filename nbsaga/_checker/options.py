@@ -1,6 +1,6 @@
 """What `check` and `sample` were asked for, checked before anything runs."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from inspect import signature
 from math import inf
 from typing import Any, TypeAlias, cast
@@ -11,10 +11,12 @@ from nbsaga._engine import (
     SECOND,
     ConfigError,
     Duration,
+    Fault,
     Faults,
     Kind,
     check_name,
     discard_coroutines,
+    make_error,
     nanoseconds,
     one_of,
     parse_faults,
@@ -24,19 +26,29 @@ from nbsaga._run import Run
 from nbsaga._saga import Saga
 
 Invariant: TypeAlias = Callable[[Any, Run[Any]], Any]
+Errors: TypeAlias = Exception | type[Exception] | Iterable[Exception | type[Exception]]
+Concurrent: TypeAlias = bool | Sequence[Mapping[str, Any]]
+# A schedule, and the faults of each of its two runs.
+Replay: TypeAlias = tuple[str, Faults, Faults]
 
 
 class Options:
     def __init__(
         self,
         saga: Saga[..., Any],
+        *,
         setup: Setup,
         observe: Observe | None,
         invariant: Invariant | None,
         events: Mapping[str, Any] | None,
         max_faults: int,
         kinds: str | Iterable[str] | None,
+        errors: Errors,
         accept: Faults,
+        rerun: bool,
+        concurrent: Concurrent,
+        replay: Replay | None,
+        pack: bool,
         max_time: Duration | None,
         hang_after: Duration | None,
     ) -> None:
@@ -57,9 +69,84 @@ class Options:
         self.max_faults = whole_number(max_faults, "max_faults", 1)
         self.late_needs_timeout = kinds is None
         self.kinds = KINDS if kinds is None else _kinds(kinds)
+        self.errors = _errors(errors)
         self.accept = parse_faults(accept)
+        self.rerun = _flag(rerun, "rerun") and observe is not None
+        self.pack = _flag(pack, "pack")
+        self.concurrent = concurrent is not False
+        # What each of two runs has over the params that `setup` gives. A run alone is the first of them.
+        self.params = _params(saga, concurrent)
+        self.has_like_runs = concurrent is True
+        self.replay = None if replay is None else _replay(replay, self.concurrent)
+        if self.concurrent and observe is None:
+            raise ConfigError(
+                "two runs at once are judged by the state that they leave, so `concurrent` needs `observe`. "
+                "Pass observe=lambda world: ..."
+            )
         self.max_time = _seconds(max_time, "max_time")
         self.hang_after = _seconds(hang_after, "hang_after")
+
+    def accepts(self, fault: Fault) -> bool:
+        """A lost reply covers an interrupt, since both leave the step's work done and the run failed."""
+        return any(
+            accepted.matches(fault.step)
+            and accepted.phase == fault.phase
+            and (accepted.kind == fault.kind or (accepted.kind, fault.kind) == ("lost-reply", "interrupt"))
+            and (accepted.times in (None, fault.times))
+            and accepted.occurrence in (None, fault.occurrence)
+            and accepted.point in (None, fault.point)
+            and (accepted.error is None or _class_of(accepted.error) is _class_of(fault.error))
+            for accepted in self.accept
+        )
+
+
+def _class_of(error: object) -> type:
+    return error if isinstance(error, type) else type(error)
+
+
+def _flag(value: object, name: str) -> bool:
+    if not isinstance(value, bool):
+        raise ConfigError(f"{name} is {value!r:.80}. Write True or False.")
+    return value
+
+
+def _errors(errors: Any) -> tuple[Exception | type[Exception], ...]:
+    listed = (
+        tuple(errors) if isinstance(errors, Iterable) and not isinstance(errors, str | type) else (errors,)
+    )
+    for error in listed:
+        make_error(error, "an item of errors")
+    return listed
+
+
+def _params(saga: Saga[..., Any], concurrent: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    if isinstance(concurrent, bool):
+        return {}, {}
+    is_a_pair = isinstance(concurrent, Sequence) and len(concurrent) == 2
+    if not (is_a_pair and all(isinstance(params, Mapping) for params in concurrent)):
+        raise ConfigError(
+            f"concurrent is {concurrent!r:.80}. Write True, or the params of each of two runs: "
+            '[{"buyer": "ann"}, {"buyer": "bo"}]'
+        )
+    for params in concurrent:
+        try:
+            saga.__signature__.bind_partial(**params)
+        except TypeError as mismatch:
+            names = ", ".join(saga.__signature__.parameters) or "none"
+            raise ConfigError(
+                f"in concurrent, saga {saga.name!r} {mismatch}. Its params are {names}."
+            ) from None
+    return dict(concurrent[0]), dict(concurrent[1])
+
+
+def _replay(replay: Any, is_concurrent: bool) -> tuple[str, tuple[Fault, ...], tuple[Fault, ...]]:
+    match replay:
+        case [str(schedule), first, second] if is_concurrent and schedule and set(schedule) <= {"A", "B"}:
+            return schedule, parse_faults(first), parse_faults(second)
+    raise ConfigError(
+        f"replay is {replay!r:.80}. With `concurrent`, write a schedule and the faults of its two runs, "
+        'as a race\'s `reproduce` does: replay=("ABBA", ["pay"], [])'
+    )
 
 
 def check_common(saga: object, setup: object, events: object) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Showing how far a long check or sample has got."""
 
-import warnings
+import html
+import sys
 from collections.abc import Callable
 from time import monotonic
 from typing import Any, Self, TypeAlias
@@ -19,7 +20,7 @@ class Progress:
         self._done = 0
         self._title = title
         self._callback = callback
-        self._bar: Any = None
+        self._bar: _CellBar | _TerminalBar | None = None
         self._due = monotonic() + (0 if callback else _QUIET_START)
 
     def __enter__(self) -> Self:
@@ -27,8 +28,6 @@ class Progress:
 
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:
-            # In a notebook, tqdm keeps a bar that did not reach its end.
-            self._bar.total = self._bar.n
             self._bar.close()
         elif self._callback is not None:
             self._callback(self._done, self.total)
@@ -41,10 +40,40 @@ class Progress:
 
     def _draw(self, done: int, total: int) -> None:
         if self._bar is None:
-            with warnings.catch_warnings(action="ignore"):
-                from tqdm.auto import tqdm
+            ipython = sys.modules.get("IPython")
+            is_in_a_kernel = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+            self._bar = _CellBar(self._title) if is_in_a_kernel else _TerminalBar(self._title)
+        self._bar.draw(done, total)
 
-            self._bar = tqdm(desc=self._title, total=total, initial=done, unit=" runs", leave=False)
-        if self._bar.total != total:
-            self._bar.reset(total)
-        self._bar.update(done - self._bar.n)
+
+class _CellBar:
+    """A display that is emptied at the end. A widget would stay in the saved notebook."""
+
+    def __init__(self, title: str) -> None:
+        from IPython.display import DisplayHandle
+
+        self._title = title
+        self._handle: Any = DisplayHandle()
+        self._handle.display({"text/plain": ""}, raw=True)
+
+    def draw(self, done: int, total: int) -> None:
+        text = f"{self._title}: {done:,} of {total:,}"
+        bar = f'<progress value="{done}" max="{total}"></progress> {html.escape(text)}'
+        self._handle.update({"text/plain": text, "text/html": bar}, raw=True)
+
+    def close(self) -> None:
+        self._handle.update({}, raw=True)
+
+
+class _TerminalBar:
+    def __init__(self, title: str) -> None:
+        from tqdm import tqdm
+
+        self._bar = tqdm(desc=title, unit="", leave=False)
+
+    def draw(self, done: int, total: int) -> None:
+        self._bar.total, self._bar.n = total, done
+        self._bar.refresh()
+
+    def close(self) -> None:
+        self._bar.close()

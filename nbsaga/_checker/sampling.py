@@ -7,9 +7,9 @@ from random import Random
 from typing import Any
 
 from nbsaga._blocking import blocking_loop
+from nbsaga._checker.lab.runner import Runner
 from nbsaga._checker.options import check_common
 from nbsaga._checker.progress import Progress
-from nbsaga._checker.runner import Runner
 from nbsaga._checker.worlds import Setup, fresh_world
 from nbsaga._engine import FaultPlan, Faults, explain_unmatched, parse_faults, whole_number
 from nbsaga._history import History
@@ -46,8 +46,9 @@ def sample(
                 if runner.wants_a_break():
                     await runner.take_a_break()
                 async with fresh_world(setup) as world:
-                    run = await runner.run(world, FaultPlan(parsed, seeds.getrandbits(48)))
-                    execution = run._whole("was not run")
+                    prepared = runner.prepare(world, FaultPlan(parsed, seeds.getrandbits(48)))
+                    execution, run = prepared.execution, prepared.run
+                    await runner.run(prepared)
                     await runner.give_up(execution)
                 # Not even a stuck run is held: its world is gone, so it has nothing left to undo.
                 history._put(run._journal, weakref.ref(run))

@@ -23,10 +23,10 @@ from nbsaga._notebook.namespace import check_rebinding, evaluate_defaults, expan
 from nbsaga._notebook.open_worlds import close_when_nothing_is_owed
 from nbsaga._notebook.options import parse_line
 from nbsaga._notebook.output import CellTimeline, is_kernel, show_output
-from nbsaga._notebook.step_names import read_steps
 from nbsaga._notebook.unfinished import unfinished_runs, warn_of
 from nbsaga._run import Run
 from nbsaga._saga import Saga, saga
+from nbsaga._step_names import read_steps
 from nbsaga._views.markup import count
 
 if TYPE_CHECKING:
@@ -101,7 +101,13 @@ class Invocation:
 
         assert self._setup is not None
         try:
-            report = await check_async(self._saga, setup=self._setup, observe=self._observe)
+            report = await check_async(
+                self._saga,
+                setup=self._setup,
+                observe=self._observe,
+                rerun=not self._options.no_rerun,
+                concurrent=self._options.concurrent,
+            )
         except TypeError as error:
             if str(error).startswith(f"saga {self._saga.name!r}:"):
                 raise UsageError(

@@ -33,6 +33,8 @@ _OPTIONS = {
     "--no-run": ("", "only define the saga"),
     "--panel": ("", "show a panel of failure toggles, in place of the run"),
     "--check": ("", "try every fault and judge the undos; needs --setup and --observe"),
+    "--concurrent": ("", "with --check, also try two runs at once"),
+    "--no-rerun": ("", "with --check, try no second run in the same world"),
 }
 # option: (what it does, the options that this leaves without meaning)
 _CONFLICTS = {
@@ -83,6 +85,8 @@ class Options(argparse.Namespace):
     no_run: bool
     panel: bool
     check: bool
+    concurrent: bool
+    no_rerun: bool
 
     def has(self, option: str) -> bool:
         return getattr(self, option.lstrip("-").replace("-", "_")) not in (None, False)
@@ -179,6 +183,9 @@ def _check_together(options: Options) -> None:
             "--check runs real code many times, so it needs a function that builds a fresh world, and one "
             "that returns its state. Write: --check --setup NAME --observe NAME"
         )
+    for option in ("--concurrent", "--no-rerun"):
+        if options.has(option) and not options.check:
+            raise UsageError(f"{option} is an option of the checker. Add --check.")
     if options.has("--observe") and not (options.panel or options.check):
         raise UsageError("--observe has no effect on a single run. Add --panel or --check.")
     if options.has("--db") and options.header.name is None:

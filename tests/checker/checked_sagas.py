@@ -99,8 +99,10 @@ async def gives_up(step, bank):
 def charge(keyed):
     @nbsaga.saga
     async def charge(step, bank):
+        earlier = set(bank.entries)
+
         def refund():
-            for key in list(bank.entries):
+            for key in bank.entries.keys() - earlier:
                 bank.reverse(key)
 
         await step.do(
@@ -194,8 +196,10 @@ def tables(world):
 def create_table(careful):
     @nbsaga.saga
     async def create(step, db):
+        existed = ("sales",) in tables({"db": db})
+
         def drop(ctx):
-            if not (careful and "already exists" in str(ctx.step_error)):
+            if ctx.step_error is None or not (careful and existed):
                 db.execute("drop table if exists sales")
 
         await step.do("create", lambda: db.execute("create table sales (amount)").close(), rollback=drop)

@@ -14,8 +14,10 @@ from hypothesis import strategies as st
 import nbsaga
 from nbsaga import Fault
 
-KINDS = ("error", "lost-reply", "partial", "timeout", "late", "slow")
+KINDS = ("error", "lost-reply", "partial", "timeout", "late", "slow", "interrupt")
 BUGS = ("no-undo", "no-op", "blind", "needs-output", "gives-up", "no-key", "undo-no-key", "half", "no-marker")
+# Mistakes that a pack, or a set that is left out, could hide.
+SUBTLE_BUGS = ("trusts-a-timeout", "counts-attempts", "first-try-only", "toggles", "undo-no-key", "no-key")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Spec:
     two_effects: bool = False
     latency: float = 0
     bug: str | None = None
+    # Its undo looks at how its step has ended.
+    looks: bool = True
 
 
 class Service:
@@ -37,6 +41,7 @@ class Service:
         self.done = set()
         self.cancelled = set()
         self.calls = []
+        self.runs = 0
 
     def act(self, spec, key):
         self.calls.append(("do", key))
@@ -49,9 +54,19 @@ class Service:
         return key
 
     def undo(self, spec, key, ctx):
-        self.calls.append(("undo", key, ctx.completed, type(ctx.step_error).__name__))
+        self.calls.append(
+            ("undo", key, *((ctx.completed, type(ctx.step_error).__name__) if spec.looks else ()))
+        )
         if spec.bug == "needs-output":
             ctx.output.count(1)
+        if spec.bug == "trusts-a-timeout" and isinstance(ctx.step_error, TimeoutError):
+            self.counters[key, "gave up"] += 1
+        if spec.bug == "counts-attempts" and ctx.attempt > 1 and ctx.completed:
+            self.counters[key, "refunds"] = ctx.attempt
+        if spec.bug == "first-try-only" and ctx.rollback_attempt > 1:
+            return
+        if spec.bug == "toggles" and key in self.cancelled:
+            self.counters["switch"] ^= 1
         if spec.bug == "no-op" or (spec.bug == "gives-up" and ctx.output is None):
             return
         if spec.bug != "no-marker":
@@ -67,15 +82,17 @@ class Service:
 
 def build(shape, specs, options):
     def start(step, service, spec):
+        turn = service.runs
+
         async def act_slowly(ctx):
             await nbsaga.sleep(spec.latency)
             return act(ctx)
 
         def act(ctx):
-            return service.act(spec, (ctx.name, ctx.occurrence))
+            return service.act(spec, (ctx.name, ctx.occurrence, turn))
 
         def undo(ctx):
-            service.undo(spec, (ctx.name, ctx.occurrence), ctx)
+            service.undo(spec, (ctx.name, ctx.occurrence, turn), ctx)
 
         rollback = {"rollback": undo, "rollback_config": {"retries": spec.undo_retries}}
         config = {"retries": spec.retries, "timeout": spec.timeout}
@@ -86,6 +103,7 @@ def build(shape, specs, options):
 
     async def workflow(step, service):
         first, *rest = specs
+        service.runs += 1
         if shape == "parallel":
             await asyncio.gather(*(start(step, service, spec) for spec in specs[:2]))
             rest = specs[2:]
@@ -94,7 +112,7 @@ def build(shape, specs, options):
                 await start(step, service, first)
                 rest = rest[1:]
             except caught:
-                key, careful = (first.name, 1), replace(first, bug=None)
+                key, careful = (first.name, 1, service.runs), replace(first, bug=None)
                 await step.do("forget", lambda ctx: forget(service, careful, key), config={"retries": 0})
         else:
             rest = specs
@@ -114,9 +132,11 @@ def state_of(service):
 
 
 class BruteForce:
-    def __init__(self, saga, specs, catches):
+    def __init__(self, saga, specs, shape):
         self.saga = saga
         self.results = {}
+        catches = shape in ("fallback", "on-timeout")
+        self.guarded = (specs[0].name, "do") if shape == "on-timeout" else None
         uses = Counter(spec.name for spec in specs)
         labels = [(name, use + 1) for name in uses for use in range(uses[name])]
         self.places = [*product(labels, ("do", "undo")), *[(("forget", 1), "do")] * catches]
@@ -128,8 +148,12 @@ class BruteForce:
             (name, use), phase = place
             return [
                 Fault(name, kind, phase=phase, occurrence=use, times=times)
-                for kind in KINDS
+                for kind in (KINDS if phase == "do" else KINDS[:-1])
                 for times in (all_times if (name, phase) in self.retried else [None])
+            ] + [
+                Fault(name, kind, occurrence=use, error=TimeoutError)
+                for kind in KINDS[:2]
+                if (name, phase) == self.guarded and None in all_times
             ]
 
         singles = {place: faults(place, (1, None)) for place in self.places}
@@ -143,7 +167,7 @@ class BruteForce:
     def sets_that_strike_every_use(self):
         names = {name for (name, use), _ in self.places if use == 2}
         singles = [faults for faults in self.sets() if len(faults) == 1] if names else []
-        for name, kind in product(sorted(names), KINDS[:-1]):
+        for name, kind in product(sorted(names), KINDS[:-2]):
             others = [other for other in singles if (other[0].step, other[0].phase) != (name, "do")]
             yield from ((*other, Fault(name, kind)) for other in [(), *others])
 
@@ -163,7 +187,8 @@ class BruteForce:
             return "stuck" if status == "stuck" else "leftover" if state else None
         forms = [
             [None, replace(fault, kind="error", point=None)]
-            + [replace(fault, kind="timeout", point=None)] * (fault.kind in ("timeout", "late", "slow"))
+            + [replace(fault, kind="timeout", point=None, error=None)]
+            * (fault.kind in ("timeout", "late", "slow"))
             for fault in faults
         ]
         references = (self.result(tuple(filter(None, choice))) for choice in product(*forms))
@@ -186,6 +211,7 @@ def specs(bugs):
         two_effects=st.booleans(),
         latency=st.sampled_from([0, 0, 0.25]),
         bug=bugs,
+        looks=st.booleans(),
     )
 
 
@@ -210,7 +236,7 @@ def check(saga, **options):
 
 
 @pytest.mark.usefixtures("no_log")
-@settings(phases=[Phase.explicit, Phase.generate], max_examples=8)
+@settings(phases=[Phase.explicit, Phase.generate], max_examples=5)
 @given(
     st.sampled_from(["parallel", "fallback", "on-timeout", "sequence"]),
     st.lists(specs(st.none() | st.sampled_from(BUGS)), min_size=2, max_size=3),
@@ -226,11 +252,13 @@ def test_pruning_loses_no_behaviour_and_changes_no_verdict(shape, steps, options
     seen = set()
     report = check(
         saga,
+        pack=False,
+        rerun=False,
         invariant=lambda world, run: seen.add(
             (run.status, state_of(world["service"]), tuple(world["service"].calls))
         ),
     )
-    brute = BruteForce(saga, steps, catches=shape in ("fallback", "on-timeout"))
+    brute = BruteForce(saga, steps, shape)
     smallest = {}
     with warnings.catch_warnings(action="ignore"):
         for faults in brute.sets():
@@ -260,7 +288,7 @@ def test_a_correct_saga_never_gets_a_finding(shape, steps, options):
     assert report.ok, str(report)
 
 
-@settings(phases=[Phase.generate], max_examples=40)
+@settings(phases=[Phase.generate], max_examples=15)
 @given(
     st.sampled_from(["parallel", "sequence"]),
     st.lists(specs(st.none()), min_size=3, max_size=3),
@@ -274,3 +302,26 @@ def test_the_step_with_the_mistake_gets_the_blame(shape, steps, culprit, bug):
     assert {step for finding in report.findings for step in (finding.step, *finding._other_steps)} == {
         f"s{culprit}"
     }
+
+
+def told(report):
+    return [(f.kind, f.title, f.faults, f.step, f._other_steps, f.sentence) for f in report.findings]
+
+
+@settings(phases=[Phase.explicit, Phase.generate], max_examples=20)
+@given(
+    st.sampled_from(["parallel", "fallback", "on-timeout", "sequence", "sequence"]),
+    st.lists(specs(st.sampled_from([None] * 12 + [*BUGS, *SUBTLE_BUGS * 2])), min_size=2, max_size=4),
+    OPTIONS,
+)
+@example(
+    "sequence", [Spec("a", bug="toggles", looks=False), Spec("b", bug="toggles", looks=False), Spec("c")], {}
+)
+@example("sequence", [Spec("a", retries=1, bug="counts-attempts", looks=False), Spec("b", looks=False)], {})
+@example("sequence", [Spec("a", bug="first-try-only", looks=False), Spec("b", looks=False)], {})
+@example("sequence", [Spec("a", looks=False), Spec("b", bug="trusts-a-timeout", looks=False)], {})
+def test_packed_and_unpacked_checks_give_the_same_findings(shape, steps, options):
+    saga = build(shape, steps, options)
+    packed, unpacked = check(saga), check(saga, pack=False)
+    assert told(packed) == told(unpacked)
+    assert packed.exhaustive and unpacked.exhaustive

@@ -44,3 +44,59 @@ def test_the_dataset_is_published_and_no_file_is_left(tmp_path):
             kernel.value("after_release['sales'].merge(after_release['pointers']).amount.sum().item()") == 960
         )
         assert list(tmp_path.iterdir()) == []
+
+
+def test_two_buyers_oversell_until_the_saga_is_mended(tmp_path):
+    with Kernel(tmp_path) as kernel:
+        shown = run_all(kernel, "two_at_once.ipynb")
+        assert findings(kernel, "together") == [("race", None), ("race", "take")]
+        assert kernel.value("alone.ok, mended.ok") == (True, True)
+        assert "both complete, though" in kernel.value("together.findings[0].sentence")
+        assert kernel.value("len(eval(together.findings[1].reproduce).findings)") == 1
+    assert sum(bundle.get("text/html", "").count("nbsaga-lanes") for bundle in shown) == 2
+
+
+UNNAMED = """
+%%saga --check --setup setup --observe observe -o checked --no-raise
+try:
+    await step.do("a", lambda: made.add(1), rollback=made.clear)
+except Refused:
+    await step.do("b", lambda: made.add(2), rollback=made.clear)
+"""
+
+
+def test_a_reproduce_line_runs_as_printed_whatever_has_no_name():
+    with Kernel() as kernel:
+        kernel.ok("%load_ext nbsaga\nmade = set()\nclass Refused(Exception): pass")
+        kernel.ok("setup, observe = lambda: made.clear(), lambda world: made")
+        kernel.ok(UNNAMED.strip())
+        kernel.ok(kernel.value("checked.findings[0].reproduce"))
+        assert kernel.value("run.status, made") == ("complete", {1, 2})
+
+        kernel.ok("async def put(step, box, when): await step.do('put', lambda: box.append(when))")
+        kernel.ok(
+            "import datetime\nr = nbsaga.check(nbsaga.saga(put), setup=lambda: {'box': []}, "
+            "observe=lambda world: world, concurrent=[{'when': datetime.date(2020, 1, 1)}, {'when': None}])"
+        )
+        kernel.ok(kernel.value("r.findings[0].reproduce"))
+        assert kernel.value("run.status, run.unfired") == ("failed", [])
+
+
+def test_the_progress_bar_leaves_nothing_in_a_saved_notebook():
+    from nbclient import NotebookClient
+    from nbformat.v4 import new_code_cell, new_notebook
+
+    code = """
+import time, nbsaga
+
+@nbsaga.saga
+async def slow(step, made):
+    await step.do("a", lambda ctx: made.add(ctx.key), rollback=lambda ctx: made.discard(ctx.key))
+
+report = nbsaga.check(slow, setup=lambda: time.sleep(0.2) or {"made": set()}, observe=lambda world: world)
+"""
+    notebook = NotebookClient(
+        new_notebook(cells=[new_code_cell(code)]), resources={"metadata": {"path": ROOT}}
+    ).execute()
+    assert [output.data for output in notebook.cells[0].outputs] == [{}]
+    assert "widgets" not in notebook.metadata

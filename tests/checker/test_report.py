@@ -9,7 +9,7 @@ from nbsaga._checker import progress
 
 
 def test_a_pass_says_what_was_tried_and_what_was_not():
-    report = nbsaga.check(transfer, setup=bank_world, observe=balances)
+    report = nbsaga.check(transfer, setup=bank_world, observe=balances, pack=False)
     sizes = report.scenarios.query("purpose == 'faults'")["size"].value_counts()
     for shown in (str(report), html.unescape(report._repr_html_())):
         assert "✓ passed" in shown

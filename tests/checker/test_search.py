@@ -19,7 +19,8 @@ from nbsaga import ConfigError, Fault
 
 def check(workflow, observe=lambda world: world["made"], **options):
     saga = workflow if isinstance(workflow, nbsaga.Saga) else nbsaga.saga(workflow)
-    return nbsaga.check(saga, setup=lambda: {"made": set()}, observe=observe, **options)
+    # Many of these undo by name, for short, and so would clobber a first run.
+    return nbsaga.check(saga, setup=lambda: {"made": set()}, observe=observe, **{"rerun": False, **options})
 
 
 def make(step, made, name, **options):
@@ -222,7 +223,7 @@ def test_an_invariant_alone_sees_what_slowness_does_to_steps_in_a_row():
     assert found(check(workflow, observe=None, invariant=invariant)) == [("invariant", ["confirm:slow"])]
 
 
-def test_a_mistake_on_a_failure_path_is_named_as_what_was_not_tried():
+def test_a_mistake_on_a_failure_path_is_a_finding():
     async def workflow(step, made):
         try:
             await step.do("look", lambda: None)
@@ -230,7 +231,8 @@ def test_a_mistake_on_a_failure_path_is_named_as_what_was_not_tried():
             await step.do("fallback", lambda: None, rollback=lambda output: None)
         await make(step, made, "last")
 
-    assert 'after `["look"]`, where the workflow itself raised ConfigError' in str(check(workflow))
+    report = check(workflow)
+    assert found(report) == [("broken", ["look"])] and "own code raises ConfigError" in str(report)
 
 
 def test_an_undo_that_raises_in_two_ways_is_two_findings():
@@ -284,7 +286,7 @@ def test_what_is_left_in_a_buffer_or_deep_in_an_object_is_seen(make_log, write):
         await step.do("a", lambda: (made.add(1), write(log)), rollback=made.clear)
 
     report = nbsaga.check(workflow, setup=lambda: {"made": set(), "log": make_log()}, observe=lambda w: w)
-    assert found(report) == [("leftover", ["a:lost-reply"])]
+    assert found(report) == [("leftover", ["a:interrupt"])]
 
 
 def test_an_endless_iterator_in_the_state_is_refused():
@@ -377,9 +379,9 @@ def test_the_second_run_has_keys_of_its_own_and_fresh_worlds_share_theirs():
     async def workflow(step, made):
         await step.do("a", lambda ctx: (keys.append(ctx.key), made.add(1)), rollback=made.clear)
 
-    check(workflow)
+    check(workflow, rerun=True, pack=False)
     assert keys[0] == keys[1] != keys[2]
-    assert set(keys[3:]) == {keys[0]}
+    assert set(keys[3:]) == {keys[0], keys[2]}
 
 
 def test_a_difference_of_order_alone_is_called_that():
@@ -403,15 +405,15 @@ def test_a_world_too_damaged_to_observe_is_a_finding():
     assert finding.step == "set" and "unreadable (KeyError: 'value')" in finding.sentence
 
 
-def notifies_early(refund_key):
+def notifies(keyed):
     @nbsaga.saga
     async def order(step, bank, sent):
         def refund(ctx):
             if ctx.key in bank.entries:
-                bank.post("alice", 30, refund_key)
+                bank.post("alice", 30, ctx.key + "/refund" if keyed else None)
 
-        await step.do("email", lambda: sent.append("hello"))
         await step.do("charge", lambda ctx: bank.post("alice", -30, ctx.key), rollback=refund)
+        await step.do("email", lambda: sent.append("hello"))
 
     return partial(
         nbsaga.check,
@@ -422,17 +424,17 @@ def notifies_early(refund_key):
 
 
 def test_accepting_a_finding_accepts_its_cause():
-    check = notifies_early("refund")
+    check = notifies(True)
     (finding,) = check().findings
     report = check(accept=finding.faults)
     assert report.ok and [each.title for each in report.accepted] == ["'email' has no undo"]
-    assert 'accept=["email:lost-reply"]' in finding.fix
+    assert "make it the last step" in finding.fix
     assert "Accepted: 'email' has no undo" in str(report)
     assert not check(accept="email:timeout").ok
 
 
 def test_an_accepted_finding_hides_nothing_behind_it():
-    report = notifies_early(None)(accept="email:lost-reply")
+    report = notifies(False)(accept="email:lost-reply")
     assert [finding.title for finding in report.findings] == ["The undo of 'charge' is not safe to repeat"]
 
 
@@ -454,7 +456,7 @@ def test_accepting_one_step_does_not_excuse_another_that_shares_its_code(judge):
 
 def test_a_misspelt_accept_is_warned_of():
     with pytest.warns(UserWarning, match="Did you mean 'email'"):
-        assert not notifies_early("refund")(accept="emial:lost-reply").ok
+        assert not notifies(True)(accept="emial:lost-reply").ok
 
 
 @pytest.mark.parametrize("style", ["returns", "asserts", "async"])
@@ -521,7 +523,7 @@ def test_kinds_limits_the_faults_and_late_needs_asking_for_without_a_timeout():
     assert check(workflow).ok
     report = check(workflow, kinds=["Late"])
     assert found(report) == [("leftover", ["a:late"])]
-    assert "`kinds` leaves out: error, lost-reply, partial, timeout, slow" in str(report)
+    assert "`kinds` leaves out: error, lost-reply, partial, timeout, slow, interrupt" in str(report)
 
 
 def test_scenarios_has_a_row_for_every_run():
@@ -565,7 +567,7 @@ def test_passing_scenarios_are_let_go():
             gc.collect()
         counts.append(len(alive))
 
-    assert check(workflow, invariant=invariant).ok
+    assert check(workflow, invariant=invariant, pack=False).ok
     assert len(counts) > 200 and max(counts[::40]) < 10
 
 
@@ -581,8 +583,7 @@ def test_an_action_that_outlasts_the_grace_has_landed_when_the_walk_is_resumed()
 
         await step.do("a", make_slowly, config={"timeout": 1.5}, rollback=lambda: made.discard("a"))
 
-    options = {"setup": lambda: {"made": set()}, "observe": lambda world: world["made"]}
-    report = nbsaga.check(workflow, kinds=["slow"], max_faults=1, **options)
+    report = check(workflow, kinds=["slow"], max_faults=1)
     assert report.ok and report.scenarios.resumed.any()
 
 
@@ -595,5 +596,5 @@ def test_a_walk_is_resumed_in_a_run_that_had_a_thread_and_never_waited():
         await step.do("a", lambda: made.add("a") or finished, rollback=lambda: made.discard("a"))
         await step.do("b", lambda: None)
 
-    report = nbsaga.check(workflow, setup=lambda: {"made": set()}, observe=lambda world: world["made"])
+    report = check(workflow, pack=False)
     assert report.ok and report.scenarios.resumed.any()

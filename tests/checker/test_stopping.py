@@ -120,11 +120,12 @@ class Stall:
 
         self.saga = workflow
         self.options = {"setup": self.setup, "observe": lambda world: world["made"], "kinds": "lost-reply"}
+        self.options["pack"] = False
 
     async def setup(self):
         made = set()
         # Only the scenario with faults on "b" and on the undo of "a" is the twelfth.
-        self.worlds += [None] * 5 if not self.worlds else []
+        self.worlds += [None] * 4 if not self.worlds else []
         self.worlds.append("open")
         yield {"made": made}
         await asyncio.sleep(0)

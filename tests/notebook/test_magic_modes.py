@@ -39,7 +39,7 @@ def test_panel_with_setup_runs_once_with_the_faults(kernel):
 @pytest.mark.parametrize("top", ["", "%%time\n"])
 def test_check_passes_with_setups_params_over_the_headers(kernel, top):
     kernel.ok(WORLD)
-    cell = kernel.ok(f"{top}{HEADER} --check -o report{RIGHT}")
+    cell = kernel.ok(f"{top}{HEADER} --check --no-rerun -o report{RIGHT}")
     assert "nbsaga-report" in cell.displays[-1]["text/html"]
     assert kernel.value("report.ok, len(nbsaga.history)") == (True, 0)
 
@@ -51,6 +51,13 @@ def test_finding_raises_briefly_after_the_report_unless_no_raise(kernel):
     assert len(cell.traceback.splitlines()) <= 4 and "leftover" in cell.displays[-1]["text/plain"]
     assert kernel.value("report.findings[0].kind") == "leftover"
     kernel.ok(f"{HEADER} --check --no-raise{WRONG}")
+
+
+def test_check_can_try_two_runs_at_once(kernel):
+    kernel.ok(WORLD)
+    kernel.ok(f"{HEADER} --check --concurrent --no-rerun --no-raise -o report{RIGHT}")
+    assert kernel.value("{finding.kind for finding in report.findings}") == {"race"}
+    assert "Add --check" in kernel.run(f"%%saga stock --concurrent{RIGHT}").text
 
 
 def test_check_says_that_setups_params_belong_in_the_header(kernel):

@@ -6,7 +6,7 @@ import runpy
 import pytest
 
 import nbsaga
-from nbsaga._notebook.step_names import read_steps
+from nbsaga._step_names import read_steps
 
 
 def saga_of(tmp_path, body):

@@ -12,7 +12,7 @@ import ipywidgets as widgets
 
 from nbsaga._engine import KINDS, Fault, Kind, Phase, StepKind
 from nbsaga._notebook.panel.parts import Parts, show
-from nbsaga._notebook.step_names import WrittenStep
+from nbsaga._step_names import WrittenStep
 from nbsaga._views.markup import count, escape, printable
 
 _PAGE = 25
@@ -20,7 +20,8 @@ _FEW = 8
 _KINDS: dict[StepKind, Sequence[Kind]] = {"do": KINDS, "wait": ("timeout", "error"), "sleep": ("error",)}
 _KIND_HELP = (
     "error: not called. lost-reply: takes effect, then fails. partial: fails at a fault_point. "
-    "timeout: not called, times out. late: times out, and lands after the run. slow: starts late."
+    "timeout: not called, times out. late: times out, and lands after the run. slow: starts late. "
+    "interrupt: returns, and the run is then terminated."
 )
 _TIMES_HELP = "The attempts that the fault hits"
 
@@ -215,4 +216,4 @@ def _label(text: str) -> dict[str, object]:
 def _kinds(step: WrittenStep, phase: Phase) -> Sequence[Kind]:
     if phase == "do":
         return _KINDS[step.kind]
-    return KINDS if step.has_undo else ()
+    return [kind for kind in KINDS if kind != "interrupt"] if step.has_undo else ()

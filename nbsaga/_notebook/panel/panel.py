@@ -24,8 +24,8 @@ from nbsaga._notebook.panel.screen import Screen
 from nbsaga._notebook.panel.toolbar import Toolbar
 from nbsaga._notebook.panel.trial import Settings, Subject
 from nbsaga._notebook.panel.waits import time_out_a_wait
-from nbsaga._notebook.step_names import read_steps
 from nbsaga._saga import Saga
+from nbsaga._step_names import read_steps
 
 if TYPE_CHECKING:
     from nbsaga._checker import Report

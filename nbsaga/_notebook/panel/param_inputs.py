@@ -14,7 +14,7 @@ import ipywidgets as widgets
 
 from nbsaga._engine import did_you_mean
 from nbsaga._notebook.panel.parts import Parts
-from nbsaga._notebook.step_names import StepNames
+from nbsaga._step_names import StepNames
 
 if TYPE_CHECKING:
     from nbsaga._saga import Saga

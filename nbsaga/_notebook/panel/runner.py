@@ -265,7 +265,7 @@ class Runner:
                 yield {**(world or {}), **params}
 
         # For the line that reproduces a finding.
-        setup_with_params.__dict__["__nbsaga_setup__"] = setup, tuple(params)
+        setup_with_params.__dict__["__nbsaga_setup__"] = setup, dict(params)
 
         def show_progress(done: int, total: int) -> None:
             self.progress = done, total

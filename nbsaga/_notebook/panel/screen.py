@@ -10,8 +10,7 @@ from typing import Any
 
 import ipywidgets as widgets
 
-from nbsaga._checker.diff import IsSecret
-from nbsaga._checker.secrets import secrets_in
+from nbsaga._checker.states import IsSecret, secrets_in
 from nbsaga._engine import Describer
 from nbsaga._notebook.panel import notices
 from nbsaga._notebook.panel.event_bar import EventBar
@@ -25,9 +24,9 @@ from nbsaga._notebook.panel.state_view import state_html
 from nbsaga._notebook.panel.toolbar import Toolbar
 from nbsaga._notebook.panel.trial import Subject, Trial
 from nbsaga._notebook.panel.waits import open_waits, wants_the_user
-from nbsaga._notebook.step_names import StepNames, WrittenStep
 from nbsaga._notebook.unfinished import is_unfinished, unfinished_runs
 from nbsaga._run import Run
+from nbsaga._step_names import StepNames, WrittenStep
 from nbsaga._views import markup
 from nbsaga._views.timeline import timeline_html, timeline_text
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from nbsaga._checker.diff import IsSecret, diff_states
-from nbsaga._checker.states import same
+from nbsaga._checker.states import IsSecret, diff_states, same
 from nbsaga._engine import Describer
 from nbsaga._views import markup
 from nbsaga._views.markup import AMBER, BLUE, GREEN, MONO, MUTED, clip, div, escape, span, tint

@@ -1,11 +1,11 @@
 """What differs between two states, place by place."""
 
 from collections import Counter, deque
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from nbsaga._checker.states import (
+from nbsaga._checker.states.values import (
     SEQUENCES,
     as_frame,
     attributes,
@@ -48,78 +48,40 @@ class Change:
 
 
 def find_changes(before: Any, after: Any) -> list[Change]:
-    from deepdiff import DeepDiff
-
-    special = _SpecialCases()
-    tree: Any = DeepDiff(
-        before,
-        after,
-        view="tree",
-        custom_operators=[special],
-        threshold_to_diff_deeper=0,
-        ignore_private_variables=False,
-    )
-    changes = special.changes
-    for report, levels in tree.items():
-        for level in levels:
-            old = ABSENT if report.endswith("added") else level.t1
-            new = ABSENT if report.endswith("removed") else level.t2
-            if report.startswith(("set_item", "iterable_item")):
-                changes.append(Change(_path(level.up), "item", old, new))
-            else:
-                changes.append(Change(_path(level), "value", old, new))
-    return sorted(changes, key=lambda change: repr(change.path)) or [Change((), "value", before, after)]
+    changes = sorted(_changes((), before, after, frozenset()), key=lambda change: repr(change.path))
+    return changes or [Change((), "value", before, after)]
 
 
-def _path(level: Any) -> tuple[Any, ...]:
-    steps = []
-    while level.up is not None:
-        level = level.up
-        link = level.t1_child_rel or level.t2_child_rel
-        steps.append(Attribute(link.param) if "Attribute" in type(link).__name__ else link.param)
-    return tuple(reversed(steps))
+def _changes(path: tuple[Any, ...], old: Any, new: Any, around: frozenset[int]) -> Iterator[Change]:
+    """`around` are the objects that hold `old`, which may hold itself."""
+    if id(old) in around or same(old, new):
+        return
+    if is_table(old) and is_table(new):
+        yield from _table_changes(path, as_frame(old), as_frame(new))
+    elif is_array(old) and is_array(new):
+        yield from _changes(path, old.tolist(), new.tolist(), around)
+    elif type(old).__qualname__ != type(new).__qualname__:
+        yield Change(path, "value", old, new)
+    elif isinstance(old, SEQUENCES) and is_reordered(old, new):
+        yield Change(path, "order", old, new)
+    elif isinstance(old, set | frozenset | deque) or (isinstance(old, SEQUENCES) and _is_shifted(old, new)):
+        yield from _item_changes(path, list(old), list(new))
+    elif (was := _places(old)) is not None and (now := _places(new)) is not None:
+        for key in was | now:
+            yield from _changes((*path, key), was.get(key, ABSENT), now.get(key, ABSENT), around | {id(old)})
+    else:
+        yield Change(path, "value", old, new)
 
 
-class _SpecialCases:
-    """A deepdiff operator, for where `same` differs from ==, and for tables, arrays and order."""
-
-    def __init__(self) -> None:
-        self.changes: list[Change] = []
-
-    def match(self, level: Any) -> bool:
-        return True
-
-    def normalize_value_for_hashing(self, parent: Any, obj: Any) -> Any:
-        return obj
-
-    def give_up_diffing(self, level: Any, diff_instance: Any) -> bool:
-        old, new = level.t1, level.t2
-        path = _path(level)
-        is_derived = path and isinstance(path[-1], Attribute) and path[-1] not in _fields(level.up.t1)
-        if is_derived or same(old, new):
-            return True
-        if is_table(old) and is_table(new):
-            self.changes += _table_changes(path, as_frame(old), as_frame(new))
-        elif is_array(old) and is_array(new):
-            self.changes += _array_changes(path, old, new)
-        elif type(old) is not type(new):
-            self.changes.append(Change(path, "value", old, new))
-        elif isinstance(old, SEQUENCES) and is_reordered(old, new):
-            self.changes.append(Change(path, "order", old, new))
-        elif isinstance(old, set | frozenset | deque) or (
-            isinstance(old, SEQUENCES) and _is_shifted(old, new)
-        ):
-            self.changes += _item_changes(path, list(old), list(new))
-        elif isinstance(old, (dict, *SEQUENCES)) or attributes(old):
-            return False
-        else:
-            self.changes.append(Change(path, "value", old, new))
-        return True
-
-
-def _fields(value: Any) -> Collection[str]:
-    """deepdiff also looks at an object's properties and its `__dict__`, which repeat what its fields say."""
-    return [*(attributes(value) or ()), *getattr(value, "_fields", ())]
+def _places(value: Any) -> dict[Any, Any] | None:
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, SEQUENCES):
+        return dict(zip(map(Attribute, getattr(value, "_fields", ())), value, strict=False)) or dict(
+            enumerate(value)
+        )
+    held = attributes(value)
+    return None if held is None else {Attribute(name): item for name, item in held.items()}
 
 
 def _is_shifted(old: Any, new: Any) -> bool:
@@ -144,11 +106,6 @@ def _unmatched(items: list[Any], others: list[Any]) -> list[int]:
 def _item_changes(path: tuple[Any, ...], old: list[Any], new: list[Any]) -> Iterator[Change]:
     yield from (Change(path, "item", before=old[place]) for place in _unmatched(old, new))
     yield from (Change(path, "item", after=new[place]) for place in _unmatched(new, old))
-
-
-def _array_changes(path: tuple[Any, ...], old: Any, new: Any) -> list[Change]:
-    changes = find_changes(old.tolist(), new.tolist())
-    return [Change(path + change.path, change.kind, change.before, change.after) for change in changes]
 
 
 def _table_changes(path: tuple[Any, ...], old: Any, new: Any) -> list[Change]:

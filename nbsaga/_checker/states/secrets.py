@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from nbsaga._checker.diff import IsSecret
-from nbsaga._checker.states import leaves
+from nbsaga._checker.states.diff import IsSecret
+from nbsaga._checker.states.values import leaves
 from nbsaga._run import Run
 
 _SHORTEST_SECRET = 4

@@ -5,14 +5,15 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from nbsaga._checker.scope import describe
+from nbsaga._checker.report.card import Sheet
+from nbsaga._checker.report.finding import Finding, finding_of_group, finding_of_race
+from nbsaga._checker.report.reproduce import Writer
+from nbsaga._checker.report.scope import describe
+from nbsaga._checker.search.search import Search
 from nbsaga._views.markup import count
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-    from nbsaga._checker.finding import Finding
-    from nbsaga._checker.search import Search
 
 
 class Report:
@@ -26,11 +27,11 @@ class Report:
     """
 
     def __init__(self, search: Search) -> None:
-        self.findings: list[Finding] = search.groups.findings(search.lab, accepted=False)
-        self.accepted: list[Finding] = search.groups.findings(search.lab, accepted=True)
+        self.findings: list[Finding] = _findings(search, accepted=False)
+        self.accepted: list[Finding] = _findings(search, accepted=True)
         self.exhaustive: bool = search.coverage.is_complete
         self._saga = search.options.saga.name
-        self._scenarios = search.scenarios
+        self._scenarios = search.lab.scenarios
         self._scope = describe(search)
 
     @property
@@ -68,6 +69,10 @@ class Report:
             f"Saga {self._saga!r} recovered from every failure that was tried{but}.",
         )
 
+    @property
+    def _sheet(self) -> Sheet:
+        return Sheet(*self._headline, [*self.findings], [*self.accepted], self._scope)
+
     def __bool__(self) -> bool:
         return self.ok
 
@@ -75,14 +80,30 @@ class Report:
         return f"<Report of saga {self._saga!r}: {self._headline[1][2:]}>"
 
     def __str__(self) -> str:
-        from nbsaga._checker.report_text import report_text
+        from nbsaga._checker.report.text import report_text
 
-        return report_text(self)
+        return report_text(self._sheet)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self) if len(printer.stack) > 1 else str(self))
 
     def _repr_html_(self) -> str:
-        from nbsaga._checker.report_html import report_view
+        from nbsaga._checker.report.pictures import report_view
 
-        return report_view(self)
+        return report_view(self._sheet)
+
+
+def _findings(search: Search, *, accepted: bool) -> list[Finding]:
+    options, lab = search.options, search.lab
+    findings: list[Finding] = []
+
+    def writer() -> Writer:
+        name = f"report.{'accepted' if accepted else 'findings'}[{len(findings)}]"
+        return Writer(options, lab.setup_gives_params, name)
+
+    for group in search.groups.in_order(accepted=accepted):
+        findings.append(finding_of_group(options, lab, group, writer()))
+    for race in search.races.found.values():
+        if race.is_accepted == accepted:
+            findings.append(finding_of_race(options, lab, race, writer()))
+    return findings

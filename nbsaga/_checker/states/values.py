@@ -3,9 +3,10 @@
 import copy
 import sys
 from collections import Counter, deque
-from collections.abc import Iterator, Mapping, MappingView, Set
+from collections.abc import Iterable, Iterator, Mapping, MappingView, Set
 from dataclasses import fields, is_dataclass
 from enum import Enum
+from functools import cached_property
 from io import BytesIO, StringIO
 from itertools import islice
 from types import SimpleNamespace
@@ -15,6 +16,22 @@ ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 SEQUENCES = (list, tuple, deque)
 PLAIN = ATOMS | {dict, list, tuple, set}
 _MOST_READ = 1_000_000
+_VALUE_MODULES = sys.stdlib_module_names | {"numpy", "pandas"}
+# What SQLAlchemy and pydantic note about an object, beside its data.
+_BOOKKEEPING = ("_sa_instance_state", "__pydantic_fields_set__")
+
+
+class Unreadable:
+    """Stands for the state of a world so damaged that `observe` raises."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Unreadable) and repr(self) == repr(other)
+
+    def __repr__(self) -> str:
+        return f"unreadable ({type(self.error).__name__}: {self.error})"
 
 
 def is_table(value: object) -> bool:
@@ -49,9 +66,9 @@ def _copy(value: Any) -> Any:
     if kind in ATOMS:
         return value
     if kind is dict:
-        if ATOMS.issuperset(map(type, value.values())):
+        if _is_flat(value) and _is_flat(value.values()):
             return value.copy()
-        return {key: _copy(item) for key, item in value.items()}
+        return {_copy(key): _copy(item) for key, item in value.items()}
     if kind is list or kind is tuple or kind is set:
         return kind(value if ATOMS.issuperset(map(type, value)) else map(_copy, value))
     if is_table(value):
@@ -112,55 +129,78 @@ def _copy_table(table: Any) -> Any:
 
 
 def attributes(value: Any) -> dict[str, Any] | None:
-    """The fields of an object that is no more than its fields, or else None."""
-    if isinstance(value, Enum) or callable(value):
+    """The fields by which an object is compared, or None for a value such as a date, which has its own `==`."""
+    kind = type(value)
+    if isinstance(value, Enum | Unreadable) or callable(value):
         return None
     if is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in fields(value) if field.compare}
+        return {field.name: getattr(value, field.name, None) for field in fields(value)}
     if isinstance(value, BaseException):
         return {"args": value.args, **vars(value)}
-    if isinstance(value, SimpleNamespace) or not _defines_equality(type(value)):
-        state = value.__getstate__()
-        if isinstance(state, tuple) and len(state) == 2 and isinstance(state[1], dict):
-            return {**(state[0] or {}), **state[1]}
+    defining = [base for base in kind.__mro__[:-1] if "__eq__" in vars(base) and base is not SimpleNamespace]
+    if any(base.__module__.partition(".")[0] in _VALUE_MODULES for base in defining):
+        return None
+    state: Any = object.__getstate__(value) if defining else value.__getstate__()
+    if isinstance(state, tuple) and len(state) == 2 and isinstance(state[1], dict):
+        state = {**(state[0] or {}), **state[1]}
+    if not defining:
         return state if isinstance(state, dict) else {} if state is None else {"state": state}
-    return None
+    held = {name: item for name, item in (state or {}).items() if not _is_bookkeeping(kind, name)}
+    # A library's private fields may be caches, which only its own `==` knows to leave out.
+    is_opaque = _is_installed(kind) and any(name.startswith("_") for name in held)
+    return None if is_opaque or not held else held
 
 
-def _defines_equality(kind: type) -> bool:
-    return any("__eq__" in vars(base) for base in kind.__mro__[:-1])
+def _is_bookkeeping(kind: type, name: str) -> bool:
+    return name in _BOOKKEEPING or isinstance(getattr(kind, name, None), cached_property)
+
+
+def _is_installed(kind: type) -> bool:
+    return "-packages" in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
+
+
+def _is_flat(items: Iterable[Any]) -> bool:
+    return ATOMS.issuperset(map(type, items))
 
 
 def same(one: Any, other: Any, _open: frozenset[tuple[int, int]] = frozenset()) -> bool:
     """Equality, under which NaN equals NaN, tables compare by cell, and objects by their fields."""
     kind = type(one)
-    if kind not in PLAIN or type(other) not in PLAIN:
-        if is_table(one) or is_table(other):
-            return is_table(one) and is_table(other) and _same_table(one, other)
-        if is_array(one) or is_array(other):
-            return is_array(one) and is_array(other) and _same_array(one, other)
-        if is_labels(one) and is_labels(other):
-            return same(one.tolist(), other.tolist())
-    try:
-        if one is other or one == other:
+    if one is other:
+        return True
+    if kind in PLAIN and type(other) in PLAIN:
+        is_flat = kind in ATOMS or (_is_flat(one) and (kind is not dict or _is_flat(one.values())))
+        if is_flat and _equal(one, other):
             return True
-    except (ValueError, TypeError, RecursionError):  # it holds an array, a missing value or itself
-        pass
+    elif is_table(one) or is_table(other):
+        return is_table(one) and is_table(other) and _same_table(one, other)
+    elif is_array(one) or is_array(other):
+        return is_array(one) and is_array(other) and _same_array(one, other)
+    elif is_labels(one) and is_labels(other):
+        return same(one.tolist(), other.tolist())
     pair = id(one), id(other)
     if pair in _open:
         return True
+    _open |= {pair}
     if isinstance(one, dict) and isinstance(other, dict):
-        _open |= {pair}
+        if not _is_flat(one):
+            one, other = ({fingerprint(key): item for key, item in each.items()} for each in (one, other))
         return one.keys() == other.keys() and all(same(one[key], other[key], _open) for key in one)
-    if kind is type(other):
-        if isinstance(one, SEQUENCES):
-            _open |= {pair}
-            return len(one) == len(other) and all(same(*two, _open) for two in zip(one, other, strict=True))
-        if isinstance(one, Set):
-            return Counter(map(fingerprint, one)) == Counter(map(fingerprint, other))
-        if kind not in ATOMS and (held := attributes(one)) is not None:
-            return same(held, attributes(other), _open | {pair})
-    return is_nan(one) and is_nan(other)
+    if isinstance(one, Set) and isinstance(other, Set):
+        return len(one) == len(other) and is_reordered(one, other)
+    if any(isinstance(one, each) and isinstance(other, each) for each in SEQUENCES):
+        return len(one) == len(other) and all(same(*two, _open) for two in zip(one, other, strict=True))
+    if kind not in PLAIN and (held := attributes(one)) is not None:
+        # A class that `setup` defines is a new one in each world.
+        return kind.__qualname__ == type(other).__qualname__ and same(held, attributes(other), _open)
+    return _equal(one, other) or (is_nan(one) and is_nan(other))
+
+
+def _equal(one: Any, other: Any) -> bool:
+    try:
+        return bool(one == other)
+    except (ValueError, TypeError, RecursionError):  # it holds an array, a missing value or itself
+        return False
 
 
 def is_nan(value: Any) -> bool:
@@ -184,10 +224,11 @@ def _same_table(one: Any, other: Any) -> bool:
 
 
 def _equals(one: Any, other: Any) -> bool:
-    try:
-        return bool(one.equals(other))
-    except ValueError:  # its cells hold arrays
-        return False
+    """A quick test that may miss. pandas would compare the objects in its cells by their own `==`."""
+    columns = (
+        [one] if one.ndim == 1 else [one.iloc[:, i] for i, dtype in enumerate(one.dtypes) if dtype == "O"]
+    )
+    return all(column.dtype != "O" or _is_flat(column) for column in columns) and bool(one.equals(other))
 
 
 def same_labels(one: Any, other: Any) -> bool:
@@ -232,10 +273,29 @@ def fingerprint(value: Any, depth: int = 20) -> Any:
     if isinstance(value, Set):
         return frozenset(fingerprint(item, depth - 1) for item in value)
     if (held := value if isinstance(value, dict) else attributes(value)) is not None:
-        return frozenset((key, fingerprint(item, depth - 1)) for key, item in held.items())
+        return frozenset(
+            (fingerprint(key, depth - 1), fingerprint(item, depth - 1)) for key, item in held.items()
+        )
     if is_nan(value):
         return "<NaN>"
     return repr(value) if type(value).__hash__ is None else value
+
+
+def unordered(value: Any, depth: int = 20) -> Any:
+    """A fingerprint in which the order of a list, or of a table's rows, does not count. A tuple is a record."""
+    if is_table(value):
+        frame = as_frame(value)
+        is_numbered = frame.index.name is None and frame.index.dtype.kind == "i"
+        rows = cells(frame) if is_numbered else zip(frame.index, cells(frame), strict=True)
+        return fingerprint(list(frame.columns)), frozenset(Counter(map(fingerprint, rows)).items())
+    if type(value) in ATOMS or not depth or isinstance(value, Set) or is_array(value):
+        return fingerprint(value)
+    if isinstance(value, SEQUENCES):
+        items = [unordered(item, depth - 1) for item in value]
+        return tuple(items) if isinstance(value, tuple) else frozenset(Counter(items).items())
+    if (held := value if isinstance(value, dict) else attributes(value)) is not None:
+        return frozenset((fingerprint(key), unordered(item, depth - 1)) for key, item in held.items())
+    return fingerprint(value)
 
 
 def is_reordered(one: Any, other: Any) -> bool:

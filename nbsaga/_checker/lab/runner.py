@@ -4,14 +4,18 @@ import asyncio
 from asyncio import AbstractEventLoop, CancelledError
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import nullcontext
+from contextvars import copy_context
+from functools import partial
 from math import inf
 from time import monotonic
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from nbsaga._blocking import end_other_tasks, run_blocking, tasks_to_spare
-from nbsaga._checker.watchdog import Hang, Watchdog
+from nbsaga._checker.lab.turns import Lane, Turns
+from nbsaga._checker.lab.watchdog import Hang, Watchdog
 from nbsaga._engine import (
     EXITS,
+    Clock,
     Execution,
     FaultPlan,
     TerminatedError,
@@ -21,12 +25,12 @@ from nbsaga._engine import (
     copy_plain,
     end_of,
     is_injected,
+    let_go,
     walk_again,
 )
 from nbsaga._run import Run
 from nbsaga._saga import Saga
 
-T = TypeVar("T")
 Stop = Literal["max_time", "interrupt"]
 
 # Instant runs never wait, so without a break the loop's other work would stand still.
@@ -43,6 +47,14 @@ def _would_be_resumed(execution: Execution) -> bool:
         return False
     errors = execution.failed_undos().values()
     return not errors or any(map(is_injected, errors))
+
+
+class Prepared(NamedTuple):
+    """A run that has not begun."""
+
+    execution: Execution
+    run: Run[Any]
+    workflow: Coroutine[Any, Any, Any]
 
 
 class Runner:
@@ -115,7 +127,7 @@ class Runner:
 
     def wants_a_break(self) -> bool:
         """Ask before building a world, and if so await `take_a_break`."""
-        return monotonic() > self._next_break or self.stopped is not None or self._watch.presses > 0
+        return monotonic() > self._next_break or self._is_stopping
 
     async def take_a_break(self) -> None:
         await asyncio.sleep(0)
@@ -125,46 +137,79 @@ class Runner:
             self.stopped = self.stopped or "max_time"
         self._raise_if_stopped()
 
-    async def run(
-        self,
-        world: Any,
-        plan: FaultPlan,
-        token: str | None = None,
-        before_start: Callable[[Run[Any], Any], None] | None = None,
-    ) -> Run[Any]:
-        """One run to its end. Runs with one `token` have the same id and keys."""
+    def prepare(
+        self, params: Any, plan: FaultPlan, token: str | None = None, clock: Clock | None = None
+    ) -> Prepared:
+        """Runs with one `token` have the same id and keys."""
         self._raise_if_stopped()
-        saga, watchdog = self.saga, self.watchdog
-        execution = Execution(
-            saga._definition, self._loop, plan, True, token and token[:12], token, plan.seed
-        )
-        execution.quiet = True
-        run, workflow = saga._prepare(execution, world)
-        if before_start is not None:
-            before_start(run, world)
-        self._watch.execution = watchdog.execution = execution
-        begin(execution, workflow, at_once=not self._events)
+        definition = self.saga._definition
+        execution = Execution(definition, self._loop, plan, True, token and token[:12], token, plan.seed)
+        execution.quiet, execution.clock = True, clock or execution.clock
+        return Prepared(execution, *self.saga._prepare(execution, params))
+
+    async def run(self, prepared: Prepared) -> None:
+        """One run to its end."""
+        execution, watchdog = prepared.execution, self.watchdog
+        self._begin(prepared)
         if not execution.ended:
-            for event_type, payload in self._events.items():
-                execution.send_event(event_type, copy_plain(payload))
             await self._wait_for(execution)
-        if (
-            self._resumes
-            and _would_be_resumed(execution)
-            and not (self.stopped or self._watch.presses or self.hang)
-        ):
+        if self._resumes and _would_be_resumed(execution) and not (self._is_stopping or self.hang):
             walk_again(execution, self._loop, [])
             await self._wait_for(execution)
         watchdog.execution = None
         if len(execution.steps) > watchdog.most_steps:
             step = execution.steps[watchdog.most_steps]
             watchdog.hang = Hang(execution, True, step.action, step)
-        if execution.interruption is not None or self.stopped or self._watch.presses:
-            await self._stop_after(execution)
-        return run
+        await self._raise_if_meant_for_all(execution)
+
+    async def run_together(self, runs: Mapping[Lane, Prepared], turns: Turns) -> None:
+        """Two runs to their ends. Each begins when its first turn comes."""
+        context, unbegun = copy_context(), dict(runs)
+        over: asyncio.Future[None] = self._loop.create_future()
+
+        def give_up() -> None:
+            if not over.done():
+                over.set_result(None)
+
+        def on_switch(lane: Lane) -> None:
+            self._watch.execution = self.watchdog.execution = lane.execution
+            if lane in unbegun:
+                context.copy().run(self._begin, unbegun.pop(lane))
+
+        def on_end(lane: Lane) -> None:
+            other = turns.other(lane)
+            is_halted = self._is_stopping or isinstance(lane.execution.interruption, EXITS)
+            if other.execution.ended or (is_halted and other in unbegun):
+                give_up()
+            else:
+                if is_halted:
+                    other.execution.interrupt(TerminatedError("the check was stopped"))
+                turns.hand_to(other)
+
+        self.watchdog.give_up = give_up
+        for lane in runs:
+            lane.execution.on_end.append(partial(on_end, lane))
+        with turns.begun(on_switch):
+            await over
+        self.watchdog.execution = None
+        for prepared in unbegun.values():
+            prepared.workflow.close()
+        await self._raise_if_meant_for_all(*(lane.execution for lane in runs if lane not in unbegun))
+
+    def _begin(self, prepared: Prepared) -> None:
+        self._watch.execution = self.watchdog.execution = execution = prepared.execution
+        begin(execution, prepared.workflow, at_once=not self._events)
+        for event_type, payload in self._events.items():
+            execution.send_event(event_type, copy_plain(payload))
+
+    @property
+    def _is_stopping(self) -> bool:
+        return self.stopped is not None or self._watch.presses > 0
 
     async def give_up(self, execution: Execution) -> None:
-        """Close what a stuck run has entered, which may be a lock that the next run needs."""
+        """Let go of what was kept for its undos, and of what it entered, which may be a lock that the next needs."""
+        for step in execution.steps if execution.has_looks else ():
+            let_go(execution, step)
         if execution.resources is not None and execution.ended:
             await close_resources(execution)
 
@@ -174,20 +219,23 @@ class Runner:
         hang = self.watchdog.hang
         return hang if hang is not None and hang.execution is self._watch.execution else None
 
-    async def _stop_after(self, execution: Execution) -> None:
-        """Raise `Stopped` if what interrupted this run was meant for all of them."""
-        if isinstance(execution.interruption, SystemExit):
-            self._exit = execution.interruption
-        if self._exit or self._watch.presses or isinstance(execution.interruption, KeyboardInterrupt):
-            self.stopped = "interrupt"
-        if self.stopped:
+    async def _raise_if_meant_for_all(self, *executions: Execution) -> None:
+        """Raise `Stopped` if what interrupted these runs is to end the check."""
+        for execution in executions:
+            if isinstance(execution.interruption, SystemExit):
+                self._exit = execution.interruption
+            if self._watch.presses or isinstance(execution.interruption, EXITS):
+                self.stopped = "interrupt"
+        if not self.stopped:
+            return
+        for execution in executions:
             # Neither an injected fault nor a first interrupt may leave undos owed in the user's world.
             if execution.status == "stuck" and max(self._stops, self._watch.presses) < 2 and not self.hang:
                 self.watchdog.execution = execution
                 walk_again(execution, self._loop, [])
                 await self._wait_for(execution)
             await self.give_up(execution)
-            raise Stopped
+        raise Stopped
 
     async def _wait_for(self, execution: Execution) -> None:
         ended = end_of(execution)

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 class Cause(NamedTuple):
     """Causes of one `family` in the same code are one finding, which is told as the first of them listed here.
 
-    In the texts, `{step}` is the step's name, `{accept}` the finding's faults, and backticks mark code.
+    In the texts, `{step}` is the step's name, `{other}` that of another that has a part in it, and backticks mark
+    code. `{by_key}`, `{skip_a_repeat}` and `{look_first}` stand for the advice below, as far as it suits the step.
     """
 
     family: str
@@ -15,13 +16,35 @@ class Cause(NamedTuple):
     fix: str
 
 
-_BY_KEY = (
-    "Give the action `ctx.key`, and have the undo reverse whatever was done under that key, if anything."
-)
-_SKIP_A_REPEAT = (
-    "Pass `ctx.key` as an idempotency key, so that the service skips a request that it has done. "
-    "Or have the code first look for what an earlier attempt did."
-)
+# By whether the step's action, and its undo, have read `ctx.key`.
+BY_KEY = {
+    (
+        False,
+        False,
+    ): "Give the action `ctx.key`, and have the undo reverse whatever was done under that key, if anything.",
+    (
+        True,
+        False,
+    ): "The action has `ctx.key`: have the undo reverse whatever was done under that key, if anything.",
+    (
+        False,
+        True,
+    ): "The undo goes by `ctx.key`, but the action never reads it: have it file its work under that key.",
+    (
+        True,
+        True,
+    ): "Both go by `ctx.key` already, so have the undo reverse all that it finds under that key, and "
+    "nothing else, and succeed if it finds nothing.",
+}
+# By whether the code that is repeated has read `ctx.key`.
+SKIP_A_REPEAT = {
+    False: "Pass `ctx.key` as an idempotency key, so that the service skips a request that it has done. "
+    "Or have the code first look for what an earlier attempt did.",
+    True: "It reads `ctx.key`, but a second call with the same key still takes effect. Have it note under that key "
+    "what it has done, and look there first.",
+}
+# For a step that does not look first yet.
+LOOK_FIRST = " Or have the step look first, with `before=`, and put back what it saw."
 
 CAUSES = {
     "stub": Cause(
@@ -41,7 +64,7 @@ CAUSES = {
         "undo",
         "The undo of {step} raises an error when its own step has failed",
         "An undo also runs when its action failed. Then `ctx.output` is None, and there may be nothing to undo. "
-        + _BY_KEY,
+        "{by_key}",
     ),
     "raises-again": Cause(
         "repeats",
@@ -59,8 +82,20 @@ CAUSES = {
         "undo",
         "action",
         "{step} has no undo",
-        "Give the step a `rollback`. If it cannot be undone, make it the last step, and tell `check` that you "
-        "know: `accept={accept}`.",
+        "Give the step a `rollback`. If it cannot be undone, make it the last step, and accept its lost reply.",
+    ),
+    "alias": Cause(
+        "undo",
+        "undo",
+        "The undo of {step} restores from a snapshot that has changed with the original",
+        "{other} returns the object itself, not a copy, so it no longer holds the old value when the undo needs "
+        "it. Return `copy.deepcopy(...)` of it.{look_first}",
+    ),
+    "removes-others": Cause(
+        "undo",
+        "undo",
+        "The undo of {step} destroys data that its action never touched",
+        "The undo reaches further than the action. {by_key}{look_first}",
     ),
     "incomplete": Cause(
         "undo",
@@ -72,17 +107,14 @@ CAUSES = {
         "undo",
         "undo",
         "The undo of {step} reverses something that never happened",
-        "An undo also runs when its action failed, and `ctx.output` is then None. "
-        + _BY_KEY
-        + " To put back an old value, read it in an earlier step.",
+        "An undo also runs when its action failed, and `ctx.output` is then None. {by_key}{look_first}",
     ),
     "no-output": Cause(
         "undo",
         "undo",
         "The undo of {step} misses work whose reply was lost",
         "A step that failed may still have taken effect, so a missing `ctx.output` proves nothing. "
-        + _BY_KEY
-        + " To put back an old value, read it in an earlier step.",
+        "{by_key}{look_first}",
     ),
     "halfway": Cause(
         "undo",
@@ -101,7 +133,7 @@ CAUSES = {
         "repeats",
         "undo",
         "The undo of {step} is not safe to repeat",
-        "An undo is repeated when it is unknown whether it worked. " + _SKIP_A_REPEAT,
+        "An undo is repeated when it is unknown whether it worked. {skip_a_repeat}",
     ),
     "undo-halfway": Cause(
         "repeats",
@@ -117,20 +149,19 @@ CAUSES = {
         'Undos that depend on each other need the defaults, `on_rollback_error="stop"` and '
         '`rollback_mode="sequential"`. Or have each undo touch only what its own step changed.',
     ),
-    "retry": Cause("retry", "action", "A retry of {step} does its work twice", _SKIP_A_REPEAT),
+    "retry": Cause("retry", "action", "A retry of {step} does its work twice", "{skip_a_repeat}"),
     "retry-leftover": Cause(
         "retry",
         "action",
         "A retry of {step} does its work twice",
-        _SKIP_A_REPEAT
-        + " If the undo puts back an old value from `ctx.output`, a retry has returned the new one: read it in "
-        "an earlier step.",
+        "{skip_a_repeat} If the undo puts back an old value from `ctx.output`, a retry has returned the new one: "
+        "read it with `before=`.",
     ),
     "late-retry": Cause(
         "retry",
         "action",
         "An attempt of {step} that timed out can land after its retry",
-        _SKIP_A_REPEAT,
+        "{skip_a_repeat}",
     ),
     "caught": Cause(
         "caught",
@@ -149,8 +180,41 @@ CAUSES = {
         "clobbers",
         "undo",
         "On a second run, the undo of {step} destroys the first run's work",
-        "Undo only what this run made. Mark it with `ctx.key` and remove it only if it bears that mark, or "
-        'return early when `ctx.step_error` says "already exists".',
+        "Undo only what this run made. {by_key}{look_first} If the params of a run never come again, pass "
+        "`rerun=False`.",
+    ),
+    "second-leftover": Cause(
+        "clobbers",
+        "undo",
+        "On a second run, the undo of {step} does not put back the first run's work",
+        "The undo is right only where the step starts from nothing. Have it put back what was there.{look_first} "
+        "If the params of a run never come again, pass `rerun=False`.",
+    ),
+    "broken": Cause(
+        "broken",
+        "workflow",
+        "The workflow has a mistake on a path that only a failure opens",
+        "Mend that line. What lies beyond it has not been checked, so check again.",
+    ),
+    "undo-over": Cause(
+        "undo-over",
+        "undo",
+        "The undo of {step} destroys the work of another run",
+        "An undo cannot assume that nothing has changed since its action. Reverse the change itself, filed under "
+        "`ctx.key`, rather than put back an old value. Or keep other runs out with a lock, taken in a first step.",
+    ),
+    "interleaves": Cause(
+        "interleaves",
+        "workflow",
+        "Two runs at once get in each other's way",
+        "What a run has read may have changed by the time that it acts. Test and change in one call, as "
+        "`UPDATE ... WHERE` does. Or keep other runs out with a lock, taken in a first step.",
+    ),
+    "deadlock": Cause(
+        "deadlock",
+        "workflow",
+        "Two runs at once never end",
+        "Take locks in one order, give each wait a `timeout`, and release a lock in its step's undo too.",
     ),
     "outside-steps": Cause(
         "outside-steps",

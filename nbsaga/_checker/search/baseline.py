@@ -1,8 +1,9 @@
 """The fault-free runs, and the reasons for which a check could prove nothing."""
 
+from nbsaga._checker.lab.lab import Lab
+from nbsaga._checker.lab.trial import Trial
 from nbsaga._checker.options import Options
-from nbsaga._checker.states import same
-from nbsaga._checker.trial import Lab, Trial, Unreadable
+from nbsaga._checker.states import Unreadable, same
 from nbsaga._engine import ConfigError, StepTimeoutError
 
 _START = "check could prove nothing:"

@@ -7,8 +7,8 @@ from itertools import islice
 from math import isclose
 from typing import Any, TypeAlias
 
-from nbsaga._checker.changes import ABSENT, Attribute, Change, Row, find_changes
-from nbsaga._checker.states import SEQUENCES, as_frame, attributes, is_array, is_table, same
+from nbsaga._checker.states.changes import ABSENT, Attribute, Change, Row, find_changes
+from nbsaga._checker.states.values import SEQUENCES, as_frame, attributes, is_array, is_table, same
 from nbsaga._engine import REDACTED
 from nbsaga._views import markup
 from nbsaga._views.markup import GREEN, MONO, MUTED, RED, clip, count, div, escape, printable, span, tint
@@ -63,9 +63,9 @@ class Diff:
             for c in self._changes
         )
 
-    def summary(self) -> str:
-        """The first changes as part of a sentence: "bob is 100 instead of 0"."""
-        clauses = [self._clause(change) for change in self._changes[:2]]
+    def summary(self, *, as_changes: bool = False) -> str:
+        """The first changes as part of a sentence: "bob is 100 instead of 0", or `as_changes` "bob: 0 → 100"."""
+        clauses = [(self._arrow if as_changes else self._clause)(change) for change in self._changes[:2]]
         if (more := len(self._changes) - 2) > 0:
             return f"{', '.join(clauses)}, and {more:,} more {'differs' if more == 1 else 'differ'}"
         return " and ".join(clauses) or "nothing differs"
@@ -135,6 +135,18 @@ class Diff:
         return (
             f"{holder} has an extra {key}: {new}" if change.before is ABSENT else f"{holder} has lost {key}"
         )
+
+    def _arrow(self, change: Change) -> str:
+        if change.kind in ("order", "rows"):
+            return self._clause(change)
+        place, old, new = (
+            self._place(change.path),
+            self._show(change.before, 40),
+            self._show(change.after, 40),
+        )
+        if change.before is ABSENT or change.after is ABSENT:
+            return f"{place}: + {new}" if change.before is ABSENT else f"{place}: − {old}"
+        return f"{place}: {old} → {new}"
 
     def _only_cell(self, change: Change) -> str:
         row = change.rows[0]

@@ -1,23 +1,16 @@
 """A report for a terminal, or for a failing test."""
 
-from __future__ import annotations
-
 from textwrap import indent
-from typing import TYPE_CHECKING
 
+from nbsaga._checker.report.card import MOST_IN_FULL, Card, Sheet
 from nbsaga._views.markup import printable, text_table
 from nbsaga._views.timeline import timeline_text
 
-if TYPE_CHECKING:
-    from nbsaga._checker.finding import Finding
-    from nbsaga._checker.report import Report
-
-MOST_IN_FULL = 10
+_MOST_MOVES = 60
 
 
-def report_text(report: Report) -> str:
-    scope = report._scope
-    _, verdict, sentence = report._headline
+def report_text(report: Sheet) -> str:
+    scope, verdict, sentence = report.scope, report.verdict, report.sentence
     parts = [
         printable(" ".join(filter(None, [f"{verdict}: {sentence}", scope.cut_short, f"({scope.effort})"])))
     ]
@@ -28,16 +21,17 @@ def report_text(report: Report) -> str:
         rows = [(f"{meaning} ({kind})", steps, undos) for meaning, kind, steps, undos in scope.faults]
         table = indent(text_table(("a call that", "steps", "undos"), rows), "  ") if rows else ""
         parts.append(f"Tried:\n{_bullets(scope.tried)}\n{table}".rstrip())
-    return "\n\n".join([*parts, f"Not tried:\n{_bullets(scope.not_tried)}"])
+    parts.append(f"Not tried:\n{_bullets(scope.not_tried)}")
+    return "\n\n".join(parts + [f"Note:\n{_bullets(scope.notes)}"] * bool(scope.notes))
 
 
-def finding_text(finding: Finding) -> str:
+def finding_text(finding: Card) -> str:
     place = finding._place
     sections = {
         "Where": place and "\n".join(map(printable, [str(place), *place.text.split("\n")])).rstrip(),
-        "Also in": also_in(finding),
+        "Also in": finding._also_in,
         "State": str(finding.diff) if finding.diff else None,
-        "Timeline": timeline_text(finding.run._journal, handle=""),
+        "Timeline": _timeline(finding),
         "Reproduce": finding.reproduce,
         "Usual fix": finding.fix,
     }
@@ -45,13 +39,18 @@ def finding_text(finding: Finding) -> str:
     return "\n".join([_brief(finding), *lines])
 
 
-def also_in(finding: Finding) -> str:
-    """The other steps that share the code and the cause."""
-    others = finding._other_steps
-    return ", ".join(map(repr, others[:5])) + (f" and {len(others) - 5:,} more" if len(others) > 5 else "")
+def _timeline(finding: Card) -> str:
+    if not finding._moves:
+        return timeline_text(finding.runs[-1]._journal, handle="")
+    header = [f"{letter} {params}" for letter, params in finding._lanes.items()]
+    rows = [
+        [*(move.text * (move.letter == letter) for letter in finding._lanes), move.change]
+        for move in finding._moves[:_MOST_MOVES]
+    ]
+    return text_table([*header, "the state"], rows) + "\n…" * (len(finding._moves) > _MOST_MOVES)
 
 
-def _brief(finding: Finding) -> str:
+def _brief(finding: Card) -> str:
     return f"{printable(finding.title)} [{finding.kind}]\n   {printable(finding.sentence)}"
 
 

@@ -1,0 +1,1 @@
+"""Whether a scenario went wrong, and which code is to blame."""

@@ -1,0 +1,1 @@
+"""Running one scenario in a fresh world, and watching it."""

@@ -1,0 +1,55 @@
+"""What a saga's code has looked at. Two runs that differ only in what it never looks at are one."""
+
+from contextvars import ContextVar
+from typing import Any
+
+from nbsaga._engine import Clock, Phase, RollbackContext, StepContext
+
+_FIELDS = frozenset({"attempt", "completed", "error", "key", "output", "rollback_attempt", "step_error"})
+_READS: ContextVar["Reads | None"] = ContextVar("nbsaga_reads", default=None)
+
+
+class Reads:
+    """Over all the runs of a check."""
+
+    # Whether `nbsaga.now` has been called; and that, or `nbsaga.sleep`.
+    knows_the_time = feels_time = False
+
+    def __init__(self) -> None:
+        self._fields: set[tuple[str, Phase, str]] = set()
+        self._anywhere: set[str] = set()
+
+    def begin(self) -> None:
+        """Call it in the task that starts the runs."""
+        _READS.set(self)
+
+    def watch(self, ctx: StepContext) -> None:
+        ctx.__class__ = _WatchedRollback if isinstance(ctx, RollbackContext) else _WatchedStep
+
+    def note_clock(self, clock: Clock) -> None:
+        self.knows_the_time |= clock.was_read
+        self.feels_time |= clock.was_read or clock.was_slept_on
+
+    def has(self, step: str, phase: Phase, *fields: str) -> bool:
+        """Whether the step's action, or its handler, has read one of these from its `ctx`."""
+        return any((step, phase, field) in self._fields for field in fields if field in self._anywhere)
+
+    def has_anywhere(self, field: str) -> bool:
+        return field in self._anywhere
+
+
+def _read(ctx: StepContext, field: str) -> Any:
+    if field in _FIELDS and (reads := _READS.get()) is not None:
+        reads._fields.add((ctx.name, "undo" if isinstance(ctx, RollbackContext) else "do", field))
+        reads._anywhere.add(field)
+    return object.__getattribute__(ctx, field)
+
+
+class _WatchedStep(StepContext):
+    __slots__ = ()
+    __getattribute__ = _read
+
+
+class _WatchedRollback(RollbackContext[Any]):
+    __slots__ = ()
+    __getattribute__ = _read

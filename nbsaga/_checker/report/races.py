@@ -1,0 +1,126 @@
+"""A race in words, and turn by turn."""
+
+from itertools import pairwise
+
+from nbsaga._checker.judge.races import Race
+from nbsaga._checker.lab.aiming import struck_by
+from nbsaga._checker.lab.lab import Lab
+from nbsaga._checker.lab.trial import Meeting
+from nbsaga._checker.lab.turns import Turn
+from nbsaga._checker.report.card import Move
+from nbsaga._checker.report.sentences import error_text, name_of
+from nbsaga._checker.states import Diff, same
+from nbsaga._views.markup import clip, status_text
+
+_ENDINGS = {"complete": "completes", "rolled_back": "rolls back", "failed": "fails", "stuck": "is stuck"}
+
+
+def sentence(race: Race, diff: Diff) -> str:
+    meeting = race.meeting
+    failures = _failures(meeting)
+    if race.undo is not None:
+        other = "B" if race.undo.letter == "A" else "A"
+        if race.victim is None:
+            deed = f"takes away what {other} relies on"
+        else:
+            verb = "puts back an earlier value over" if race.puts_back else "overwrites"
+            deed = f"{verb} what {_whose(meeting, race.victim)} did"
+        condition = f"If {failures}, " if failures else ""
+        return f"{condition}{_whose(meeting, race.undo)} {deed}: {diff.summary()}."
+    condition = f"{failures}, and " * bool(failures) + _overtaking(meeting)
+    if race.cause == "deadlock":
+        return f"If {condition}, a run waits for ever."
+    if race.refused is not None and race.refused.run.error is not None:
+        who = (
+            "both complete"
+            if all(t.status == "complete" for t in meeting.trials.values())
+            else "a run completes"
+        )
+        error = error_text(race.refused, race.refused.run.error)
+        return f"If {condition}, {who}, though one after the other the second fails ({error})."
+    endings = _of_both({letter: _ENDINGS[trial.status] for letter, trial in meeting.trials.items()})
+    return f"If {condition}, {endings}, but {diff.summary()}."
+
+
+def _failures(meeting: Meeting) -> str:
+    deeds = {}
+    for letter, trial in meeting.trials.items():
+        for fault in trial.plan.fired:
+            step = struck_by(fault, trial.execution)
+            name = repr(fault.step) if step is None else name_of(trial, step)
+            deeds[letter] = f"is terminated after {name}" if fault.kind == "interrupt" else f"fails at {name}"
+    return _of_both(deeds)
+
+
+def _of_both(deeds: dict[str, str]) -> str:
+    """As in "A fails and B completes", or in "both fail"."""
+    if deeds.get("A") != deeds.get("B") or not deeds:
+        return " and ".join(f"{letter} {deed}" for letter, deed in deeds.items())
+    verb, space, rest = deeds["A"].partition(" ")
+    return f"both {'are' if verb == 'is' else verb.removesuffix('s')}{space}{rest}"
+
+
+def _overtaking(meeting: Meeting) -> str:
+    """Which turn of one run came between two of the other. One that changed the state is the likeliest cause."""
+    taken, changes = meeting.turns.taken, _changes(meeting)
+    between = []
+    for letter in meeting.trials:
+        own = [number for number, turn in enumerate(taken) if turn.letter == letter]
+        between += [
+            (number not in changes, taken[start].step is None, number, start, end)
+            for start, end in pairwise(own)
+            for number in range(start + 1, end)
+            if taken[number].step is not None
+        ]
+    if not between:
+        return f"{taken[-1].letter} runs after {taken[0].letter}"
+    *_, number, start, end = min(between)
+    intruder, last = _whose(meeting, taken[number]), _whose(meeting, taken[end])
+    if taken[end].is_resumed:
+        return f"{intruder} runs in the middle of {last}"
+    return f"{intruder} runs between {_whose(meeting, taken[start])} and {last}"
+
+
+def _whose(meeting: Meeting, turn: Turn) -> str:
+    return f"{turn.letter}'s {_what(meeting, turn)}"
+
+
+def _what(meeting: Meeting, turn: Turn) -> str:
+    if turn.step is None:
+        return "start"
+    return {"do": "", "undo": "undo of ", "look": "look for "}[turn.role] + name_of(
+        meeting.trials[turn.letter], turn.step
+    )
+
+
+def _changes(meeting: Meeting) -> dict[int, tuple[object, object]]:
+    """The state before and after each turn that changed it."""
+    states = meeting.turns.states
+    pairs = zip(states, pairwise([*states.values(), meeting.state]), strict=True)
+    return {number: pair for number, pair in pairs if not same(*pair)}
+
+
+def moves(lab: Lab, meeting: Meeting) -> list[Move]:
+    """Each turn, followed by the failures and the end that its run came to before its next."""
+    taken, changes, found = meeting.turns.taken, _changes(meeting), []
+    for number, turn in enumerate(taken):
+        trial = meeting.trials[turn.letter]
+        change = ""
+        if number in changes:
+            change = lab.diff(*changes[number], ("", ""), *meeting.trials.values()).summary(as_changes=True)
+        text = "starts" if turn.step is None else _what(meeting, turn) + ", continued" * turn.is_resumed
+        look = "cancelled" if turn.step is None else "undone" if turn.role == "undo" else "running"
+        found.append(Move(turn.letter, text, look, change))
+        end = next((later.place for later in taken[number + 1 :] if later.letter == turn.letter), None)
+        for _, event, order, _, _, detail in trial.execution.journal.events[turn.place : end]:
+            if event in ("step_failed", "undo_failed"):
+                name = "undo of " * (event == "undo_failed") + name_of(
+                    trial, trial.execution.steps[order - 1]
+                )
+                why = "" if detail.startswith("InjectedError") else f": {clip(detail, 60)}"
+                found.append(Move(turn.letter, f"{name} fails{why}", "failed", ""))
+            elif event == "interrupted":
+                found.append(Move(turn.letter, "is terminated", "failed", ""))
+            elif event == "run_ended":
+                found.append(Move(turn.letter, status_text(detail), detail, "", is_the_end=True))
+    return found

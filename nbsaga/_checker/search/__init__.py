@@ -1,0 +1,1 @@
+"""Choosing the scenarios to run."""

@@ -1,0 +1,23 @@
+"""What `observe` returns: copying it, comparing it, and showing how it differs."""
+
+from nbsaga._checker.states.changes import ABSENT
+from nbsaga._checker.states.diff import Diff, IsSecret, diff_states
+from nbsaga._checker.states.parts import Path, differing_parts, parts_of
+from nbsaga._checker.states.secrets import secrets_in
+from nbsaga._checker.states.values import PLAIN, Unreadable, same, snapshot, unordered
+
+__all__ = [
+    "ABSENT",
+    "PLAIN",
+    "Diff",
+    "IsSecret",
+    "Path",
+    "Unreadable",
+    "diff_states",
+    "differing_parts",
+    "parts_of",
+    "same",
+    "secrets_in",
+    "snapshot",
+    "unordered",
+]

@@ -1,0 +1,464 @@
+"""Sagas that are wrong in ways that a first run under plain failures does not show, and their mended forms."""
+
+import asyncio
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+import pytest
+from checked_sagas import everything
+
+import nbsaga
+from nbsaga import Fault
+
+
+def check(workflow, world, observe=everything, **options):
+    return nbsaga.check(nbsaga.saga(workflow), setup=world, observe=observe, **options)
+
+
+def found(report):
+    return [(finding.kind, [str(fault) for fault in finding.faults]) for finding in report.findings]
+
+
+def empty():
+    return {"made": {}}
+
+
+def keyed(step, made, name, **options):
+    return step.do(
+        name,
+        lambda ctx: made.setdefault(ctx.key, name),
+        rollback=lambda ctx: made.pop(ctx.key, None),
+        **options,
+    )
+
+
+# A second run
+
+
+def provisioning(looks_first):
+    async def provision(step, made):
+        for name in ("bucket", "queue"):
+            if not (looks_first and await step.do("look", lambda: name in made)):
+                await step.do(name, lambda: made.setdefault(name, 1), rollback=lambda: made.pop(name, None))
+
+    return provision
+
+
+def test_a_create_that_tolerates_what_exists_must_not_delete_it():
+    report = check(provisioning(looks_first=False), empty)
+    assert found(report) == [("clobbered", ["bucket"])]
+    (finding,) = report.findings
+    assert finding.sentence == (
+        "If the saga is run a second time and 'bucket' fails before it takes effect, "
+        "the rollback undoes what the first run did: made has lost 'bucket'."
+    )
+    assert "look first" in finding.fix and [run.status for run in finding.runs] == [
+        "complete",
+        "rolled_back",
+    ]
+    names = {"empty": empty, "provision": nbsaga.saga(provisioning(looks_first=False))}
+    exec(finding.reproduce, names)
+    assert names["world"] == {"made": {"queue": 1}}
+    assert check(provisioning(looks_first=False), empty, rerun=False).ok
+    assert check(provisioning(looks_first=True), empty).ok
+
+
+@pytest.mark.parametrize("by_cart", [True, False])
+def test_a_refund_by_cart_takes_back_the_first_runs_payment(by_cart):
+    async def checkout(step, made):
+        def refund(ctx):
+            for key in [
+                key for key, cart in made.items() if (cart == "cart 7" if by_cart else key == ctx.key)
+            ]:
+                del made[key]
+
+        await step.do("pay", lambda ctx: made.setdefault(ctx.key, "cart 7"), rollback=refund)
+        await keyed(step, made, "ship")
+
+    assert found(check(checkout, empty)) == [("clobbered", ["pay"])] * by_cart
+
+
+def test_a_second_run_that_overwrites_must_put_the_first_runs_value_back():
+    async def stamp(step, made):
+        await step.do("set", lambda ctx: made.update(by=ctx.key), rollback=lambda: made.pop("by", None))
+
+    assert [finding.kind for finding in check(stamp, empty).findings] == ["clobbered"]
+
+
+def test_a_second_run_that_fails_by_itself_meets_faults_too():
+    async def create(step, made):
+        def make():
+            if "table" in made:
+                raise FileExistsError("table")
+            made["table"] = 1
+
+        def drop(ctx):
+            if not isinstance(ctx.step_error, FileExistsError):
+                made.pop("table", None)
+
+        await step.do("create", make, rollback=drop)
+
+    assert found(check(create, empty)) == [("clobbered", ["create"])]
+
+
+def test_what_already_exists_is_not_made_by_a_step_whose_reply_is_lost():
+    async def ensure(step, made):
+        with suppress(FileExistsError):
+            await step.do("make", lambda: made.update(a=1), rollback=made.clear)
+        await step.do("next", lambda: None)
+
+    assert check(ensure, empty, rerun=False).ok
+
+
+# Interrupts
+
+
+@pytest.mark.parametrize("spelling", ["idd", "id"])
+def test_the_last_steps_undo_is_given_an_output(spelling):
+    async def launch(step, made):
+        def start(ctx):
+            made[ctx.key] = 1
+            return {"id": ctx.key}
+
+        await step.do(
+            "vm", start, rollback=lambda ctx: made.pop(ctx.output[spelling] if ctx.output else ctx.key, 0)
+        )
+
+    assert found(check(launch, empty)) == [("stuck", ["vm:interrupt"])] * (spelling == "idd")
+
+
+def test_a_step_that_cannot_be_undone_is_found_though_its_errors_are_caught():
+    async def move(step, made):
+        await keyed(step, made, "write")
+        with suppress(Exception):
+            await step.do("delete", lambda: made.pop("original", None))
+
+    assert found(check(move, lambda: {"made": {"original": 1}})) == [("leftover", ["delete:interrupt"])]
+
+
+# Errors of the workflow's own classes
+
+
+class Transport:
+    class Error(Exception):
+        pass
+
+
+def shipping(cancels):
+    async def ship(step, made):
+        key = await step.do("key", lambda ctx: ctx.key)
+        try:
+            await step.do("dhl", lambda: made.update({key: "dhl"}), rollback=lambda: made.pop(key, None))
+        except (KeyError, Transport.Error):
+            if cancels:
+                await step.do("cancel", lambda: made.pop(key, None))
+            await keyed(step, made, "ups")
+
+    return ship
+
+
+def test_a_fallback_under_a_narrow_except_is_entered():
+    report = check(shipping(cancels=False), empty)
+    (finding,) = report.findings
+    assert (finding.kind, finding.faults) == ("diverged", (Fault("dhl", "lost-reply", error=KeyError),))
+    assert finding.sentence.startswith(
+        "If 'dhl' raises KeyError after it has taken effect, the saga completes"
+    )
+    assert "cancel the attempt" in finding.fix
+    assert check(shipping(cancels=True), empty).ok
+    (other,) = check(shipping(cancels=False), empty, accept=finding.faults).findings
+    assert other.faults == (Fault("dhl", "lost-reply", error=Transport.Error),)
+
+
+def test_a_fallback_under_a_real_clients_error_reproduces_as_printed():
+    httpx = pytest.importorskip("httpx")
+
+    async def ship(step, made):
+        try:
+            await keyed(step, made, "dhl")
+        except httpx.TransportError:
+            await keyed(step, made, "ups")
+
+    (finding,) = check(ship, empty).findings
+    world = empty()
+    exec(finding.reproduce, {"nbsaga": nbsaga, "ship": nbsaga.saga(ship), "empty": lambda: world})
+    assert finding.kind == "diverged" and sorted(world["made"].values()) == ["dhl", "ups"]
+
+
+@pytest.mark.parametrize("way", ["helper", "suppress", "group"])
+def test_the_class_is_found_wherever_the_error_passes(way):
+    async def helper(step, made):
+        try:
+            await keyed(step, made, "a")
+        except Transport.Error:
+            return
+
+    async def workflow(step, made):
+        if way == "helper":
+            await helper(step, made)
+        elif way == "suppress":
+            with suppress(Transport.Error):
+                await keyed(step, made, "a")
+        else:
+
+            async def branch():
+                await keyed(step, made, "a")
+
+            try:
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(branch())
+            except* Transport.Error:
+                pass
+        await keyed(step, made, "b")
+
+    report = check(workflow, empty)
+    assert report.ok and "Steps that raise Error" in str(report)
+    assert (
+        (report.scenarios.status == "complete") & report.scenarios.faults.str.contains("error=Error")
+    ).any()
+
+
+def test_an_error_that_takes_more_than_a_message_is_asked_for():
+    async def deploy(step, made):
+        try:
+            await keyed(step, made, "helm")
+        except subprocess.CalledProcessError:
+            await keyed(step, made, "kubectl")
+
+    shown = str(check(deploy, empty))
+    assert "errors=[CalledProcessError(...)]" in shown
+    report = check(deploy, empty, errors=[subprocess.CalledProcessError(1, "helm")])
+    assert [finding.kind for finding in report.findings] == ["diverged"]
+    assert "errors=[CalledProcessError(...)]" not in str(report)
+
+
+def test_what_a_made_up_error_lacks_is_not_held_against_the_workflow():
+    class HTTPError(Exception):
+        response = None
+
+    async def fetch(step, made):
+        try:
+            await keyed(step, made, "get")
+        except HTTPError as error:
+            if error.response.status_code != 404:
+                raise
+
+    report = check(fetch, empty)
+    assert report.ok and "errors=[HTTPError(...)]" in str(report)
+
+
+# Mistakes on a failure's path
+
+
+@pytest.mark.parametrize("slip", ["name", "attribute", "call", "in the action", "in a group"])
+def test_a_mistake_in_an_except_block_is_broken(slip):
+    async def branch():
+        return carier  # noqa: F821
+
+    async def workflow(step, made):
+        try:
+            await step.do("quote", lambda: None)
+        except Exception:
+            if slip == "name":
+                await keyed(step, maed, "other")  # noqa: F821
+            elif slip == "attribute":
+                await step.doo("other", print)
+            elif slip == "call":
+                await keyed(step, "other")
+            elif slip == "in the action":
+                await step.do("other", lambda: made.putt(1))
+            else:
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(branch())
+        await keyed(step, made, "last")
+
+    report = check(workflow, empty)
+    assert found(report) == [("broken", ["quote"])]
+    assert any(
+        word in report.findings[0]._place.text for word in ("maed", "doo", '"other")', "putt", "carier")
+    )
+
+
+def test_an_action_that_fails_with_such_an_error_on_purpose_is_not_broken():
+    def refuse():
+        raise TypeError("no such parcel")
+
+    async def workflow(step, made):
+        try:
+            await step.do("quote", lambda: None)
+        except Exception:
+            await step.do("other", refuse)
+        await keyed(step, made, "last")
+
+    assert check(workflow, empty).ok
+
+
+# Accepting
+
+
+def test_an_accepted_lost_reply_excuses_no_run_without_it():
+    async def replace(step, made):
+        await step.do("delete", lambda: made.pop("original", None))
+        await keyed(step, made, "write")
+
+    report = check(replace, lambda: {"made": {"original": 1}}, accept="delete:lost-reply")
+    assert found(report) == [("leftover", ["write"])]
+    assert [finding.step for finding in report.accepted] == ["delete"]
+
+
+# States
+
+
+class Account:
+    def __init__(self):
+        self.id, self._balance = 1, 0
+
+    def __eq__(self, other):
+        return self.id == other.id
+
+    def __hash__(self):
+        return self.id
+
+
+@dataclass(unsafe_hash=True)
+class Row:
+    id: int = 1
+    _balance: int = field(default=0, compare=False)
+
+
+def in_a_frame(entity):
+    import pandas as pd
+
+    return pd.DataFrame({"entity": [entity]})
+
+
+@pytest.mark.parametrize("kind", [Account, Row])
+@pytest.mark.parametrize("hold", [lambda e: e, lambda e: [e], lambda e: {e}, lambda e: {e: 1}, in_a_frame])
+def test_an_entity_that_is_equal_by_id_is_compared_by_its_fields(kind, hold):
+    async def deposit(step, made, account):
+        await keyed(step, made, "note")
+        await step.do("deposit", lambda: setattr(account, "_balance", 5), rollback=lambda: None)
+
+    def observe(world):
+        return world["made"], hold(world["account"])
+
+    report = check(deposit, lambda: {"made": {}, "account": kind()}, observe)
+    assert [(finding.kind, finding.step) for finding in report.findings] == [("leftover", "deposit")]
+
+
+# Time
+
+
+@pytest.mark.parametrize("undo_retries", [0, 3])
+def test_a_fake_can_lag_on_virtual_time(undo_retries):
+    async def create(step, made):
+        def delete(ctx):
+            if ctx.key in made and nbsaga.now() < made[ctx.key] + timedelta(seconds=5):
+                raise LookupError("not visible yet")
+            made.pop(ctx.key, None)
+
+        config = {"retries": undo_retries}
+        await step.do(
+            "create",
+            lambda ctx: made.update({ctx.key: nbsaga.now()}),
+            rollback=delete,
+            rollback_config=config,
+        )
+
+    report = check(create, empty, lambda world: list(world["made"]), max_faults=1)
+    assert [finding.kind for finding in report.findings] == ["stuck"] * (not undo_retries)
+
+
+def test_observe_and_a_second_run_see_the_time_that_a_run_has_reached():
+    times = []
+
+    async def hold(step, made):
+        await step.do("hold", lambda ctx: made.update({ctx.key: nbsaga.now()}), rollback=lambda: None)
+        times.append(nbsaga.now())
+        await step.sleep("wait", "1 hour")
+        await keyed(step, made, "confirm")
+
+    def unexpired(world):
+        limit = nbsaga.now() - timedelta(minutes=10)
+        return [key for key, made in world["made"].items() if isinstance(made, str) or made > limit]
+
+    report = check(hold, empty, unexpired, kinds="error", accept="*", max_faults=1)
+    assert report.ok and not report.accepted
+    assert times[2] - times[1] >= timedelta(hours=1)
+
+
+# Words
+
+
+def test_a_timeout_that_is_caught_is_not_said_to_fail_the_saga():
+    async def approve(step, made):
+        await step.do("hold", lambda: made.update(hold=1))
+        with suppress(TimeoutError):
+            await step.wait_for_event("approval", type="approved")
+
+    report = check(approve, empty, events={"approved": 1}, kinds=["error"])
+    assert report.ok
+
+
+def test_an_undo_that_has_the_key_is_not_told_to_use_it():
+    async def pay(step, made):
+        def refund(ctx):
+            if ctx.key in made:
+                made["balance"] += 30
+
+        def charge(ctx):
+            made[ctx.key] = True
+            made["balance"] -= 30
+
+        await step.do("charge", charge, rollback=refund)
+
+    (finding,) = check(
+        pay, lambda: {"made": {"balance": 100}}, lambda world: world["made"]["balance"]
+    ).findings
+    assert "It reads `ctx.key`, but" in finding.fix and "Pass `ctx.key`" not in finding.fix
+
+
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_an_undo_that_removes_the_data_of_others_is_called_that(as_frame):
+    import pandas as pd
+
+    async def load(step, made):
+        await step.do("insert", lambda ctx: made.update({ctx.key: 1}), rollback=made.clear)
+
+    observe = (
+        (lambda world: pd.DataFrame(list(world["made"].items()), columns=["k", "v"]))
+        if as_frame
+        else everything
+    )
+    (finding,) = check(load, lambda: {"made": {"theirs": 1}}, observe).findings
+    assert finding.title == "The undo of 'insert' destroys data that its action never touched"
+
+
+def test_a_snapshot_that_is_an_alias_is_called_that():
+    async def configure(step, made):
+        old = await step.do("read", lambda: made)
+        await step.do("set", lambda: made.update(mode="new"), rollback=lambda: made.update(old))
+
+    (finding,) = check(configure, lambda: {"made": {"mode": "old"}}).findings
+    assert "snapshot that has changed" in finding.title and finding.fix.startswith(
+        "'read' returns the object itself"
+    )
+
+
+def test_a_pass_names_what_it_did_not_reach():
+    @nbsaga.saga
+    async def inner(step):
+        await step.do("inside", lambda: None)
+
+    async def outer(step, made):
+        await step.do("nested", lambda: inner())
+        await step.do("a", lambda ctx: made.update({ctx.key: 1}), rollback=lambda ctx: made.pop(ctx.key, 0))
+        if "vip" in made:
+            await step.do("gift", lambda: None)
+
+    shown = str(check(outer, empty))
+    assert "The steps that no run reached: 'gift'." in shown
+    assert "the sagas that actions ran: 'inner'" in shown
+    assert "The undos of 'a' have no retries" in shown
