@@ -54,9 +54,11 @@ __all__ = [
     "saga",
     "sample",
     "sleep",
+    "undo",
 ]
 
 if TYPE_CHECKING:
+    from nbsaga import undo
     from nbsaga._checker import Finding, Report, check, check_async, sample
     from nbsaga._notebook.magic import load_ipython_extension
     from nbsaga._notebook.panel import Panel
@@ -68,6 +70,8 @@ else:
     }
 
     def __getattr__(name: str) -> Any:
+        if name == "undo":
+            return import_module("nbsaga.undo")
         if name not in _LOADED_ON_USE:
             raise AttributeError(f"module 'nbsaga' has no attribute {name!r}")
         return getattr(import_module(_LOADED_ON_USE[name]), name)

@@ -23,6 +23,13 @@ def history_of_its_own():
     nbsaga.history.clear()
 
 
+@pytest.fixture(autouse=True, scope="session")
+def copies_stay_out_of_home(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

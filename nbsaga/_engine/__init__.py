@@ -1,10 +1,10 @@
 """Runs and undoes steps, with the standard library alone. The rest of nbsaga imports it from here."""
 
 from nbsaga._engine.activity import Activity
-from nbsaga._engine.already_exists import says_already_exists
+from nbsaga._engine.already_exists import says_already_exists, status_of_error
 from nbsaga._engine.asyncio_internals import EngineFuture, start_task, timer_contexts
 from nbsaga._engine.attempt import Attempt, fault_point, keep_result
-from nbsaga._engine.callables import discard_coroutines
+from nbsaga._engine.callables import discard_coroutines, how_to_pass_ctx
 from nbsaga._engine.clock import CLOCK, Clock, now, sleep
 from nbsaga._engine.closures import global_names, variables_of
 from nbsaga._engine.config import Config, Policy, RetryConfig, StepConfig, one_of, whole_number
@@ -43,8 +43,10 @@ from nbsaga._engine.journal import ENDED, REDACTED, Event, Journal, Phase, Statu
 from nbsaga._engine.looks import let_go
 from nbsaga._engine.mending import Replacements, StepRef, take_up_walk
 from nbsaga._engine.outputs import copy_plain
+from nbsaga._engine.ready import ReadyUndo
 from nbsaga._engine.rebound import is_immutable
 from nbsaga._engine.reporting import NOTE_START, how_it_ended, list_steps, literals_of, log, report_exit
+from nbsaga._engine.results import failure_of_handler, http_status
 from nbsaga._engine.retries import end_attempt
 from nbsaga._engine.run import begin, close, close_resources, roll_back, walk_again
 from nbsaga._engine.starting import end_step, end_with_its_awaiter, enrol, run_step
@@ -84,6 +86,7 @@ __all__ = [
     "Phase",
     "Policy",
     "REDACTED",
+    "ReadyUndo",
     "RecordedError",
     "Replacements",
     "RetryConfig",
@@ -120,9 +123,12 @@ __all__ = [
     "end_with_its_awaiter",
     "enrol",
     "explain_unmatched",
+    "failure_of_handler",
     "fault_point",
     "global_names",
     "how_it_ended",
+    "how_to_pass_ctx",
+    "http_status",
     "is_immutable",
     "is_injected",
     "is_user_code",
@@ -149,6 +155,7 @@ __all__ = [
     "says_already_exists",
     "sleep",
     "start_task",
+    "status_of_error",
     "steps_to_walk",
     "take_up_walk",
     "timer_contexts",

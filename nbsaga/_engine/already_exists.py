@@ -2,10 +2,13 @@
 
 import re
 import sys
+from contextlib import suppress
+from subprocess import CalledProcessError
 
 from nbsaga._engine.callables import without_ctx
 from nbsaga._engine.errors import causes
 from nbsaga._engine.execution import Execution
+from nbsaga._engine.ready import ReadyUndo
 from nbsaga._engine.rebound import Reach
 from nbsaga._engine.results import http_status
 from nbsaga._engine.state import StepState
@@ -15,9 +18,22 @@ NOT_ITS_OWN = "its first attempt found that what it makes already exists, so tha
 
 # Words may be apart, as in a text, or run together, as in `BucketAlreadyOwnedByYou` and `UniqueViolation`.
 _WORDS = re.compile(
-    r"already[ _-]?(exists|owned)|duplicate[ _-]?(key|entry)(?![a-z])|DuplicateKey"
+    r"(?<!not )already[ _-]?(exist|owned)|: File exists|duplicate[ _-]?(key|entry|column name)(error|(?![a-z]))"
     r"|unique[ _-]?(key[ _-]?)?(constraint[ _-]?)?(violat|failed)|violat\w+ (of )?unique",
     re.IGNORECASE,
+)
+# HTTP 409 also answers a write that has lost a race, or has found its target busy.
+_OTHER_CONFLICT = re.compile(
+    r"not[ _-]?empty|concurren|in[ _-]?progress|aborted|modified|stale|\block(ed)?\b|try again|insufficient"
+    r"|out of stock|invalid\w*[ _-]?state|(version|delete|update|merge|transaction)[ _-]?(conflict|mismatch)",
+    re.IGNORECASE,
+)
+_TAKEN = re.compile(r"already[ _-]?(in[ _-]?use|(been )?taken|registered)", re.IGNORECASE)
+# What an error quotes and does not say: an address, a statement and its data. And pandas's words for a column.
+_QUOTED = re.compile(
+    r"https?://\S+|\n(\[SQL: |LINE \d+: |DETAIL: +Failing row).*|^Execution failed on sql '.*': "
+    r"|^cannot insert .*, already exists$",
+    re.DOTALL,
 )
 _LONGEST_TEXT = 5_000
 
@@ -30,23 +46,46 @@ def says_already_exists(error: BaseException) -> bool:
 
 
 def _says_so(error: BaseException) -> bool:
-    if isinstance(error, FileExistsError) or _status_of(error) == 409:
+    parts = (_QUOTED.sub("", part[:_LONGEST_TEXT]) for part in (_own_text(error), _reply_in(error)))
+    text = "\n".join([type(error).__name__, *parts])
+    if isinstance(error, FileExistsError) or _WORDS.search(text):
         return True
-    return bool(_WORDS.search(type(error).__name__) or _WORDS.search(message_of(error)[:_LONGEST_TEXT]))
+    return status_of_error(error) == 409 and bool(_TAKEN.search(text) or not _OTHER_CONFLICT.search(text))
 
 
-def _status_of(error: BaseException) -> object:
-    response = getattr(error, "response", None)
-    if isinstance(response, dict):  # botocore's
-        return response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-    own = (getattr(error, name, None) for name in ("status_code", "status", "code"))
-    return http_status(response) or next((status for status in own if isinstance(status, int)), None)
+def _own_text(error: BaseException) -> str:
+    if not isinstance(error, CalledProcessError):
+        return message_of(error)
+    # A program ends with its reason. Earlier lines are its progress, such as Docker's "Layer already exists".
+    printed = error.stderr.decode(errors="replace") if isinstance(error.stderr, bytes) else error.stderr
+    return str(printed or "").strip().rpartition("\n")[2]
+
+
+def _reply_in(error: BaseException) -> str:
+    """The body of the response that httpx or requests raised for, if it has been read."""
+    with suppress(Exception):
+        content = vars(vars(error)["response"])["_content"]
+        return str(content[:_LONGEST_TEXT], errors="replace")
+    return ""
+
+
+def status_of_error(error: BaseException) -> int | None:
+    """The HTTP status that an error of a client library stands for."""
+    with suppress(Exception):  # any of these may be a property that raises
+        response = getattr(error, "response", None)
+        if isinstance(response, dict):  # botocore's
+            return int(response["ResponseMetadata"]["HTTPStatusCode"])
+        own = (getattr(error, name, None) for name in ("status_code", "status", "code"))
+        return http_status(response) or next((status for status in own if isinstance(status, int)), None)
+    return None
 
 
 def is_not_its_own(step: StepState) -> bool:
     """Whether the undo would remove what was there before, since its handler cannot tell."""
     if not step.found_it_there or step.action.returned or step.is_replaced:
         return False
+    if step.undo and step.looks and isinstance(step.undo.function, ReadyUndo):
+        return step.undo.function.is_misled(step.looks.before)
     return not _goes_by(step, "key", "output", "completed", "step_error")
 
 

@@ -2,6 +2,8 @@
 
 import weakref
 from collections.abc import Callable
+from concurrent.futures import Future as ThreadFuture
+from functools import partial
 from typing import Any
 
 from nbsaga._engine.attempt import Attempt
@@ -19,7 +21,16 @@ async def look_before(run: Execution, step: StepState, looks: Looks) -> BaseExce
     if error is None:
         looks.before, looks.first.returned = seen, True
         run.note("looked", step.order, "do", 0, run.describer.output(seen, step.sensitive))
+    for work in list(looks.first.work):
+        if isinstance(work, ThreadFuture) and error is not None:
+            work.add_done_callback(partial(_release_late, looks.release))
     return error
+
+
+def _release_late(release: Callable[[Any], None], thread: ThreadFuture[Any]) -> None:
+    """A look that was given up has returned after all, and no undo will use what it has kept."""
+    if not thread.cancelled() and thread.exception() is None:
+        _release([(release, thread.result())])
 
 
 async def look_after(run: Execution, step: StepState, looks: Looks) -> None:
@@ -56,7 +67,9 @@ def let_go(run: Execution, step: StepState) -> None:
 
 
 def let_go_with_the_run(run: Execution) -> None:
-    """A complete run can be rolled back for as long as something holds it."""
+    """A complete run can be rolled back for as long as something holds it. So can a stuck run of a check."""
+    if run.outcome != "complete" and not run.quiet:
+        return
     kept = [(step.looks.release, step.looks.before) for step in run.steps if step.looks and step.owed]
     run.finalizer = weakref.finalize(run, _release, kept)
 

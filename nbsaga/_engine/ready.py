@@ -1,5 +1,7 @@
 """What the engine asks of a ready undo, such as those of `nbsaga.undo`."""
 
+import asyncio
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +28,18 @@ class ReadyUndo:
     def __call__(self, ctx: RollbackContext[Any]) -> object:
         raise NotImplementedError
 
+    def is_misled(self, before: Any) -> bool:
+        """Whether "already exists", from the first attempt, shows that its look was wrong or has been overtaken."""
+        return False
+
     @staticmethod
     def release(before: Any) -> None:
         """The undo will not be needed again. This may be called more than once."""
+
+    async def call(self, function: Callable[..., Any], *args: object, **keywords: object) -> Any:
+        """Call one of `functions` as the step calls its action."""
+        if self.thread:
+            result = await asyncio.to_thread(function, *args, **keywords)
+        else:
+            result = function(*args, **keywords)
+        return await result if inspect.isawaitable(result) else result

@@ -229,7 +229,7 @@ async def _then_end(run: Execution, coroutine: Coroutine[Any, Any, None]) -> Non
     run.stage, run.task, run.freezer = "ended", None, Freezer()
     run.note("run_ended", detail=run.outcome)
     run.ended, run.journal.now = True, None
-    if run.outcome == "complete" and run.has_looks:
+    if run.has_looks:
         let_go_with_the_run(run)
     if run.outcome == "stuck" and run.outer is not None and run.outer_step is not None:
         run.outer.inner_runs[run] = run.outer_step
