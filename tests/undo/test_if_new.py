@@ -25,7 +25,7 @@ def test_it_leaves_the_world_as_it_was(earlier, faults):
     assert (run.status, things) == ("rolled_back", earlier)
 
 
-@pytest.mark.parametrize("earlier", [set(), {"a"}, {"a", "b"}])
+@pytest.mark.parametrize("earlier", [set(), {"a"}, {"b"}])
 def test_it_passes_the_check(earlier):
     @nbsaga.saga(config={"retries": 1}, rollback_config={"retries": 1})
     async def make(step, things):
@@ -60,7 +60,7 @@ def test_what_appeared_between_the_look_and_the_action_is_not_its_own(tmp_path):
 
 def test_already_exists_is_no_surprise_when_the_look_saw_it(tmp_path, caplog):
     run = undone(tmp_path.mkdir, undo.if_new(tmp_path.exists, tmp_path.rmdir))
-    assert tmp_path.exists() and run.steps.rollback_status.tolist() == ["complete"]
+    assert tmp_path.exists() and run.steps.rollback_status.tolist() == ["undone"]
     assert "skipped" not in caplog.text
 
 

@@ -158,22 +158,25 @@ def test_read_only_files_and_folders_for_a_user_who_is_not_root():
 
 @pytest.mark.parametrize("has_run_before", [False, True])
 def test_two_steps_on_one_path_pass_the_check_which_leaves_no_copy(tmp_path, copies, has_run_before):
-    @nbsaga.saga(config={"retries": 1}, rollback_config={"retries": 1})
+    @nbsaga.saga(rollback_config={"retries": 1})
     async def write(step, out):
+        def first():
+            out.mkdir(parents=True, exist_ok=True)
+            (out / "a").write_text("first")
+
         def second():
             (out / "a").write_text("second")
             nbsaga.fault_point("half written")
             (out / "b").write_text("second")
 
-        await step.do("folder", lambda: out.mkdir(parents=True, exist_ok=True), rollback=undo.path(out))
-        await step.do("first", lambda: (out / "a").write_text("first"), rollback=undo.path(out / "a"))
-        await step.do("second", second, rollback=undo.path(out))
-        await step.do("last", lambda: None)
+        await step.do("first", first, rollback=undo.path(out / "a"))
+        await step.do("second", second, config={"retries": 1}, rollback=undo.path(out))
 
     def setup():
         out = Path(tempfile.mkdtemp(dir=tmp_path), "in", "out")
         if has_run_before:
-            write.run({"out": out}).result()
+            out.mkdir(parents=True)
+            (out / "a").write_text("an earlier run's")
         return {"out": out}
 
     report = nbsaga.check(

@@ -32,7 +32,7 @@ def test_it_puts_the_earlier_value_back_also_after_retries(faults):
     assert (run.status, store) == ("rolled_back", {"k": 1})
 
 
-@pytest.mark.parametrize("earlier", ["v1", "v3"])
+@pytest.mark.parametrize("earlier", ["v1", "v2"])
 def test_two_steps_on_one_value_pass_the_check(earlier):
     @nbsaga.saga(config={"retries": 1}, rollback_config={"retries": 1})
     async def promote(step, store):
@@ -119,9 +119,9 @@ def test_values_are_compared_by_their_content(make):
 
 def test_an_object_that_the_action_changes_in_place_is_put_back():
     store = {"k": pd.DataFrame({"a": [1, None]}), "user": Entity("ann")}
-    undone(lambda: store["k"].dropna(inplace=True), of(store))
+    undone(lambda: store["k"].pop("a"), of(store))
     undone(lambda: setattr(store["user"], "name", "bo"), of(store, "user"))
-    assert (len(store["k"]), store["user"].name) == (2, "ann")
+    assert (store["k"].shape, store["user"].name) == ((2, 1), "ann")
 
 
 def test_a_set_that_spoils_its_argument_gets_a_fresh_one_when_it_is_retried():
