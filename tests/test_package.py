@@ -14,6 +14,7 @@ import nbsaga
 PACKAGE = Path(nbsaga.__file__).parent
 LAYERS = [
     "_engine",
+    "undo",
     "_views",
     "_blocking",
     "_frames",
@@ -32,7 +33,7 @@ def test_the_public_names():
     assert " ".join(sorted(nbsaga.__all__)) == (
         "ConfigError Fault Finding History InjectedError NonRetryableError Panel RecordedError Report RetryConfig "
         "RollbackContext Run Saga Step StepConfig StepContext StepTimeoutError TerminatedError UnknownOutcomeError "
-        "check check_async fault_point history load_ipython_extension now saga sample sleep"
+        "check check_async fault_point history load_ipython_extension now saga sample sleep undo"
     )
 
 
