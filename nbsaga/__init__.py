@@ -22,6 +22,7 @@ from nbsaga._engine import (
     sleep,
 )
 from nbsaga._history import History, history
+from nbsaga._opening import begin
 from nbsaga._run import Run
 from nbsaga._saga import Saga, saga
 
@@ -45,6 +46,7 @@ __all__ = [
     "StepTimeoutError",
     "TerminatedError",
     "UnknownOutcomeError",
+    "begin",
     "check",
     "check_async",
     "fault_point",

@@ -19,10 +19,14 @@ if TYPE_CHECKING:
     from nbsaga._engine import Journal
 
 
+# Their undos are still to be run, or to be given up.
+_HELD = ("stuck", "open")
+
+
 class History(Frames, Sequence[Run[Any]]):
     """A sequence of runs, also indexed by id, with their frames concatenated, and `runs`.
 
-    `nbsaga.history` holds this process's live and stuck runs and, once the extension is loaded, ended ones too.
+    `nbsaga.history` holds this process's live, open and stuck runs and, once the extension is loaded, ended ones too.
     """
 
     def __init__(self, runs: Iterable[Run[Any]] = ()) -> None:
@@ -43,9 +47,9 @@ class History(Frames, Sequence[Run[Any]]):
         return self._frame("runs")
 
     def clear(self) -> None:
-        """Forget the runs that have ended. Live and stuck ones stay, so that no undo is lost."""
+        """Forget the runs that have ended. Live, open and stuck ones stay, so that no undo is lost."""
         for journal in list(self._runs):
-            if journal.ended and journal.status != "stuck":
+            if journal.ended and journal.status not in _HELD:
                 self._drop(journal)
         self._latest.clear()
         self._built = None
@@ -131,7 +135,7 @@ class History(Frames, Sequence[Run[Any]]):
 
     def _let_go(self, run: Run[Any]) -> None:
         journal = run._journal
-        if run.status == "stuck":
+        if run.status in _HELD:
             return
         if not self._keeps_ended:
             self._drop(journal)

@@ -27,9 +27,13 @@ def running_loop(caller: str) -> AbstractEventLoop:
 def launch(run: Run[Any], workflow: Coroutine[Any, Any, Any], *, at_once: bool) -> None:
     execution = run._whole("cannot start")
     if not execution.quiet:
-        history._follow(run)
-        execution.has_completed_before = partial(history._has_a_complete_twin, execution.journal)
+        follow(run)
     begin(execution, workflow, at_once=at_once)
+
+
+def follow(run: Run[Any]) -> None:
+    history._follow(run)
+    run._whole("cannot start").has_completed_before = partial(history._has_a_complete_twin, run._journal)
 
 
 def block(loop: AbstractEventLoop, run: Run[T], workflow: Coroutine[Any, Any, T]) -> Run[T]:

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 from nbsaga._blocking import blocking_loop, run_blocking
 from nbsaga._engine import (
     NOTE_START,
+    CellScope,
+    Faults,
     RecordedError,
     Replacements,
     StepRef,
@@ -18,8 +20,10 @@ from nbsaga._engine import (
     check_name,
     copy_plain,
     did_you_mean,
+    finish,
     how_it_ended,
     join,
+    parse_faults,
     replace_note,
     take_up_walk,
 )
@@ -56,7 +60,8 @@ class Run(Frames, Generic[T]):
     def status(self) -> Status:
         """One of "running", "paused" or "rolling_back"; then "complete", "rolled_back", "failed" or "stuck".
 
-        A run has "failed" if no started step had an undo, and is "stuck" while undos are owed.
+        A run has "failed" if no started step had an undo, or after a commit. It is "stuck" while undos are owed.
+        One from `nbsaga.begin` is "open" between its cells.
         """
         return self._journal.status if self._execution is None else self._execution.status
 
@@ -102,6 +107,8 @@ class Run(Frames, Generic[T]):
     def result(self) -> T:
         """Give the output, or raise the error, with a note on how the rollback ended."""
         execution = self._whole("has no result")
+        if execution.outcome == "open":
+            raise RuntimeError(f"run {self.id!r} is open, so it has no result yet. End it with its finish().")
         if not execution.ended:
             raise RuntimeError(f"run {self.id!r} is still {self.status}. Write: (await run).result()")
         if execution.store_error is not None:
@@ -115,12 +122,14 @@ class Run(Frames, Generic[T]):
     def rollback(
         self,
         *,
+        to: str | None = None,
         replace: Replacements | None = None,
         skip: StepRef | Iterable[StepRef] = (),
         force: bool = False,
     ) -> Self:
         """Go on with a stuck walk, or undo a complete run, with fresh retries and no faults. Gives the run.
 
+        to       for an open run: undo only this cell and those after it, and stay open
         replace  new handlers, by a step's name or (name, occurrence); a name means all of its uses
         skip     the steps whose undos to give up
         force    go on although what the run entered is closed, and give the handlers today's globals
@@ -131,7 +140,7 @@ class Run(Frames, Generic[T]):
         loop = blocking_loop(execution.loop)
         watch = Watch(execution, blocking=True)
         try:
-            run_blocking(loop, self._roll_back(watch, replace, skip, force), watch.escaped)
+            run_blocking(loop, self._roll_back(watch, replace, skip, force, to), watch.escaped)
         finally:
             watch.close()
         watch.raise_again()
@@ -140,6 +149,7 @@ class Run(Frames, Generic[T]):
     async def rollback_async(
         self,
         *,
+        to: str | None = None,
         replace: Replacements | None = None,
         skip: StepRef | Iterable[StepRef] = (),
         force: bool = False,
@@ -147,14 +157,46 @@ class Run(Frames, Generic[T]):
         """As `rollback`, to await. If the caller is cancelled, the walk goes on."""
         watch = Watch(self._whole("cannot be rolled back"))
         try:
-            await self._roll_back(watch, replace, skip, force)
+            await self._roll_back(watch, replace, skip, force, to)
         finally:
             watch.close()
         watch.raise_again()
         return self
 
+    def scope(self, name: str, *, faults: Faults = (), virtual_time: bool = False) -> CellScope:
+        """The next cell of an open run: `async with run.scope("load") as step:`. If it fails, only it is undone.
+
+        The name of the latest cell first undoes that cell. `faults` and `virtual_time` hold for this cell alone.
+        """
+        check_name(name, "a cell's name")
+        execution = self._whole("takes no cells")
+        cell = CellScope(execution, name, parse_faults(faults), virtual_time, partial(Run._on_revival, self))
+        self._faults = cell.faults
+        return cell
+
+    def finish(self) -> Self:
+        """End an open run as complete, and close what it entered. In async code, await `finish_async`."""
+        execution, loop = self._whole("cannot be finished"), asyncio._get_running_loop()
+        if loop is None or execution.resources:
+            return run_blocking(blocking_loop(execution.loop), self.finish_async(), execution.press_interrupt)
+        return self._start_finish(loop)
+
+    async def finish_async(self) -> Self:
+        """As `finish`, to await. If closing fails, the run is rolled back, and this raises that error."""
+        (await self._start_finish(asyncio.get_running_loop())).result()
+        return self
+
+    def _start_finish(self, loop: asyncio.AbstractEventLoop) -> Self:
+        finish(self._whole("cannot be finished"), loop)
+        Run._on_revival(self)
+        return self
+
     def terminate(self, rollback: bool = True) -> None:
         """End a live run with `TerminatedError`, and roll it back. With `rollback=False` its undos stay owed."""
+        if self.status == "open":
+            raise RuntimeError(
+                f"run {self.id!r} is open, and nothing runs in it. Call its rollback() or finish()."
+            )
         self._steer(lambda execution: execution.terminate(rollback))
 
     def pause(self) -> None:
@@ -244,20 +286,29 @@ class Run(Frames, Generic[T]):
         return self
 
     async def _roll_back(
-        self, watch: Watch, replace: Replacements | None, skip: StepRef | Iterable[StepRef], force: bool
+        self,
+        watch: Watch,
+        replace: Replacements | None,
+        skip: StepRef | Iterable[StepRef],
+        force: bool,
+        to: str | None,
     ) -> None:
         execution = self._whole("cannot be rolled back")
-        if not self._start_rollback(replace, skip, force):
+        if not self._start_rollback(replace, skip, force, to):
             await join(execution, watch)
-            if not (replace or skip) or watch.presses:
+            if not (replace or skip or to) or watch.presses:
                 return
-            self._start_rollback(replace, skip, force)
+            self._start_rollback(replace, skip, force, to)
         await join(execution, watch)
         if execution.store_error is not None:
             raise execution.store_error
 
     def _start_rollback(
-        self, replace: Replacements | None = None, skip: StepRef | Iterable[StepRef] = (), force: bool = False
+        self,
+        replace: Replacements | None = None,
+        skip: StepRef | Iterable[StepRef] = (),
+        force: bool = False,
+        to: str | None = None,
     ) -> bool:
         """Take up the walk on the running loop, from its next turn. False if one is in progress already."""
         execution = self._whole("cannot be rolled back")
@@ -267,7 +318,7 @@ class Run(Frames, Generic[T]):
             if not execution.ended:
                 return False
             execution.interruption = None
-            take_up_walk(execution, asyncio.get_running_loop(), replace, skip, force)
+            take_up_walk(execution, asyncio.get_running_loop(), replace, skip, force, to)
             if not execution.ended and not execution.quiet:
                 Run._on_revival(self)
             return True

@@ -17,10 +17,13 @@ from nbsaga._engine import (
     FaultPlan,
     Faults,
     Step,
+    StepScope,
     Watch,
+    calling_step,
     check_name,
     did_you_mean,
     discard_coroutines,
+    failure_of_workflow,
     own,
     parse_faults,
     whole_number,
@@ -41,7 +44,8 @@ class Saga(Generic[P, T]):
 
     saga.run(params)     blocks, and gives the `Run`
     saga.start(params)   gives the `Run` at once; needs a running loop
-    await saga(...)      as a plain function: the output, or the original error after the rollback
+    await saga(...)      as a plain function: the output, or the original error after the rollback.
+                         In a workflow, it is a scope of that run
     """
 
     def __init__(self, definition: Definition) -> None:
@@ -97,8 +101,10 @@ class Saga(Generic[P, T]):
         return run
 
     async def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        if (caller := calling_step()) is not None:
+            return await self._as_a_scope(caller, args, kwargs)
         execution = Execution(self._definition, asyncio.get_running_loop())
-        workflow = self._call_workflow(execution, args, kwargs)
+        workflow = self._workflow_of(execution, args, kwargs)
         run: Run[T] = Run(execution.journal, execution)
         watch = Watch(execution)
         try:
@@ -115,6 +121,17 @@ class Saga(Generic[P, T]):
             return run.result()
         finally:
             watch.close()
+
+    async def _as_a_scope(self, caller: Step, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> T:
+        workflow = self._call_workflow(caller, args, kwargs)
+        try:
+            async with StepScope(caller, self.name, self._definition):
+                output = await workflow
+                if (failure := failure_of_workflow(output)) is not None:
+                    raise failure
+        finally:
+            workflow.close()
+        return output
 
     def __repr__(self) -> str:
         return f"<Saga {self.name}({', '.join(self.__signature__.parameters)})>"
@@ -145,18 +162,27 @@ class Saga(Generic[P, T]):
             raise TypeError(
                 f"the params of saga {self.name!r} are a {type(params).__name__}, not a dict. Write: {{{example}}}"
             )
-        workflow = self._call_workflow(execution, (), params or {})
+        workflow = self._workflow_of(execution, (), params or {})
         return Run(execution.journal, execution), workflow
 
-    def _call_workflow(
+    def _workflow_of(
         self, execution: Execution, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> Coroutine[Any, Any, T]:
         if history._keeps_ended:
             execution.journal.params_key = params_key(self.__signature__, args, kwargs)
+        return self._call_workflow(Step(execution, execution.scope), args, kwargs)
+
+    def _call_workflow(
+        self, step: Step, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> Coroutine[Any, Any, T]:
+        if (args and type(args[0]) is Step) or type(kwargs.get("step")) is Step:
+            raise TypeError(
+                f"saga {self.name!r} gets a `step` of its own. Leave it out: await {self.name}(...)"
+            )
         try:
             if self._is_wrapped:
                 self.__signature__.bind(*args, **kwargs)
-            return self._definition.workflow(Step(execution), *args, **kwargs)
+            return self._definition.workflow(step, *args, **kwargs)
         except TypeError as mismatch:
             names = self.__signature__.parameters
             hint = "".join(did_you_mean(key, names) for key in kwargs if key not in names)

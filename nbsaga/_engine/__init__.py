@@ -5,8 +5,10 @@ from nbsaga._engine.already_exists import says_already_exists, status_of_error
 from nbsaga._engine.asyncio_internals import EngineFuture, start_task, timer_contexts
 from nbsaga._engine.attempt import Attempt, fault_point, keep_result
 from nbsaga._engine.callables import discard_coroutines, how_to_pass_ctx
+from nbsaga._engine.cells import CellScope, finish, open_run
 from nbsaga._engine.clock import CLOCK, Clock, now, sleep
 from nbsaga._engine.closures import global_names, variables_of
+from nbsaga._engine.commits import keep_steps
 from nbsaga._engine.config import Config, Policy, RetryConfig, StepConfig, one_of, whole_number
 from nbsaga._engine.context import RollbackContext, StepContext
 from nbsaga._engine.definition import Definition, check_name
@@ -33,7 +35,6 @@ from nbsaga._engine.faults import (
     Faults,
     Kind,
     Occasion,
-    Witness,
     explain_unmatched,
     make_error,
     parse_faults,
@@ -46,12 +47,13 @@ from nbsaga._engine.outputs import copy_plain
 from nbsaga._engine.ready import ReadyUndo
 from nbsaga._engine.rebound import is_immutable
 from nbsaga._engine.reporting import NOTE_START, how_it_ended, list_steps, literals_of, log, report_exit
-from nbsaga._engine.results import failure_of_handler, http_status
+from nbsaga._engine.resources import close_resources
+from nbsaga._engine.results import failure_of_handler, failure_of_workflow, http_status
 from nbsaga._engine.retries import end_attempt
-from nbsaga._engine.run import begin, close, close_resources, roll_back, walk_again
+from nbsaga._engine.run import begin, close, roll_back, walk_again
 from nbsaga._engine.starting import end_step, end_with_its_awaiter, enrol, run_step
 from nbsaga._engine.state import Call, StepState
-from nbsaga._engine.steps import Step
+from nbsaga._engine.steps import Step, StepScope, calling_step
 from nbsaga._engine.text import Describer, message_of
 from nbsaga._engine.user_code import is_user_code, outcome_of
 from nbsaga._engine.waiting import end_of, join, own
@@ -62,6 +64,7 @@ __all__ = [
     "Attempt",
     "CLOCK",
     "Call",
+    "CellScope",
     "Clock",
     "Config",
     "ConfigError",
@@ -99,15 +102,16 @@ __all__ = [
     "StepInfo",
     "StepKind",
     "StepRef",
+    "StepScope",
     "StepState",
     "StepTimeoutError",
     "TerminatedError",
     "UnknownOutcomeError",
     "WITHOUT_ROLLBACK",
     "Watch",
-    "Witness",
     "begin",
     "begin_walk",
+    "calling_step",
     "causes",
     "check_name",
     "close",
@@ -124,7 +128,9 @@ __all__ = [
     "enrol",
     "explain_unmatched",
     "failure_of_handler",
+    "failure_of_workflow",
     "fault_point",
+    "finish",
     "global_names",
     "how_it_ended",
     "how_to_pass_ctx",
@@ -134,6 +140,7 @@ __all__ = [
     "is_user_code",
     "join",
     "keep_result",
+    "keep_steps",
     "let_go",
     "list_steps",
     "literals_of",
@@ -143,6 +150,7 @@ __all__ = [
     "nanoseconds",
     "now",
     "one_of",
+    "open_run",
     "open_undo",
     "outcome_of",
     "own",

@@ -236,10 +236,10 @@ class EngineFuture(Future[T]):
     """A future that the engine or its clock resolves: to wait for it is not real work."""
 
 
-def due_callbacks(loop: AbstractEventLoop) -> list[Context] | None:
+def due_callbacks(loop: AbstractEventLoop) -> Iterator[Context] | None:
     """The contexts of the callbacks that the loop is about to run. None if it does not tell, as uvloop."""
     ready = getattr(loop, "_ready", None)
-    return None if ready is None else [handle._context for handle in list(ready) if not handle.cancelled()]
+    return None if ready is None else (handle._context for handle in list(ready) if not handle.cancelled())
 
 
 def timer_contexts(loop: AbstractEventLoop) -> Iterator[Context]:

@@ -36,8 +36,10 @@ class Clock:
     # Called once all that runs on a virtual clock waits for a lock, or for nothing that a timer will bring.
     on_standstill: Callable[[], None] | None = None
 
-    def __init__(self, loop: AbstractEventLoop) -> None:
+    def __init__(self, loop: AbstractEventLoop, jumped: int = 0) -> None:
         self.loop = loop
+        if jumped:
+            self.now = lambda: perf_counter_ns() + jumped
 
     def call_later(self, delay: int, callback: Callable[[], None], *, for_event: bool = False) -> Timer:
         return self.loop.call_later(delay / SECOND, callback)
@@ -56,9 +58,6 @@ class Clock:
         if contexts is None:
             return turns_left > _POLLING_TURNS - 100
         return any(context.get(CLOCK) is self for context in contexts)
-
-    def moved_to(self, loop: AbstractEventLoop) -> "Clock":
-        return Clock(loop)
 
     def watch(self, work: AnyFuture, in_action: bool) -> None:
         """Tell the clock of a task of the run, or of a future that stands for real work."""
@@ -118,9 +117,6 @@ class VirtualClock(Clock):
 
     def call_at_rest(self, callback: Callable[[], None], turns_left: int = _POLLING_TURNS) -> None:
         self.call_later(0, callback)
-
-    def moved_to(self, loop: AbstractEventLoop) -> Clock:
-        return VirtualClock(loop, self._jumped)
 
     def watch(self, work: AnyFuture, in_action: bool) -> None:
         if not work.done():
@@ -182,6 +178,12 @@ class VirtualClock(Clock):
         if timer.callback is not None:
             timer.callback()
         self._look_soon()
+
+
+def clock_after(earlier: Clock, loop: AbstractEventLoop, virtual: bool) -> Clock:
+    """For a run that goes on later. Its time never runs backwards, however far it has jumped."""
+    jumped = max(earlier.now() - perf_counter_ns(), 0)
+    return VirtualClock(loop, jumped) if virtual else Clock(loop, jumped)
 
 
 # The clock of the run that the running code belongs to.

@@ -8,20 +8,19 @@ import weakref
 from asyncio import AbstractEventLoop, CancelledError, Task
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from time import perf_counter_ns, time_ns
 from typing import Any, Literal, Protocol
 
-from nbsaga._engine.asyncio_internals import AnyFuture, EngineFuture, Work, drive, has_unseen_cancel
+from nbsaga._engine.asyncio_internals import EngineFuture, Work, drive, has_unseen_cancel
 from nbsaga._engine.clock import Clock, VirtualClock
 from nbsaga._engine.closures import Freezer
 from nbsaga._engine.definition import Definition
-from nbsaga._engine.errors import TerminatedError
+from nbsaga._engine.errors import TerminatedError, causes
 from nbsaga._engine.faults import FaultPlan
 from nbsaga._engine.gate import Gate
 from nbsaga._engine.journal import Event, Journal, Phase, Status
-from nbsaga._engine.state import Call, StepState
+from nbsaga._engine.state import Call, Cell, Entered, Scope, StepState
 from nbsaga._engine.text import Describer
 
 # In order. After "returned" the run waits for its running steps, and in "grace" it does so after a failure.
@@ -58,6 +57,7 @@ class Storage(Protocol):
 
 class RunningAttempt(Protocol):
     step: StepState
+    call: Call
 
     def reach(self, label: str) -> None: ...
 
@@ -68,6 +68,8 @@ class RunningAttempt(Protocol):
 RUN: ContextVar[weakref.ref[Execution] | None] = ContextVar("nbsaga_run", default=None)
 # Its attempt of that run, or None in the workflow.
 ATTEMPT: ContextVar[RunningAttempt | None] = ContextVar("nbsaga_attempt", default=None)
+# The innermost scope around it.
+SCOPE: ContextVar[Scope | None] = ContextVar("nbsaga_scope", default=None)
 
 
 def current_run() -> Execution | None:
@@ -76,8 +78,12 @@ def current_run() -> Execution | None:
 
 
 def work_listener() -> Callable[[Work], None] | None:
-    beginner = ATTEMPT.get() or current_run()
-    return None if beginner is None else beginner.began
+    attempt, scope = ATTEMPT.get(), SCOPE.get()
+    if attempt is None and scope is not None:
+        scope.may_have_work_left = (
+            True  # the task may have yet to start its first step when the scope returns
+        )
+    return None if attempt is None else attempt.began
 
 
 def _need_stack(frames: int) -> None:
@@ -105,10 +111,14 @@ class Execution:
     presses = 0
     # Everything stops at once, the walk too.
     abandoned = False
-    walks = 0
+    # The walks of scopes and of the run count as one, until the run ends. A later `rollback()` is the next.
+    walks = 1
+    has_begun_its_walk = False
     walk_is_wanted = True
     walk_was_asked_for = False
     undo_has_failed = False
+    # A scope could not be undone, so no further step starts, not even in a `finally` block.
+    is_halted = False
     # Whether the history has a complete run of this saga and its params, and whether that has stopped the walk.
     has_completed_before: Callable[[], bool] | None = None
     is_held_back = False
@@ -117,15 +127,19 @@ class Execution:
     finalizer: weakref.finalize[Any, Any] | None = None
 
     # What `step.enter` has opened.
-    resources: AsyncExitStack | None = None
+    resources: list[Entered] | None = None
     resources_closed = False
     storage: Storage | None = None
     store_error: BaseException | None = None
     thread_gate: Gate | None = None
     has_secrets = False
     has_had_errors = False
-    has_begun_tasks = False
-    refused_steps = 0
+    refused_steps = coming_to_rest = 0
+    # The first `committed` steps are never undone.
+    committed = commits = commits_asked_for = 0
+    # By name, the cells of a run that stays open, unless they have been undone.
+    cells: dict[str, Cell] | None = None
+    going_back_to: str | None = None
     # The checker's runs neither log nor warn, and stay out of the history.
     quiet = False
 
@@ -149,6 +163,9 @@ class Execution:
         self.outer_step = None if self.outer is None or attempt is None else attempt.step
         if self.outer is not None and self.outer.faults is not None:
             self.outer.faults.inner_sagas[definition.name] = None
+        self.is_run_by_an_undo = (
+            self.outer is not None and attempt is not None and attempt.call.phase == "undo"
+        )
         self.clock: Clock
         if self.outer is not None and self.outer.clock.virtual and self.outer.loop is loop:
             self.clock = self.outer.clock
@@ -163,15 +180,17 @@ class Execution:
         self.journal = Journal(run_id or random[:12], definition.name, epoch, seed, self.clock.virtual)
         self.gate = Gate(definition.max_concurrency)
 
+        # The workflow's own scope, or the latest cell's; and the scopes that are being undone.
+        self.scope = Scope(definition)
+        self.walking: dict[Scope, None] = {}
         self.steps: list[StepState] = []
         self.occurrences: dict[str, int] = {}
         # The actions and the undos that have begun and not ended.
         self.live: dict[Call, StepState] = {}
         self.failures: list[StepState] = []
-        # The live tasks, other than the workflow's own, that have started a step.
-        self.branches: dict[Task[Any], None] = {}
-        # The gathers and shields to which an error has been passed.
-        self.error_holders: dict[AnyFuture, None] = {}
+        self.raised_by: dict[int, int] = {}
+        # The live tasks, other than the workflow's own, that have started a step, and the scope of each.
+        self.branches: dict[Task[Any], Scope] = {}
         # The runs that its actions and handlers started, and that have been stuck.
         self.inner_runs: dict[Execution, StepState] = {}
         self.late_calls: list[Callable[[], Awaitable[None]]] = []
@@ -201,14 +220,13 @@ class Execution:
                 subscriber(event)
         return now
 
-    def began(self, work: Work) -> None:
-        """The workflow has begun a task, which may have yet to start its first step when the workflow returns."""
-        self.has_begun_tasks = True
-
     def note_secrets(self) -> None:
         self.has_secrets = True
         if self.outer is not None:
             self.outer.note_secrets()
+
+    def step_that_raised(self, error: BaseException) -> int:
+        return next((self.raised_by[id(cause)] for cause in causes(error) if id(cause) in self.raised_by), 0)
 
     def failed_undos(self) -> dict[StepState, BaseException]:
         """The last errors of the handlers that have given up and are still owed, in the order of the walk."""
@@ -278,6 +296,10 @@ class Execution:
         if wakeup is not None and not wakeup.done():
             wakeup.set_result(None)
 
+    def wake_all(self) -> None:
+        for key in list(self._wakeups):
+            self.wake(key)
+
     async def next_turn(self) -> None:
         try:
             await asyncio.sleep(0)
@@ -292,8 +314,10 @@ class Execution:
             rests.append(None)
             self.wake(at_rest)
 
+        self.coming_to_rest += 1
         self.clock.call_at_rest(at_rest)
         await self.until(lambda: rests, key=at_rest)
+        self.coming_to_rest -= 1
 
     # Steering
 
@@ -304,6 +328,12 @@ class Execution:
             call.cancelled = True
             call.cancel_task()
         self.wake(call)
+
+    def stop_step(self, step: StepState, *, cancel: bool) -> None:
+        looks = () if step.looks is None else (step.looks.first, step.looks.again)
+        for call in (step.action, *looks):
+            if call is not None and (call in self.live or call is step.action):
+                self.stop(call, cancel=cancel)
 
     def send_event(self, event_type: str, payload: Any) -> None:
         if not self.ended:
@@ -341,7 +371,7 @@ class Execution:
             self.interrupt(TerminatedError("the run was terminated" if rollback else WITHOUT_ROLLBACK))
         elif self.stage == "workflow":
             self._cancel_workflow()
-        if self.stage == "walk" and (is_repeated or not rollback):
+        if (self.stage == "walk" or self.walking) and (is_repeated or not rollback):
             self.abandon()
 
     @property
@@ -364,7 +394,7 @@ class Execution:
         self.note("interrupted", detail=self.describer.error(error))
         self._cancel_workflow()
         self.pause(False)
-        self.wake()
+        self.wake_all()
 
     def abandon(self) -> None:
         """Stop everything now, the walk too. What is not undone stays owed."""
@@ -373,8 +403,7 @@ class Execution:
             self._cancel_workflow()
             for call in list(self.live):
                 self.stop(call, cancel=True)
-            for key in list(self._wakeups):
-                self.wake(key)
+            self.wake_all()
 
     def _cancel_workflow(self) -> None:
         # The workflow comes first, so that a task group's own cancellation merges with that of a branch.

@@ -13,7 +13,7 @@ class Gate:
         self.paused = False
         # Shut for a moment, as from a signal until the run has heard of it. Any thread may set it.
         self.held = False
-        self._free = inf if limit is None else limit
+        self._free = self._limit = inf if limit is None else limit
         self._passes = 0
         self._queue: OrderedDict[object, Callable[[], None]] = OrderedDict()
 
@@ -48,6 +48,10 @@ class Gate:
     def let_one_pass(self) -> None:
         self._passes += 1
         self._wake_the_first()
+
+    def reset(self) -> None:
+        """For a later walk. A loop that has closed may have taken places with it."""
+        self._free = self._limit
 
     def release(self) -> None:
         self.held = False

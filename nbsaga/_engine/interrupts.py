@@ -17,7 +17,7 @@ from types import FrameType
 from typing import Any
 
 from nbsaga._engine.errors import EXITS
-from nbsaga._engine.execution import Execution, current_run
+from nbsaga._engine.execution import ATTEMPT, Execution, current_run
 from nbsaga._engine.reporting import log
 from nbsaga._engine.user_code import is_door, is_user_code
 
@@ -33,7 +33,9 @@ class Watch:
     presses = 0
     _must_die = False
 
-    def __init__(self, execution: Execution, blocking: bool = False) -> None:
+    def __init__(self, execution: Execution, blocking: bool = False, body: FrameType | None = None) -> None:
+        # The frame with the `async with` of an open run's cell, which takes an exception as a workflow does.
+        self.body = body
         self.blocking = blocking
         self.execution = execution
         # A KeyboardInterrupt that escapes a task kills a kernel.
@@ -94,8 +96,9 @@ def _on_sigint(number: int, frame: FrameType | None) -> None:
             underneath(number, frame)
     if any(watch.presses > 2 for watch in watches) or not _watches:
         raise error
-    if is_user_code(frame) and any(
+    if any(
         _runs_now(watch)
+        and is_user_code(frame, watch.body)
         and (not _is_undoing(watch) or watch.presses > 1 or watch.execution.walk_was_asked_for)
         for watch in watches
     ):
@@ -127,15 +130,16 @@ def _tell(run: Execution, change: Callable[[], None]) -> None:
 
 def _press(run: Execution, error: KeyboardInterrupt) -> None:
     run.press_interrupt(error)
-    if run.stage == "walk" and not run.abandoned and not isinstance(run.error, EXITS):
+    if (run.stage == "walk" or run.walking) and not run.abandoned and not isinstance(run.error, EXITS):
         log.warning("run %r is rolling back. Interrupt again to stop it.", run.journal.run_id)
 
 
 def _is_part_of_an_undo(watch: Watch, passes_on_a_second: bool) -> bool:
     """A saga that a handler runs goes on for as long as that handler's walk does."""
-    outer = watch.execution.outer
-    while outer is not None and outer.stage != "walk":
-        outer = outer.outer
+    inner = watch.execution
+    while inner.outer is not None and not inner.is_run_by_an_undo:
+        inner = inner.outer
+    outer = inner.outer
     if outer is None or not passes_on_a_second:
         return outer is not None
     is_pressed = any(other.execution is outer and other.presses for other in _watches)
@@ -147,7 +151,8 @@ def _runs_now(watch: Watch) -> bool:
 
 
 def _is_undoing(watch: Watch) -> bool:
-    return watch.execution.stage in ("walk", "closing")
+    attempt = ATTEMPT.get()
+    return watch.execution.stage == "closing" or (attempt is not None and attempt.call.phase == "undo")
 
 
 def _is_stock(handler: Any) -> bool:

@@ -23,6 +23,13 @@ Text in an event is already bounded and redacted, so a journal holds no object o
     step_cancelled     n
     workflow_returned  0         output text or None
     workflow_failed    n or 0    error text; n is the step that raised it
+    scope_failed       n or 0    the error text, and the scope's full name; n is the step that raised it
+    undo_owed          n         the walk of a scope or a cell is to undo this step
+    committed          n         no step up to the nth will be undone
+    cell_started       0         its name
+    cell_rollback_started  0     the name of the cell to whose start an open run goes back
+    cell_undone        0         its name: an open run is back at where that cell began
+    run_left_open      0         an open run waits for its next cell
     rollback_started   0         again each time that a walk is taken up, also on a complete run
     undo_done          n         what the handler returned, as text
     undo_failed        n         error text: the handler has used up its retries
@@ -38,7 +45,9 @@ Text in an event is already bounded and redacted, so a journal holds no object o
     run_ended          0         the status; again after each later walk
 
 A step is owed its undo once `workflow_failed` or `rollback_started` is written, if it has a handler and has
-started an attempt, until `undo_done` or `undo_skipped`. A sleep or an event wait has one attempt.
+started an attempt, until `undo_done` or `undo_skipped`, unless it is committed.
+`undo_owed` says the same of one step.
+A sleep or an event wait has one attempt.
 """
 
 from collections.abc import Callable
@@ -46,9 +55,13 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 Phase: TypeAlias = Literal["do", "undo"]
 StepKind: TypeAlias = Literal["do", "sleep", "wait"]
-Status: TypeAlias = Literal["running", "paused", "rolling_back", "complete", "rolled_back", "failed", "stuck"]
+Status: TypeAlias = Literal[
+    "running", "paused", "rolling_back", "open", "complete", "rolled_back", "failed", "stuck"
+]
 
-ENDED: frozenset[Status] = frozenset({"complete", "rolled_back", "failed", "stuck"})
+# Nothing runs.
+ENDED: frozenset[Status] = frozenset({"open", "complete", "rolled_back", "failed", "stuck"})
+_ENDINGS = ("run_ended", "run_left_open")
 REDACTED = "<redacted>"
 
 
@@ -72,6 +85,8 @@ class StepInfo(NamedTuple):
     sensitive: bool
     # A sleep's length in nanoseconds, or a wait's event type.
     about: int | str | None
+    # The full name of its scope, with which its own name begins; or "".
+    scope: str = ""
 
 
 class Journal:
@@ -104,9 +119,11 @@ class Journal:
         status: Status = "running"
         paused = False
         for _, event, _, _, _, detail in self.events[-1:] if self.ended else self.events:
-            if event == "run_ended":
-                status, paused = detail, False
-            elif event in ("workflow_failed", "rollback_started"):
+            if event in _ENDINGS:
+                status, paused = detail or "open", False
+            elif event == "cell_started":
+                status = "running"
+            elif event in ("workflow_failed", "rollback_started", "cell_rollback_started"):
                 status = "rolling_back"
             elif event in ("paused", "resumed"):
                 paused = event == "paused"
@@ -114,4 +131,4 @@ class Journal:
 
     @property
     def ended(self) -> bool:
-        return bool(self.events) and self.events[-1].name == "run_ended"
+        return bool(self.events) and self.events[-1].name in _ENDINGS

@@ -22,11 +22,13 @@ def take_up_walk(
     replace: Replacements | None,
     skip: StepRef | Iterable[StepRef],
     force: bool,
+    to: str | None = None,
 ) -> None:
     """Start the walk of an ended run again, if there is anything to undo."""
     if replace is not None and not isinstance(replace, Mapping):
         raise ConfigError(f'replace is {replace!r:.80}, not a dict. Write: replace={{"debit": handler}}')
-    find = _finder(run)
+    steps = run.steps if to is None else _steps_since(run, to)
+    find = _finder(run, steps)
     one = isinstance(skip, str) or (isinstance(skip, tuple) and len(skip) == 2 and isinstance(skip[1], int))
     skipped = {step: None for ref in ([skip] if one else skip) for step in find(ref, "skip")}
     for ref, handler in (replace or {}).items():
@@ -39,8 +41,8 @@ def take_up_walk(
         for ref, handler in (replace or {}).items()
         for step in find(ref, "replace")
     }
-    owed = [step for step in run.steps if step.owed]
-    if not owed and run.outcome != "stuck":
+    owed = [step for step in steps if step.owed]
+    if not owed and run.outcome not in ("stuck", "open"):
         return
     if not force and any(step not in skipped and step not in replaced for step in owed):
         _refuse_if_closed(run)
@@ -52,23 +54,42 @@ def take_up_walk(
             step.undo.function, step.watched = with_todays_globals(step.undo.function), ()
             if isinstance(ready := step.undo.function, ReadyUndo):
                 ready.functions = tuple(map(with_todays_globals, ready.functions))
-    walk_again(run, loop, list(skipped))
+    walk_again(run, loop, list(skipped), to)
 
 
-def _finder(run: Execution) -> Callable[[object, str], list[StepState]]:
+def _steps_since(run: Execution, cell: str) -> list[StepState]:
+    refusal = f"run {run.definition.name!r} was not rolled back to {cell!r:.300}:"
+    if not run.cells or run.outcome not in ("open", "stuck") or run.has_begun_its_walk:
+        raise ConfigError(
+            f"{refusal} only an open run has cells to go back to. To undo all, leave out to=..."
+        )
+    if not isinstance(cell, str) or cell not in run.cells:
+        names = ", ".join(map(repr, list(run.cells)[-10:]))
+        raise ConfigError(
+            f"{refusal} it has no such cell.{did_you_mean(cell, run.cells)} Its cells are {names}."
+        )
+    first = run.cells[cell].first_step
+    if first < run.committed:
+        later = next((name for name, each in run.cells.items() if each.first_step >= run.committed), None)
+        fix = "Go on in a cell of another name." if later is None else f"The earliest is to={later!r}."
+        raise ConfigError(f"{refusal} a commit has come since, and what it keeps is never undone. {fix}")
+    return run.steps[first:]
+
+
+def _finder(run: Execution, steps: list[StepState]) -> Callable[[object, str], list[StepState]]:
     by_ref: dict[object, list[StepState]] = {}
 
     def holds_up_the_walk(step: StepState) -> bool:
         return bool(step.still_running or (run.inner_runs and run.stuck_inside(step)))
 
     def find(ref: object, option: str) -> list[StepState]:
-        for step in () if by_ref else reversed(run.steps):
+        for step in () if by_ref else reversed(steps):
             if step.undo is not None or (option == "skip" and holds_up_the_walk(step)):
                 by_ref.setdefault(step.name, []).append(step)
                 by_ref[step.label] = [step]
         ref = tuple(ref) if isinstance(ref, list) else ref
         if ref == "*" and option == "skip" and ref not in by_ref:
-            return [step for step in reversed(run.steps) if step.owed or holds_up_the_walk(step)]
+            return [step for step in reversed(steps) if step.owed or holds_up_the_walk(step)]
         if ref not in by_ref:
             names = [name for name in by_ref if isinstance(name, str)]
             raise ConfigError(

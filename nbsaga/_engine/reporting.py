@@ -8,7 +8,7 @@ from types import CodeType
 
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.faults import FaultPlan, explain_unmatched
-from nbsaga._engine.state import StepState
+from nbsaga._engine.state import Cell, StepState
 
 NOTE_START = "nbsaga: "
 log = logging.getLogger("nbsaga")
@@ -21,24 +21,30 @@ def list_steps(steps: Iterable[StepState]) -> str:
 
 def how_it_ended(run: Execution) -> str:
     subject = _subject(run)
+    if run.outcome == "open":
+        return f"{subject} is open. To end it, call its finish() or rollback()."
+    if run.outcome == "failed" and run.commits:
+        return f"{subject} failed after a commit. The steps before that are kept, and later ones are undone."
     if run.outcome == "failed":
         return f"{subject} failed, and no started step had an undo."
     if run.outcome != "stuck":
         skipped = [step for step in run.steps if step.skipped]
         given_up = f", but for the undos that were skipped: {list_steps(skipped)}" if skipped else ""
         return f"{subject} was rolled back{given_up}."
-    owed = [step for step in reversed(run.steps) if step.owed]
+    cell = _stuck_cell(run)
+    owed = [step for step in reversed(run.steps[0 if cell is None else cell[1].first_step :]) if step.owed]
     failed = list(run.failed_undos().items())[:3]
     describe = run.describer.error
     reasons = [f"{step.title('undo')} failed ({describe(error, step.sensitive)})" for step, error in failed]
     reasons += [f"{step.title()} is still running" for step in reversed(run.steps) if step.still_running][:3]
     reasons += [f"{_subject(inner)}, which it ran, is stuck" for inner in run.stuck_inside()][:3]
-    finish = f"nbsaga.history[{run.journal.run_id!r}].rollback()"
+    to = "" if cell is None else f"to={cell[0]!r}"
+    finish = f"nbsaga.history[{run.journal.run_id!r}].rollback({to})"
     if run.is_held_back:
         return (
             f"{subject} is stuck, and no undo ran: something already exists, and a complete run of this saga came "
             f"before, so the undos of {list_steps(owed)} could remove that run's work. To undo anyway: {finish}. "
-            f'To leave all as it is: {finish[:-1]}skip="*")'
+            f'To leave all as it is: {finish[:-1]}{to and ", "}skip="*")'
         )
     if run.store_error is not None:
         reasons, finish = ["its journal could not be stored"], "connect again, and call db.recover(saga)"
@@ -46,6 +52,12 @@ def how_it_ended(run: Execution) -> str:
         f"{subject} is stuck: {'; '.join(reasons) or 'its rollback was stopped'}. "
         f"Undos owed: {list_steps(owed) or 'none of its own'}. To finish: {finish}"
     )
+
+
+def _stuck_cell(run: Execution) -> tuple[str, Cell] | None:
+    """The cell to whose start an open run was going back."""
+    cell = (run.cells or {}).get(run.going_back_to or "")
+    return None if cell is None or cell.first_step < run.committed else (run.going_back_to or "", cell)
 
 
 def _subject(run: Execution) -> str:

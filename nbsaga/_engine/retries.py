@@ -28,7 +28,8 @@ async def with_retries(run: Execution, step: StepState, call: Call, wait: int | 
     for _ in range(call.policy.retries.limit + 1 - (call.attempts - call.earlier_attempts)):
         if call.error is not None and not await _wait_to_retry(run, step, call, wait):
             return
-        gates = () if run.gate.is_wide_open and not step.thread else await _enter_gates(run, step, call)
+        is_free = run.gate.is_wide_open and not (step.thread or step.scope.gates)
+        gates = () if is_free else await _enter_gates(run, step, call)
         if step.looks is not None and not (step.looks.first.returned or call.stopped or call is step.undo):
             await _look_first(run, step, step.looks)
         plan = run.faults
@@ -96,7 +97,7 @@ def _keep_error(run: Execution, step: StepState, call: Call, error: BaseExceptio
         # As a step's error, each would end the task that awaits it in silence.
         error, cause = RuntimeError(f"{step.title(call.phase)} raised {type(error).__name__}"), error
         error.__cause__ = cause
-    call.error, run.has_had_errors = error, True
+    call.error, run.has_had_errors, step.scope.may_have_work_left = error, True, True
     if isinstance(error, EXITS):
         _interrupted(run, call, error)
     return error
@@ -138,7 +139,11 @@ async def _enter_gates(run: Execution, step: StepState, call: Call) -> tuple[Gat
     if step.thread and run.thread_gate is None:
         run.thread_gate = Gate(MAX_THREADS)
     entered = []
-    for gate in [run.thread_gate, run.gate] if step.thread and run.thread_gate else [run.gate]:
+    for gate in [
+        *step.scope.gates,
+        *([run.thread_gate] if step.thread and run.thread_gate else []),
+        run.gate,
+    ]:
         gate.join(call, partial(run.wake, call))
         await run.until(partial(_may_go_on, gate, call), key=call)
         if call.stopped:

@@ -2,23 +2,25 @@
 
 import weakref
 from asyncio import AbstractEventLoop, CancelledError, current_task
-from collections.abc import Coroutine
-from contextvars import copy_context
+from collections.abc import Callable, Coroutine
+from contextvars import Token, copy_context
 from functools import partial
 from typing import Any
 
 from nbsaga._engine.asyncio_internals import has_unseen_error, report_new_work, start_task
-from nbsaga._engine.clock import CLOCK
+from nbsaga._engine.clock import CLOCK, clock_after
 from nbsaga._engine.closures import Freezer
-from nbsaga._engine.errors import EXITS, causes, replace_note
-from nbsaga._engine.execution import ATTEMPT, RUN, Execution, work_listener
+from nbsaga._engine.errors import EXITS, TerminatedError
+from nbsaga._engine.execution import ATTEMPT, RUN, SCOPE, Execution, Stage, work_listener
 from nbsaga._engine.gate import Gate
 from nbsaga._engine.injection import make_late_calls
 from nbsaga._engine.journal import Status
 from nbsaga._engine.leftovers import CLEANUP_TIME, LAST_CLEANUP_TIME, wait_for_leftovers
 from nbsaga._engine.looks import let_go_with_the_run
-from nbsaga._engine.reporting import inner_run_is_stuck, log, report_end
+from nbsaga._engine.reporting import inner_run_is_stuck, report_end
+from nbsaga._engine.resources import close_resources, leave
 from nbsaga._engine.results import failure_of_workflow
+from nbsaga._engine.settling import give_grace, wait_for_the_rest
 from nbsaga._engine.state import StepState
 from nbsaga._engine.user_code import outcome_of
 from nbsaga._engine.walk import begin_walk, holds_back, may_go_on, skip_undo, steps_to_walk, walk_back
@@ -27,7 +29,7 @@ from nbsaga._engine.walk import begin_walk, holds_back, may_go_on, skip_undo, st
 def begin(run: Execution, workflow: Coroutine[Any, Any, Any], *, at_once: bool) -> None:
     """Without `at_once`, nothing runs until the loop's next turn, so the caller can still pause the run."""
     run.note("run_started")
-    _start_task(run, _run(run, workflow, at_once))
+    start_run_task(run, _run(run, workflow, at_once))
 
 
 async def _run(run: Execution, workflow: Coroutine[Any, Any, Any], at_once: bool) -> None:
@@ -47,55 +49,39 @@ async def _run(run: Execution, workflow: Coroutine[Any, Any, Any], at_once: bool
     if run.storage is not None and await run.storage.ends_the_run(error):
         return
 
-    if error is None and (
-        run.live or run.branches or run.has_begun_tasks or run.has_had_errors or run.inner_runs
-    ):
-        error = await _wait_for_the_rest(run)
-    if error is None and run.interruption is None and (run.late_calls or run.resources is not None):
+    await conclude(run, error or await what_is_left(run))
+
+
+async def what_is_left(run: Execution) -> BaseException | None:
+    """Once the workflow has returned, wait for what it left running. Gives a failure that nothing took."""
+    error = await wait_for_the_rest(run, run.scope) if run.live or run.scope.may_have_work_left else None
+    for inner in run.stuck_inside() if run.inner_runs else ():
+        error = error or inner_run_is_stuck(run.inner_runs[inner].title(), inner)
+    return error
+
+
+async def conclude(run: Execution, error: BaseException | None) -> None:
+    if error is None and run.interruption is None and (run.late_calls or run.resources):
         run.stage = "closing"
         await make_late_calls(run)
         error = await close_resources(run) if run.interruption is None else None
-    else:
-        error = error if run.interruption is None else run.interruption
-    if error is None and not run.resources_closed:
+    if run.interruption is not None and not run.resources_closed:
         error = run.interruption
-
     if error is None:
         run.outcome = "complete"
         run.note("workflow_returned", detail=run.describer.output(run.output, run.has_secrets))
     else:
-        _fail(run, error)
+        fail(run, error)
         await roll_back(run)
 
 
-async def _wait_for_the_rest(run: Execution) -> BaseException | None:
-    """Once the workflow has returned, wait for what it left running. Gives a failure that nothing took."""
-    for call, step in list(run.live.items()):
-        if not step.does_real_work(call) and step.starter is None:
-            run.stop(call, cancel=True)
-    while run.interruption is None:
-        await run.until(lambda: not (run.live or run.branches) or run.interruption is not None)
-        given_up = [step for step in run.steps if step.action.take_late_result or step.action.error]
-        await wait_for_leftovers(run, given_up, run.definition.grace, lambda: run.interruption is not None)
-        await run.come_to_rest()
-        if not (run.live or run.branches):
-            break
-    forgotten = [step.future for step in run.failures if step.future.has_a_forgotten_error]
-    errors = [future.exception() for future in [*forgotten, *filter(has_unseen_error, run.error_holders)]]
-    errors += [inner_run_is_stuck(run.inner_runs[inner].title(), inner) for inner in run.stuck_inside()]
-    return next(iter(errors), None)
-
-
-def _fail(run: Execution, error: BaseException) -> None:
+def fail(run: Execution, error: BaseException) -> None:
     run.stage, run.outcome, run.error, run.output = "grace", "rolling_back", error, None
-    raised_by = {id(step.action.error): step.order for step in run.failures}
-    step = next((raised_by[id(cause)] for cause in causes(error) if id(cause) in raised_by), 0)
-    run.note("workflow_failed", step, detail=run.describer.error(error))
+    run.note("workflow_failed", run.step_that_raised(error), detail=run.describer.error(error))
 
 
 async def roll_back(run: Execution) -> None:
-    # Wait before walking: an undo that overtakes its own action leaves the effect behind.
-    await _give_grace(run)
+    await give_grace(run, run.scope)
     run.stage = "walk"
     steps = steps_to_walk(run)
     is_wanted = steps and run.walk_is_wanted and not (run.abandoned or run.is_held_back)
@@ -105,96 +91,103 @@ async def roll_back(run: Execution) -> None:
     await close(run)
 
 
-async def _give_grace(run: Execution) -> None:
-    """Start no retry, and end sleeps and event waits. Running attempts get the grace, and are then cancelled."""
-    deadline = run.clock.timer_time() + run.definition.grace
-    if run.live or run.interruption is not None:
-        for call, step in list(run.live.items()):
-            run.stop(call, cancel=not step.does_real_work(call))
-        await run.next_turn()
-        if not await run.until(lambda: not run.live, run.definition.grace):
-            for call in list(run.live):
-                run.stop(call, cancel=True)
-            await run.until(lambda: not run.live)
-    await wait_for_leftovers(run, run.steps, max(deadline - run.clock.timer_time(), 0))
-
-
 async def close(run: Execution, outcome: Status | None = None) -> None:
     """End what is left of the workflow. What it entered stays open for as long as an undo is owed."""
-    run.stage = "closing"
-    if run.branches:
-        for branch in run.branches:
-            branch.cancel()
-        await run.until(lambda: not run.branches, LAST_CLEANUP_TIME if run.abandoned else CLEANUP_TIME)
+    await end_branches(run)
     # The run has failed already, so asyncio need not report other errors as never retrieved.
-    for future in [*(step.future for step in run.failures), *run.error_holders]:
-        if has_unseen_error(future):
-            future.exception()
-    if run.late_calls:
-        await make_late_calls(run)
+    holders = [holder for scope in run.scope.family() for holder in scope.error_holders]
+    for future in filter(has_unseen_error, [*(step.future for step in run.failures), *holders]):
+        future.exception()
+    await make_late_calls(run)
     outcome = outcome or _outcome_of_failure(run)
-    if outcome != "stuck" and (failure := await close_resources(run)) is not None:
-        text = f"nbsaga could not close what the run entered: {run.describer.error(failure)}"
-        log.error("run %r: %s", run.journal.run_id, text)
-        if run.error is not None:
-            replace_note(run.error, text, text)
+    if outcome != "stuck":
+        await close_resources(run)
     run.outcome = outcome
+
+
+async def end_branches(run: Execution) -> None:
+    run.stage = "closing"
+    run.wake("replay")
+    deadline = run.clock.timer_time() + (LAST_CLEANUP_TIME if run.abandoned else CLEANUP_TIME)
+    for branch in run.branches:
+        branch.cancel()
+    for branch in list(run.branches):
+        await run.until(branch.done, max(deadline - run.clock.timer_time(), 0), branch)
 
 
 def _outcome_of_failure(run: Execution) -> Status:
     if run.stuck_inside() or any(step.owed for step in run.steps):
         return "stuck"
-    return "rolled_back" if run.inner_runs or any(step.settled for step in run.steps) else "failed"
+    has_undone = run.inner_runs or any(step.settled for step in run.steps) or run.cells is not None
+    return "rolled_back" if has_undone and not run.commits else "failed"
 
 
-async def close_resources(run: Execution) -> BaseException | None:
-    """Leave what the run entered as `with` would, passing it the run's error. Gives the error of closing."""
-    resources, error = run.resources, run.error
-    if resources is None:
-        return None
-    run.resources, run.resources_closed = None, True
-    kind, traceback = (None, None) if error is None else (type(error), error.__traceback__)
-    _, failure = await outcome_of(resources.__aexit__(kind, error, traceback))
-    if failure is None or failure is error:
-        return None
-    if not isinstance(failure, Exception):
-        run.interrupt(failure)
-    if not run.ended:
-        run.note("close_failed", detail=run.describer.error(failure))
-    return failure
+def walk_again(
+    run: Execution, loop: AbstractEventLoop, skipped: list[StepState], to: str | None = None
+) -> None:
+    """Take up the walk of a run in which nothing runs, without faults, on the loop's next turn.
 
-
-def walk_again(run: Execution, loop: AbstractEventLoop, skipped: list[StepState]) -> None:
-    """Take up the walk of a stuck or complete run, without faults, on the loop's next turn."""
+    With `to`, it goes back only to where that cell of an open run began.
+    """
     if run.storage is not None:
         run.storage.before_walk(skipped)
-    run.loop, run.clock = loop, run.clock.moved_to(loop)
-    run.gate, run.thread_gate = Gate(run.definition.max_concurrency), None
-    run.stage, run.outcome, run.ended, run.faults = "walk", "rolling_back", False, None
-    run.interruption, run.presses, run.abandoned = None, 0, False
-    run.walk_is_wanted = run.walk_was_asked_for = True
-    run.is_held_back = False
+    if run.outcome == "open":
+        # What it entered has to get an error, or a transaction would commit.
+        run.error = TerminatedError("the run was rolled back" + ("" if to is None else f" to {to!r}"))
+    reopen(run, loop, "walk", "rolling_back")
+    run.faults, run.walk_was_asked_for, run.going_back_to = None, True, to
     if run.finalizer is not None:
         run.finalizer.detach()
-    begin_walk(run)
+    first = 0 if to is None or run.cells is None else run.cells[to].first_step
+    if to is None:
+        run.cells = run.cells and {}
+        begin_walk(run)
+    else:
+        run.note("cell_rollback_started", detail=to)
+        for step in reversed(run.steps[first:]):
+            if step.owed:
+                run.note("undo_owed", step.order, "undo")
     for step in skipped:
         skip_undo(run, step)
-    _start_task(run, _walk_on(run))
+    start_run_task(run, _walk_on(run, run.steps[first:], to))
 
 
-async def _walk_on(run: Execution) -> None:
+def reopen(run: Execution, loop: AbstractEventLoop, stage: Stage, outcome: Status) -> None:
+    run.loop, run.clock = loop, clock_after(run.clock, loop, run.clock.virtual)
+    run.gate, run.thread_gate = Gate(run.definition.max_concurrency), None
+    run.stage, run.outcome, run.ended = stage, outcome, False
+    run.interruption, run.presses, run.refused_steps = None, 0, 0
+    run.abandoned = run.is_halted = run.is_held_back = run.undo_has_failed = run.walk_was_asked_for = False
+    run.walks, run.walk_is_wanted = run.walks + 1, True
+
+
+async def _walk_on(run: Execution, steps: list[StepState], to: str | None) -> None:
     await run.next_turn()
-    for step in run.steps:
+    for step in steps:
         step.context.run(CLOCK.set, run.clock)
-    await wait_for_leftovers(run, steps_to_walk(run), run.definition.grace)
+        for gate in step.scope.gates:
+            gate.reset()
+    await wait_for_leftovers(run, steps_to_walk(run, steps), run.definition.grace)
     for inner in reversed(run.stuck_inside()):
-        await walk_back(
-            run, [step for step in steps_to_walk(run) if step.order > run.inner_runs[inner].order]
-        )
+        newer = [step for step in steps if step.order > run.inner_runs[inner].order]
+        await walk_back(run, steps_to_walk(run, newer))
         if may_go_on(run):
             await _finish_inner_run(run, inner)
-    await walk_back(run, steps_to_walk(run))
-    await close(run)
+    await walk_back(run, steps_to_walk(run, steps))
+    if to is None:
+        await close(run)
+    elif any(step.owed for step in steps) or run.stuck_inside():
+        run.outcome = "stuck"
+    else:
+        await _forget_cells(run, to)
+
+
+async def _forget_cells(run: Execution, first: str) -> None:
+    assert run.cells is not None
+    await leave(run, (run.resources or [])[run.cells[first].first_entered :], run.error)
+    while first in run.cells:
+        run.note("cell_undone", detail=run.cells.popitem()[0])
+    run.outcome, run.error = "open", None
 
 
 async def _finish_inner_run(run: Execution, inner: Execution) -> None:
@@ -205,17 +198,35 @@ async def _finish_inner_run(run: Execution, inner: Execution) -> None:
         inner.abandon()
 
 
-def _start_task(run: Execution, coroutine: Coroutine[Any, Any, None]) -> None:
-    report_new_work(run.loop, work_listener)
+def start_run_task(run: Execution, coroutine: Coroutine[Any, Any, None]) -> None:
+    async def in_its_task() -> None:
+        take_this_task(run)
+        await see_to_the_end(run, coroutine)
+
+    start_task(run.loop, in_its_task(), copy_context())
+
+
+def take_this_task(run: Execution) -> Callable[[], None]:
+    """Make the running task the run's. Gives the function that makes it its caller's again."""
+    task = run.task = run.scope.task = current_task()
+    assert task is not None
+    run.cancellations = earlier = task.cancelling()
     run.journal.now = run.clock.now
-    run.clock.watch(start_task(run.loop, _then_end(run, coroutine), copy_context()), False)
+    run.clock.watch(task, False)
+    report_new_work(run.loop, work_listener)
+    tokens: list[Token[Any]] = [RUN.set(weakref.ref(run)), ATTEMPT.set(None)]
+    tokens += [CLOCK.set(run.clock), SCOPE.set(run.scope)]
+
+    def give_back() -> None:
+        for _ in range(run.cancellations - earlier):
+            task.uncancel()
+        for token in tokens:
+            token.var.reset(token)
+
+    return give_back
 
 
-async def _then_end(run: Execution, coroutine: Coroutine[Any, Any, None]) -> None:
-    run.task, run.cancellations = current_task(), 0
-    RUN.set(weakref.ref(run))
-    ATTEMPT.set(None)
-    CLOCK.set(run.clock)
+async def see_to_the_end(run: Execution, coroutine: Coroutine[Any, Any, None]) -> None:
     try:
         await coroutine
     except (Exception, *EXITS) as crash:
@@ -227,7 +238,11 @@ async def _then_end(run: Execution, coroutine: Coroutine[Any, Any, None]) -> Non
             run.note("workflow_failed", detail=type(crash).__name__)
         run.outcome = _outcome_of_failure(run)
     run.stage, run.task, run.freezer = "ended", None, Freezer()
-    run.note("run_ended", detail=run.outcome)
+    run.scope.release()
+    if run.outcome == "open":
+        run.note("run_left_open")
+    else:
+        run.note("run_ended", detail=run.outcome)
     run.ended, run.journal.now = True, None
     if run.has_looks:
         let_go_with_the_run(run)

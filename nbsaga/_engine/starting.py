@@ -11,7 +11,7 @@ from nbsaga._engine.execution import ATTEMPT, RUN, Execution
 from nbsaga._engine.limits import MAX_STEPS
 from nbsaga._engine.looks import let_go, look_after
 from nbsaga._engine.retries import with_retries
-from nbsaga._engine.state import StepState
+from nbsaga._engine.state import Scope, StepState
 
 # A loop that ignores refusals would never let the walk run.
 _MOST_REFUSALS = 10_000
@@ -21,7 +21,9 @@ def start_step(run: Execution, step: StepState) -> asyncio.Future[Any]:
     if not _admit(run, step):
         _count_refusal(run)
         run.loop.call_soon(step.future.cancel)
-    elif run.storage is None or not run.storage.replays(step):
+        return step.future
+    step.scope.steps.append(step)
+    if run.storage is None or not run.storage.replays(step):
         run.drive(run_step(run, step))
     return step.future
 
@@ -42,7 +44,8 @@ async def run_step(run: Execution, step: StepState, wait: int | None = None) -> 
             await run.next_turn()
         end_step(run, step, action.outcome)
     finally:
-        run.live.pop(action, None)
+        if run.live.pop(action, None) is not None:
+            run.wake(step)
 
 
 def enrol(run: Execution, step: StepState) -> None:
@@ -67,6 +70,7 @@ def end_step(run: Execution, step: StepState, outcome: str) -> None:
     if outcome == "failed" and error is not None:
         run.note("step_failed", step.order, "do", 0, run.describer.error(error, step.sensitive))
         run.failures.append(step)
+        run.raised_by[id(error)] = step.order
     elif outcome == "complete":
         run.note("step_complete", step.order, "do", 0, step.result_text)
     else:
@@ -79,41 +83,57 @@ def end_step(run: Execution, step: StepState, outcome: str) -> None:
     elif error is None:
         future.set_result(step.result)
     else:
-        for carrier in filter(None, [future, step.starter]):
-            follow_error(carrier, run.error_holders)
+        follow_error(future, step.scope.error_holders)
+        if step.starter in run.branches:
+            follow_error(step.starter, run.branches[step.starter].error_holders)
         future.set_exception(error)
-    run.wake()
+    run.wake(step)
 
 
 def _admit(run: Execution, step: StepState) -> bool:
     """Raises if the call is a mistake. False if the run is failing, so that the caller is to be cancelled."""
-    task = current_task(run.loop)
-    is_in_workflow = task is run.task and run.stage == "workflow" and ATTEMPT.get() is None
-    if not (is_in_workflow and asyncio._get_running_loop() is run.loop):
-        check_in_workflow(run, f"step {step.name!r} cannot start", during_grace=True)
+    task, scope = current_task(run.loop), step.scope
+    is_in_workflow = task is scope.task and run.stage == "workflow" and ATTEMPT.get() is None
+    if not (is_in_workflow and asyncio._get_running_loop() is run.loop) or scope.has_ended:
+        check_in_workflow(run, scope, f"step {step.name!r} cannot start", during_grace=True)
     if len(run.steps) >= MAX_STEPS:
         too_many = f"the run has started {MAX_STEPS:,} steps, the limit. Do more in each, or split the run."
         run.interrupt(TerminatedError(too_many))
         return False
     # A task that has yet to see its cancellation is not unwinding: it would carry on with the work.
     is_cancelling = run.interruption is not None and task is not None and has_unseen_cancel(task)
-    if run.stage == "grace" or run.abandoned or is_cancelling:
+    if is_cancelling or is_failing(run, scope):
         return False
     if task is not run.task:
         step.starter = task
-        if task is not None and task not in run.branches and RUN.get() is not None:
-            run.branches[task] = None
-            task.add_done_callback(partial(_branch_ended, run))
-            run.clock.watch(task, False)
+        follow_branch(run, scope, task)
     return True
 
 
-def check_in_workflow(run: Execution, what: str, *, during_grace: bool = False) -> None:
+def is_failing(run: Execution, scope: Scope) -> bool:
+    """In a replay, the record says which steps started before their scope failed."""
+    if scope.error is not None and not run.journal.is_replaying:
+        return True
+    return run.stage == "grace" or run.abandoned or run.is_halted
+
+
+def follow_branch(run: Execution, scope: Scope, task: Task[Any] | None) -> None:
+    """The scope has to wait for a task that works in it, and to cancel that task if it fails."""
+    if task is not None and task is not run.task and task not in run.branches and RUN.get() is not None:
+        run.branches[task], scope.branches[task], scope.may_have_work_left = scope, None, True
+        task.add_done_callback(partial(_branch_ended, run))
+        run.clock.watch(task, False)
+
+
+def check_in_workflow(run: Execution, scope: Scope, what: str, *, during_grace: bool = False) -> None:
     if run.is_calling():
         raise RuntimeError(
             f"{what} inside an action or a handler, where it could not be retried or undone in order. "
             "Move it into the workflow."
         )
+    if scope.has_ended and (run.cells is not None or not run.ended):
+        _count_refusal(run)
+        raise RuntimeError(f"{what}: {scope.title} has ended. Await it inside the scope's block.")
     if run.stage in ("walk", "closing", "ended") or (run.stage == "grace" and not during_grace):
         _count_refusal(run)
         why = "has begun its rollback" if run.status in ("rolling_back", "paused") else "has ended"
@@ -129,7 +149,8 @@ def _count_refusal(run: Execution) -> None:
 
 
 def _branch_ended(run: Execution, task: Task[Any]) -> None:
-    del run.branches[task]
-    if run.error is not None and not task.cancelled():
-        task.exception()  # the run has failed already, so asyncio need not report this as unretrieved
-    run.wake()
+    scope = run.branches.pop(task)
+    del scope.branches[task]
+    if (run.error or scope.error) is not None and not task.cancelled():
+        task.exception()  # it has failed already, so asyncio need not report this as unretrieved
+    run.wake(task)

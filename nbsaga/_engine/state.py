@@ -1,15 +1,26 @@
-"""What a run knows of each step that it has started."""
+"""What a run knows of each step that it has started, and of the scopes that they are in."""
+
+from __future__ import annotations
 
 from asyncio import Future, Task
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from contextvars import Context
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from nbsaga._engine.asyncio_internals import EngineFuture, Work, has_unseen_error, is_callback_of_wait
+from nbsaga._engine.asyncio_internals import (
+    AnyFuture,
+    EngineFuture,
+    Work,
+    has_unseen_error,
+    is_callback_of_wait,
+)
 from nbsaga._engine.callables import Passing
 from nbsaga._engine.config import Policy
+from nbsaga._engine.definition import Definition
 from nbsaga._engine.errors import INTERRUPTIONS
+from nbsaga._engine.gate import Gate
 from nbsaga._engine.journal import Phase, StepInfo, StepKind
 from nbsaga._engine.rebound import Watched
 
@@ -96,7 +107,9 @@ class Looks:
 
 @dataclass(slots=True, eq=False, repr=False)
 class StepState:
+    # With the names of its scopes: "train/seat".
     name: str
+    scope: Scope
     action: Call
     undo: Call | None
     # The context variables of the code that started it, which its attempts and its handler get.
@@ -122,9 +135,11 @@ class StepState:
     result_text: str | None = None
     # The number of the latest walk that began its undo.
     walk: int = 0
-    # Its undo is done, or given up.
+    # Its undo is done, given up, or past a commit.
     settled: bool = False
     skipped: bool = False
+    # The latest walk could not pass it.
+    is_blocked: bool = False
     # Its first attempt failed with "already exists".
     found_it_there: bool = False
     # `rollback(replace=...)` has given it another handler.
@@ -136,7 +151,15 @@ class StepState:
 
     @property
     def info(self) -> StepInfo:
-        facts = self.name, self.occurrence, self.kind, self.undo is not None, self.sensitive, self.about
+        facts = (
+            self.name,
+            self.occurrence,
+            self.kind,
+            self.undo is not None,
+            self.sensitive,
+            self.about,
+            self.scope.name,
+        )
         return tuple.__new__(StepInfo, facts)
 
     @property
@@ -170,3 +193,75 @@ class StepState:
     def does_real_work(self, call: Call) -> bool:
         """False for a sleep or an event wait, which the gate does not hold and a failure ends at once."""
         return self.kind == "do" or call is self.undo
+
+
+class Scope:
+    """The workflow itself, a cell of an open run, a `step.scope`, or a saga that a workflow calls."""
+
+    # The task that runs its body.
+    task: Task[Any] | None = None
+    # Set once it, or a scope around it, has failed.
+    error: BaseException | None = None
+    has_ended = False
+    # It has begun a task, or a step has failed, so its return may not be the end of it.
+    may_have_work_left = False
+    # It began after an interrupt, as in a `finally` block.
+    began_in_cleanup = False
+
+    def __init__(self, definition: Definition, name: str | None = None, parent: Scope | None = None) -> None:
+        self.definition = definition
+        self.prefix: str = ("" if parent is None else parent.prefix) + ("" if name is None else f"{name}/")
+        self.name = self.prefix[:-1]
+        self.ancestors: tuple[Scope, ...] = () if parent is None else (*parent.ancestors, parent)
+        # Those of the called sagas that have a `max_concurrency`, innermost first.
+        self.gates: tuple[Gate, ...] = () if parent is None else parent.gates
+        self.steps: list[StepState] = []
+        self.children: dict[Scope, None] = {}
+        # The live tasks, other than its own, that have started a step or a scope in it.
+        self.branches: dict[Task[Any], None] = {}
+        # The gathers and shields to which an error has been passed.
+        self.error_holders: dict[AnyFuture, None] = {}
+        if parent is not None:
+            parent.children[self] = None
+
+    @property
+    def title(self) -> str:
+        return f"the scope {self.name!r}" if self.name else "the scope"
+
+    def holds(self, other: Scope) -> bool:
+        depth = len(self.ancestors)
+        return other is self or (len(other.ancestors) > depth and other.ancestors[depth] is self)
+
+    def family(self) -> list[Scope]:
+        """This scope, then all that are inside it."""
+        found = [self]
+        for scope in found:
+            found += scope.children
+        return found
+
+    def all_steps(self) -> list[StepState]:
+        if not self.children:
+            return list(self.steps)
+        return sorted((step for scope in self.family() for step in scope.steps), key=lambda step: step.order)
+
+    def release(self) -> None:
+        """Steps keep their scope, so it has to let go of them for a run's outputs to be freed at once."""
+        for scope in self.family():
+            scope.has_ended, scope.task, scope.steps, scope.children = True, None, [], {}
+            scope.error_holders.clear()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Entered:
+    """A context manager that `step.enter` keeps open."""
+
+    scope: Scope
+    stack: AsyncExitStack
+    is_committed: bool = False
+
+
+class Cell(NamedTuple):
+    """Where a cell of an open run begins, among the run's steps and among what it has entered."""
+
+    first_step: int
+    first_entered: int

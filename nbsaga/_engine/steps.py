@@ -10,32 +10,34 @@ from copy import copy
 from datetime import datetime
 from functools import partial
 from sys import _getframe
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any, TypeAlias, TypeVar, overload
 
 from nbsaga._engine.callables import by_position, discard_coroutines, how_to_pass_ctx, without_ctx
+from nbsaga._engine.commits import start_commit
 from nbsaga._engine.config import NO_RETRIES_NO_TIMEOUT, Config, Policy
 from nbsaga._engine.context import RollbackContext, StepContext
-from nbsaga._engine.definition import check_name
+from nbsaga._engine.definition import Definition, check_name
 from nbsaga._engine.durations import SECOND, Duration, nanoseconds
 from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.execution import Execution
+from nbsaga._engine.execution import ATTEMPT, SCOPE, Execution, current_run
 from nbsaga._engine.journal import StepKind
 from nbsaga._engine.ready import ReadyUndo
+from nbsaga._engine.scopes import close_scope, open_scope
 from nbsaga._engine.starting import check_in_workflow, start_step
-from nbsaga._engine.state import Call, Looks, StepFuture, StepState
+from nbsaga._engine.state import Call, Entered, Looks, Scope, StepFuture, StepState
 
 T = TypeVar("T")
 Handler: TypeAlias = Callable[[], object] | Callable[[RollbackContext[T]], object]
 
 
 class Step:
-    """The first parameter of a workflow: `do`, `sleep`, `sleep_until`, `wait_for_event` and `enter`."""
+    """The first parameter of a workflow. It starts steps and scopes, commits, and enters context managers."""
 
-    __slots__ = ("_execution",)
+    __slots__ = ("_execution", "_own_scope")
 
-    def __init__(self, execution: Execution) -> None:
-        self._execution = execution
+    def __init__(self, execution: Execution, scope: Scope) -> None:
+        self._execution, self._own_scope = execution, scope
 
     @overload
     def do(
@@ -91,15 +93,17 @@ class Step:
         thread           run the action and the undo in a thread, so that they do not block other steps
         sensitive        keep the output and the errors out of every frame and view
         """
-        run = self._execution
+        run, scope = self._execution, self._scope()
         try:
             check_name(name, "a step's name")
-            policy = run.definition.policy
+            name, policy = scope.prefix + name, scope.definition.policy
             if config is not None:
                 policy = policy.overridden(config, f"the config of step {name!r}")
             do = Call("do", action, how_to_pass_ctx(action, "action", name), policy)
-            undo = self._undo(name, rollback, rollback_config)
-            step = StepState(name, do, undo, copy_context(), StepFuture(loop=run.loop), thread, sensitive)
+            undo = _undo(scope, name, rollback, rollback_config)
+            step = StepState(
+                name, scope, do, undo, copy_context(), StepFuture(loop=run.loop), thread, sensitive
+            )
             self._freeze(step, before, _getframe(1))
         except ConfigError:
             discard_coroutines(name, action, before, rollback)
@@ -144,7 +148,7 @@ class Step:
         check_name(type, f"the event type of step {name!r}")
         policy = NO_RETRIES_NO_TIMEOUT.overridden({"timeout": timeout}, f"the wait {name!r}")
         step = self._waiting("wait", name, type, partial(self._execution.receive, type), policy)
-        step.undo = self._undo(name, rollback, rollback_config)
+        step.undo = _undo(step.scope, step.name, rollback, rollback_config)
         self._freeze(step, None, _getframe(1))
         return start_step(self._execution, step)
 
@@ -155,17 +159,41 @@ class Step:
         transaction rolls back, and an undo that writes through it has to commit for itself.
         """
         run = self._execution
-        check_in_workflow(run, "step.enter cannot be used")
-        resources = run.resources = run.resources or AsyncExitStack()
+        scope, stack = self._scope(), AsyncExitStack()
+        check_in_workflow(run, scope, "step.enter cannot be used")
+        if not isinstance(context_manager, AbstractAsyncContextManager | AbstractContextManager):
+            discard_coroutines(context_manager)
+            raise ConfigError(
+                f"step.enter was given a {type(context_manager).__name__}, which is no context manager. "
+                "Write what would follow `with`: await step.enter(connect(...))"
+            )
         if isinstance(context_manager, AbstractAsyncContextManager):
-            return await resources.enter_async_context(context_manager)
-        if isinstance(context_manager, AbstractContextManager):
-            return resources.enter_context(context_manager)
-        discard_coroutines(context_manager)
-        raise ConfigError(
-            f"step.enter was given a {type(context_manager).__name__}, which is no context manager. "
-            "Write what would follow `with`: await step.enter(connect(...))"
-        )
+            value: T = await stack.enter_async_context(context_manager)
+        else:
+            value = stack.enter_context(context_manager)
+        run.resources = run.resources or []
+        run.resources.append(Entered(scope, stack))
+        return value
+
+    def scope(self, name: str | None = None) -> StepScope:
+        """A block that, if it fails, undoes its own steps and raises. If not, its undos are the run's.
+
+            async with step.scope("train"):
+                await step.do("seat", book, rollback=cancel)  # named "train/seat"
+
+        With no name, its steps keep theirs. The block's end waits for the steps that it has left running.
+        """
+        if name is not None:
+            check_name(name, "a scope's name")
+        return StepScope(self, name, None)
+
+    def commit(self) -> asyncio.Future[None]:
+        """Wait for the running steps, and then keep every step so far: none of them is ever undone."""
+        return start_commit(self._execution, self._scope())
+
+    def _scope(self) -> Scope:
+        scope = SCOPE.get()
+        return scope if scope is not None and self._own_scope.holds(scope) else self._own_scope
 
     def _sleep(self, name: str, length: int) -> asyncio.Future[None]:
         wait = partial(self._execution.clock.sleep, length)
@@ -174,19 +202,10 @@ class Step:
     def _waiting(self, kind: StepKind, name: str, about: int | str, wait: Any, policy: Policy) -> StepState:
         future: StepFuture[Any] = StepFuture(loop=self._execution.loop)
         action = Call("do", wait, without_ctx, policy)
-        return StepState(name, action, None, copy_context(), future, kind=kind, about=about)
-
-    def _undo(self, name: str, handler: Callable[..., object] | None, config: Config | None) -> Call | None:
-        if handler is None:
-            if config is not None:
-                raise ConfigError(
-                    f"step {name!r} has a rollback_config but no rollback. Add rollback=..., or drop the config."
-                )
-            return None
-        policy = self._execution.definition.rollback_policy
-        if config is not None:
-            policy = policy.overridden(config, f"the rollback_config of step {name!r}")
-        return Call("undo", handler, how_to_pass_ctx(handler, "rollback", name), policy)
+        scope = self._scope()
+        return StepState(
+            scope.prefix + name, scope, action, None, copy_context(), future, kind=kind, about=about
+        )
 
     def _freeze(self, step: StepState, before: Callable[..., object] | None, caller: FrameType) -> None:
         """Have the step's callables see variables as they are now."""
@@ -216,3 +235,61 @@ class Step:
             step.looks = Looks(first, None, ReadyUndo.release)
         if step.looks is not None:
             self._execution.has_looks = True
+
+
+def _undo(
+    scope: Scope, name: str, handler: Callable[..., object] | None, config: Config | None
+) -> Call | None:
+    if handler is None:
+        if config is not None:
+            raise ConfigError(
+                f"step {name!r} has a rollback_config but no rollback. Add rollback=..., or drop the config."
+            )
+        return None
+    policy = scope.definition.rollback_policy
+    if config is not None:
+        policy = policy.overridden(config, f"the rollback_config of step {name!r}")
+    return Call("undo", handler, how_to_pass_ctx(handler, "rollback", name), policy)
+
+
+class StepScope:
+    """What `step.scope` gives, for `async with`. A saga that a workflow calls is one with its own `definition`."""
+
+    _scope: Scope | None = None
+
+    def __init__(self, step: Step, name: str | None, definition: Definition | None) -> None:
+        self._step, self._name, self._definition = step, name, definition
+
+    async def __aenter__(self) -> Step:
+        if self._scope is not None:
+            raise RuntimeError(f"{self._scope.title} has been used. Call step.scope(...) for each block.")
+        run = self._step._execution
+        self._scope, self._token = open_scope(run, self._step._scope(), self._name, self._definition)
+        return Step(run, self._scope)
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if self._scope is None or isinstance(error, GeneratorExit):
+            return
+        try:
+            raised = await close_scope(self._step._execution, self._scope, error)
+        finally:
+            SCOPE.reset(self._token)
+        if raised is not None and raised is not error:
+            raise raised
+
+    def __enter__(self) -> None:
+        raise TypeError("a scope has to wait for its steps. Write: async with step.scope(...)")
+
+    __exit__ = __enter__
+
+
+def calling_step() -> Step | None:
+    """The `step` of the workflow whose own code is running, if there is one: a saga that it calls is its scope."""
+    run, scope = current_run(), SCOPE.get()
+    if run is None or scope is None or run.ended or ATTEMPT.get() is not None or not run.scope.holds(scope):
+        return None
+    # What the run has entered may run sagas as it closes.
+    is_here = asyncio._get_running_loop() is run.loop and run.stage != "closing"
+    return Step(run, scope) if is_here else None

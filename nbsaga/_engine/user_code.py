@@ -28,11 +28,11 @@ def is_door(frame: FrameType) -> bool:
     return frame.f_code is outcome_of.__code__ or frame.f_code in _CALL_DOORS
 
 
-def is_user_code(frame: FrameType | None) -> bool:
+def is_user_code(frame: FrameType | None, door: FrameType | None = None) -> bool:
     """Whether an exception raised in `frame` would reach the engine as a callable's or a workflow's own."""
     while frame is not None and frame.f_back is not None:
         code = frame.f_code
-        if code in _CALL_DOORS:
+        if code in _CALL_DOORS or frame is door:
             return True
         if code.co_filename.startswith(_ENGINE):
             return False

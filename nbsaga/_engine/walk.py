@@ -30,11 +30,11 @@ def may_go_on(run: Execution) -> bool:
     return not run.abandoned and not (run.undo_has_failed and run.definition.stop_on_error)
 
 
-def steps_to_walk(run: Execution) -> list[StepState]:
+def steps_to_walk(run: Execution, among: list[StepState] | None = None) -> list[StepState]:
     """The steps that are owed an undo, and those that an undo must not overtake, newest first."""
     steps: list[StepState] = []
     with_stuck_runs = {run.inner_runs[inner] for inner in run.stuck_inside()}
-    for step in run.steps:
+    for step in run.steps if among is None else among:
         if step.owed or step in with_stuck_runs or (steps and not step.settled and step.still_running):
             steps.append(step)
     steps.reverse()
@@ -42,8 +42,7 @@ def steps_to_walk(run: Execution) -> list[StepState]:
 
 
 def begin_walk(run: Execution) -> None:
-    run.walks += 1
-    run.undo_has_failed = False
+    run.has_begun_its_walk = True
     run.note("rollback_started")
 
 
@@ -62,11 +61,12 @@ def _is_past(run: Execution, step: StepState) -> bool:
 def _start_undo(run: Execution, step: StepState) -> None:
     if step.walk == run.walks or step.settled or run.abandoned:
         return
+    step.is_blocked = False
     stuck = run.stuck_inside(step) if run.inner_runs else []
     if step.still_running or stuck:
         # An undo that overtakes its own action leaves the effect behind.
         why = f"the saga {stuck[0].definition.name!r} that it ran is stuck" if stuck else None
-        step.walk, run.undo_has_failed = run.walks, True
+        step.walk, step.is_blocked, run.undo_has_failed = run.walks, True, True
         run.note("undo_blocked", step.order, "undo", 0, why)
     elif is_not_its_own(step):
         skip_what_was_there(run, step)
@@ -82,7 +82,7 @@ def skip_what_was_there(run: Execution, step: StepState) -> None:
 
 
 def skip_undo(run: Execution, step: StepState, reason: str | None = None) -> None:
-    step.settled = step.skipped = True
+    step.settled, step.skipped, step.is_blocked = True, True, False
     run.note("undo_skipped", step.order, "undo", 0, reason)
     let_go(run, step)
 

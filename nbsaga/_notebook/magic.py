@@ -31,7 +31,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     """What `%load_ext nbsaga` calls: it adds `%%saga`, and has `nbsaga.history` keep ended runs."""
     history._keeps_ended = True
     # `step` is there for Tab and `step.do?`, and `nbsaga` for the commands that messages give.
-    offered = {"step": Step(_NoRun()), "nbsaga": sys.modules["nbsaga"]}  # type: ignore[arg-type]
+    offered = {"step": Step(_NoRun(), _NoRun()), "nbsaga": sys.modules["nbsaga"]}  # type: ignore[arg-type]
     shell.push(
         {name: value for name, value in offered.items() if name not in shell.user_ns}, interactive=False
     )

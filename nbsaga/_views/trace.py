@@ -86,7 +86,7 @@ class Trace:
     failed_step: Step | None = None
     interruption: str | None = None
     close_error: str | None = None
-    recoveries = 0
+    recoveries = committed = 0
     unwinding = False
     is_held_back = False
     # Time between one ending of the run and its next walk, in which nothing ran.
@@ -121,11 +121,11 @@ class Trace:
     @property
     def owed(self) -> list[Step]:
         """The steps still to undo, in walk order."""
-        return [step for step in reversed(self.steps) if step.undo_status in OWED] if self.unwinding else []
+        return [step for step in reversed(self.steps) if step.undo_status in OWED]
 
     @property
     def undone(self) -> int:
-        return [step.undo_status for step in self.steps].count("undone") if self.unwinding else 0
+        return [step.undo_status for step in self.steps].count("undone")
 
     def _fold(self) -> None:
         steps, attempts = self.steps, self.attempts
@@ -163,11 +163,17 @@ class Trace:
                 else:
                     step.status = event.removeprefix("step_")
                     step.error = detail
+            elif event == "undo_owed":
+                steps[order - 1].undo_status = steps[order - 1].undo_status or "owed"
+            elif event == "committed":
+                for step in steps[self.committed : order]:
+                    step.undo_status = step.undo_status or "committed"
+                self.committed = max(self.committed, order)
             elif event.startswith("undo_"):
                 _end_undo(steps[order - 1], event, time, detail)
             elif event.startswith("look"):
                 pass
-            elif order and event != "workflow_failed":
+            elif order and event not in ("workflow_failed", "scope_failed"):
                 self._note_on_attempt(steps[order - 1], moment)
             else:
                 self._note_on_run(moment)

@@ -20,6 +20,7 @@ _UNDO_WORDS = {
     "running": "undoing",
     "owed": "owed",
     "skipped": "skipped",
+    "committed": "committed",
 }
 
 

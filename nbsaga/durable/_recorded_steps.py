@@ -48,7 +48,7 @@ class RecordedSteps:
         return self._siblings[place.after, name].take(place.arguments, place.hint)
 
     def difference(self, step: StepState, place: Place, order: int) -> str | None:
-        name, _, kind, has_handler, _, about = self.info[order]
+        name, _, kind, has_handler, _, about, _ = self.info[order]
         if (name, kind) != (step.name, step.kind):
             return f"step {order} was {_KINDS[kind]}{name!r}, and is now {_KINDS[step.kind]}{step.name!r}"
         if kind == "wait" and about != step.about:

@@ -16,6 +16,8 @@ _CAN_WAIT = frozenset(
     {
         "run_started",
         "step_started",
+        "scope_failed",
+        "undo_owed",
         "looked",
         "look_failed",
         "fault_injected",

@@ -164,6 +164,7 @@ class DurableRun:
         for step, place in replay.new_steps:
             if (
                 replay.verdict is None
+                and step.scope.error is None
                 and not run.abandoned
                 and run.interruption is self._repeated_interruption
             ):
@@ -171,6 +172,7 @@ class DurableRun:
                 run.drive(run_step(run, step))
             else:
                 step.future.cancel()
+        run.wake_all()
 
     async def _take_up_verdict(self, replay: Replay, raised: BaseException | None) -> None:
         """A run that had returned, or had begun to roll back, never goes forward again."""
@@ -187,7 +189,7 @@ class DurableRun:
         if run.journal.ended:
             run.live.clear()
             await close(run, run.journal.status)
-        elif run.walks:
+        elif run.has_begun_its_walk:
             await self._take_up_walk(replay)
         else:
             self._go_live(replay)

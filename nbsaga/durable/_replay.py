@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from nbsaga._engine import SECOND, Call, Event, Execution, StepState, begin_walk, end_step, enrol
+from nbsaga._engine import SECOND, Call, Event, Execution, StepState, begin_walk, end_step, enrol, keep_steps
 from nbsaga.durable._format import Entry
 from nbsaga.durable._pace import Pace
 from nbsaga.durable._places import Place, mark_latest_step, place_of
@@ -75,6 +75,10 @@ class Replay:
         place = place_of(self._run, step)
         order = self._recorded.match(step.name, place)
         self._pace.watch(step.starter)
+        if order is None and step.scope.error is not None:
+            self._run.loop.call_soon(step.future.cancel)  # as it was, since its scope had failed
+            self._run.loop.call_soon(self._run.wake, "replay")
+            return
         if order is None:
             self.new_steps.append((step, place))
             order = len(self._recorded.info) + len(self.new_steps)
@@ -92,6 +96,7 @@ class Replay:
         while self._position < len(self._entries) and self._apply(*self._entries[self._position]):
             self._position += 1
         self._is_advancing = False
+        self._run.wake("replay")
         if self._listener.is_refused():
             return
         if self._position == len(self._entries) and (self._pace.is_calm or self.verdict is not None):
@@ -122,11 +127,15 @@ class Replay:
             begin_walk(self._run)
             self._run.is_held_back = False
             self.replaced = [steps[replaced - 1] for replaced in payload or ()]
+        elif name == "run_ended":
+            self._run.walks, self._run.undo_has_failed = self._run.walks + 1, False
+        elif name == "committed":
+            keep_steps(self._run, order)
         elif name == "walk_held_back":
             self._run.is_held_back = True
         elif name == "event_received":
             self.undelivered.setdefault(detail, deque()).append(payload)
-        elif order:
+        elif order and name != "scope_failed":
             step = steps[order - 1]
             call = restore(self._run, step, event, payload)
             if name in _PROGRESS:

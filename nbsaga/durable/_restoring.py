@@ -47,7 +47,7 @@ def restore(run: Execution, step: StepState, event: Event, payload: Any) -> Call
     elif name == "already_exists":
         step.found_it_there = True
     elif name in ("attempt_error", "attempt_timeout", "look_failed"):
-        call.error, run.has_had_errors = payload, True
+        call.error, run.has_had_errors, step.scope.may_have_work_left = payload, True, True
         call.stopped |= name == "look_failed"
         run.describer.error(payload, step.sensitive)  # so that a sensitive step's error is known as one
     elif name == "attempt_cancelled":

@@ -1,0 +1,42 @@
+"""Leaving what `step.enter` has entered."""
+
+from contextlib import AsyncExitStack
+
+from nbsaga._engine.errors import replace_note
+from nbsaga._engine.execution import Execution
+from nbsaga._engine.reporting import log
+from nbsaga._engine.state import Entered
+from nbsaga._engine.user_code import outcome_of
+
+
+async def close_resources(run: Execution) -> BaseException | None:
+    """Leave all that the run entered. Gives the error of closing."""
+    if not run.resources:
+        return None
+    run.resources_closed = True
+    return await leave(run, run.resources, run.error)
+
+
+async def leave(run: Execution, entered: list[Entered], error: BaseException | None) -> BaseException | None:
+    """As `with` would, newest first. What was entered before a commit gets no error, so that its work stays."""
+    stack, leaving = AsyncExitStack(), set(entered)
+    for each in entered:
+        if each.is_committed:
+            stack.push_async_callback(each.stack.aclose)
+        else:
+            stack.push_async_exit(each.stack)
+    run.resources = [each for each in run.resources or () if each not in leaving] or None
+    kind, traceback = (None, None) if error is None else (type(error), error.__traceback__)
+    _, failure = await outcome_of(stack.__aexit__(kind, error, traceback))
+    if failure is None or failure is error:
+        return None
+    if not isinstance(failure, Exception):
+        run.interrupt(failure)
+    text = run.describer.error(failure)
+    if not run.ended:
+        run.note("close_failed", detail=text)
+    if error is not None:
+        log.error("run %r could not close what it entered: %s", run.journal.run_id, text)
+        note = f"nbsaga could not close what the run entered: {text}"
+        replace_note(error, note, note)
+    return failure
