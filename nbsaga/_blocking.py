@@ -9,7 +9,7 @@ from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, TypeVar
 
-from nbsaga._engine import EXITS
+from nbsaga._engine import EXITS, running_loop
 
 T = TypeVar("T")
 
@@ -35,7 +35,7 @@ _own_loops: weakref.WeakSet[AbstractEventLoop] = weakref.WeakSet()
 
 def blocking_loop(preferred: AbstractEventLoop | None = None) -> AbstractEventLoop:
     """The loop on which a blocking call from this thread runs."""
-    running = asyncio._get_running_loop()
+    running = running_loop()
     if running is not None:
         _make_reentrant(running)
         return running
@@ -68,7 +68,7 @@ def _make_reentrant(loop: AbstractEventLoop) -> None:
         # The replacement does not cancel the tasks left at its end, so their runs would never roll back.
         @wraps(stock_run)
         def run(*args: Any, **options: Any) -> Any:
-            return (nested_run if asyncio._get_running_loop() else stock_run)(*args, **options)
+            return (nested_run if running_loop() else stock_run)(*args, **options)
 
         asyncio.run = run
 

@@ -1,21 +1,20 @@
 """Setting a prepared run going: in the background, or blocking until its end."""
 
-import asyncio
 from asyncio import AbstractEventLoop
 from collections.abc import Coroutine
 from functools import partial
 from typing import Any, TypeVar
 
 from nbsaga._blocking import end_other_tasks, run_blocking, tasks_to_spare
-from nbsaga._engine import Watch, begin, join
+from nbsaga._engine import Watch, begin, join, running_loop
 from nbsaga._history import history
 from nbsaga._run import Run
 
 T = TypeVar("T")
 
 
-def running_loop(caller: str) -> AbstractEventLoop:
-    loop = asyncio._get_running_loop()
+def loop_for(caller: str) -> AbstractEventLoop:
+    loop = running_loop()
     if loop is None:
         blocking = caller.replace("start", "run")
         raise RuntimeError(

@@ -1,10 +1,9 @@
 """Beginning a run that stays open."""
 
-import asyncio
 from typing import Literal
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._engine import Config, Definition, Duration, Execution, open_run
+from nbsaga._engine import Config, Definition, Duration, Execution, open_run, running_loop
 from nbsaga._launching import follow
 from nbsaga._run import Run
 
@@ -37,7 +36,7 @@ def begin(
         grace=grace,
         max_concurrency=max_concurrency,
     )
-    execution = Execution(definition, asyncio._get_running_loop() or blocking_loop())
+    execution = Execution(definition, running_loop() or blocking_loop())
     execution.journal.params_key = hash(frozenset())
     open_run(execution)
     run: Run[None] = Run(execution.journal, execution)

@@ -25,6 +25,7 @@ from nbsaga._engine import (
     join,
     parse_faults,
     replace_note,
+    running_loop,
     take_up_walk,
 )
 from nbsaga._frames import Frames
@@ -176,7 +177,7 @@ class Run(Frames, Generic[T]):
 
     def finish(self) -> Self:
         """End an open run as complete, and close what it entered. In async code, await `finish_async`."""
-        execution, loop = self._whole("cannot be finished"), asyncio._get_running_loop()
+        execution, loop = self._whole("cannot be finished"), running_loop()
         if loop is None or execution.resources:
             return run_blocking(blocking_loop(execution.loop), self.finish_async(), execution.press_interrupt)
         return self._start_finish(loop)
@@ -269,7 +270,7 @@ class Run(Frames, Generic[T]):
         make: Callable[[], None] = partial(change, execution)
         if execution.storage is not None:
             make = partial(execution.storage.once_live, make)
-        if asyncio._get_running_loop() is execution.loop:
+        if running_loop() is execution.loop:
             make()
         else:
             execution.loop.call_soon_threadsafe(make)

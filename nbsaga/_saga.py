@@ -29,7 +29,7 @@ from nbsaga._engine import (
     whole_number,
 )
 from nbsaga._history import history, params_key
-from nbsaga._launching import block, launch, running_loop
+from nbsaga._launching import block, launch, loop_for
 from nbsaga._run import Run
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class Saga(Generic[P, T]):
 
         The options are those of `run`.
         """
-        execution = self._execution(running_loop("saga.start"), faults, virtual_time, id, seed)
+        execution = self._execution(loop_for("saga.start"), faults, virtual_time, id, seed)
         run, workflow = self._prepare(execution, params)
         launch(run, workflow, at_once=False)
         return run

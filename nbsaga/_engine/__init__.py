@@ -2,7 +2,7 @@
 
 from nbsaga._engine.activity import Activity
 from nbsaga._engine.already_exists import says_already_exists, status_of_error
-from nbsaga._engine.asyncio_internals import EngineFuture, start_task, timer_contexts
+from nbsaga._engine.asyncio_internals import EngineFuture, running_loop, start_task, timer_contexts
 from nbsaga._engine.attempt import Attempt, fault_point, keep_result
 from nbsaga._engine.callables import discard_coroutines, how_to_pass_ctx
 from nbsaga._engine.cells import CellScope, finish, open_run
@@ -160,6 +160,7 @@ __all__ = [
     "roll_back",
     "run_step",
     "run_undo",
+    "running_loop",
     "says_already_exists",
     "sleep",
     "start_task",

@@ -21,6 +21,9 @@ Wait: TypeAlias = Literal["engine", "lock", "signal", "outside"]
 
 _COMBINING_MODULES = ("asyncio.tasks", "asyncio.taskgroups", "anyio._backends._asyncio")
 
+# Unlike `get_running_loop`, it gives None where there is none.
+running_loop = asyncio._get_running_loop
+
 
 # Starting a coroutine at once
 
@@ -41,19 +44,36 @@ def drive(coroutine: Coroutine[Any, Any, None], on_crash: Callable[[BaseExceptio
         on_crash(crash)
 
 
+class HandlerTask(Task[T]):
+    """`asyncio.run` ends by cancelling every task while its loop stands still. A handler is left to finish."""
+
+    def cancel(self, msg: Any = None) -> bool:
+        return self.get_loop().is_running() and super().cancel(msg)
+
+
 if sys.version_info >= (3, 12):
 
-    def start_task(loop: AbstractEventLoop, coroutine: Coroutine[Any, Any, T], context: Context) -> Future[T]:
+    def start_task(
+        loop: AbstractEventLoop,
+        coroutine: Coroutine[Any, Any, T],
+        context: Context,
+        kind: type[Task[T]] = Task,
+    ) -> Future[T]:
         """Run a coroutine up to its first wait now, as a task of its own."""
-        return Task(coroutine, loop=loop, context=context, eager_start=True)
+        return kind(coroutine, loop=loop, context=context, eager_start=True)
 
 else:
 
-    def start_task(loop: AbstractEventLoop, coroutine: Coroutine[Any, Any, T], context: Context) -> Future[T]:
+    def start_task(
+        loop: AbstractEventLoop,
+        coroutine: Coroutine[Any, Any, T],
+        context: Context,
+        kind: type[Task[T]] = Task,
+    ) -> Future[T]:
         """As `eager_start` does. Under its caller's task, an `asyncio.timeout` in it would cancel the caller."""
         rest = _RestOf(coroutine, context)
         # A copy, since a blocking call in the coroutine runs the loop while `context` is entered.
-        task: Task[T] = Task(rest, loop=loop, context=context.copy())
+        task = kind(rest, loop=loop, context=context.copy())
         current = asyncio.tasks._current_tasks  # type: ignore[attr-defined]
         caller, current[loop] = current.get(loop), task
         waits_for = _ENDED
@@ -196,6 +216,16 @@ def stands_for_a_thread(awaitable: object) -> bool:
     if asyncio.isfuture(awaitable):
         return any(_callbacks_from(awaitable, "_chain_future."))
     return getattr(awaitable, "cr_code", None) is asyncio.to_thread.__code__
+
+
+def creators_frame() -> FrameType | None:
+    """While a task is being reported: the code that asked asyncio for it."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(
+        ("asyncio.", "nbsaga._engine.")
+    ):
+        frame = frame.f_back
+    return frame
 
 
 def is_gathered(task: AnyFuture) -> bool:

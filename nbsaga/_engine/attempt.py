@@ -3,14 +3,22 @@
 import asyncio
 import inspect
 import threading
-from asyncio import CancelledError
+from asyncio import CancelledError, Task
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future as ThreadFuture
 from functools import partial
 from types import CoroutineType
 from typing import Any
 
-from nbsaga._engine.asyncio_internals import Work, call_into, is_gathered, stands_for_a_thread, start_task
+from nbsaga._engine.asyncio_internals import (
+    HandlerTask,
+    Work,
+    call_into,
+    creators_frame,
+    is_gathered,
+    stands_for_a_thread,
+    start_task,
+)
 from nbsaga._engine.context import RollbackContext, StepContext
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.errors import StepTimeoutError, without_catcher
@@ -19,7 +27,7 @@ from nbsaga._engine.leftovers import CLEANUP_TIME, LAST_CLEANUP_TIME, call_when_
 from nbsaga._engine.outputs import SCALARS, copy_plain
 from nbsaga._engine.results import failure_of_action, failure_of_handler
 from nbsaga._engine.state import Call, StepState
-from nbsaga._engine.user_code import Outcome, outcome_of
+from nbsaga._engine.user_code import Outcome, is_library_file, outcome_of
 
 
 class Attempt:
@@ -79,7 +87,8 @@ class Attempt:
                 work, gives_threads_result, is_own_thread = result, False, False
             elif self._is_to_be_awaited(result, was_awaited):
                 gives_threads_result, was_awaited = stands_for_a_thread(result), True
-                work = start_task(self.run.loop, self._await(result), self._context)
+                kind = HandlerTask if self.call.phase == "undo" else Task
+                work = start_task(self.run.loop, self._await(result), self._context, kind)
             else:
                 break
             if work.done():
@@ -105,7 +114,7 @@ class Attempt:
     async def _wait_for(self, work: Work, late: Work | None) -> Outcome:
         """Wait for a task or a thread until the timeout or a cancellation. `late` may return after that."""
         run, call = self.run, self.call
-        call.work[work] = self.has_waited = True
+        call.work[work], self.has_waited = "always", True
 
         def is_over() -> bool:
             return work.done() or call.cancelled
@@ -196,7 +205,7 @@ class Attempt:
                 if error is None and self.accept(result) is None:
                     self._returned_late()
 
-        self.call.take_late_result, self.call.work[work] = take, True
+        self.call.take_late_result, self.call.work[work] = take, "always"
         call_when_done(self.run, work, take)
         take()
 
@@ -236,19 +245,22 @@ class Attempt:
                 self.on_fault_point(label)
 
     def began(self, work: Work) -> None:
-        """The callable has begun a thread, which is always waited for, or a task, which may be a client's own."""
-        begun = self.call.work
-        begun[work] = isinstance(work, ThreadFuture)
+        """The callable has begun a thread or a task."""
         if isinstance(work, ThreadFuture):
-            self._thread = work
+            self.call.work[work], self._thread = "always", work
+        else:
+            creator = creators_frame()
+            is_the_users = creator is not None and not is_library_file(creator.f_code.co_filename)
+            self.call.work[work] = "after a failure" if is_the_users else "never"
         work.add_done_callback(partial(_forget, self.call))
 
-    def end(self) -> None:
-        """A `gather` ends at its first error, and leaves the rest of the attempt's work running."""
+    def end(self, has_failed: bool = False) -> None:
+        """Settle which tasks have to be waited for. A `gather` ends at its first error, and leaves the rest."""
         self._context = self._thread = None  # type: ignore[assignment]
-        for work in list(self.call.work) if self.call.work else ():
-            if not isinstance(work, ThreadFuture) and is_gathered(work):
-                self.call.work[work] = True
+        for work, waiting in list(self.call.work.items()) if self.call.work else ():
+            if waiting != "always" and not isinstance(work, ThreadFuture):
+                must_wait = is_gathered(work) or (has_failed and waiting == "after a failure")
+                self.call.work[work] = "always" if must_wait else "never"
 
     def _start_thread(self, function: Callable[[], Any]) -> ThreadFuture[Any]:
         future: ThreadFuture[Any] = ThreadFuture()

@@ -26,6 +26,11 @@ def failure_of_action(title: str, result: object, began: Callable[[Work], None])
     for value in found:
         if isinstance(value, concurrent.futures.Future):
             began(value)
+    if type(result) in (list, tuple, set) and found[1:] and all(map(_is_pending_task, found[1:])):
+        return TypeError(
+            f"{title} returned a {type(result).__name__} of tasks that nothing awaited, so their work is not done. "
+            "Return asyncio.gather(*them), or await each."
+        )
     if not any(map(_is_unawaited, found)):
         return None
     discard_coroutines(*found)
@@ -131,6 +136,10 @@ def _only_names_its_result(handler: object, result: object) -> bool:
 
 def _is_pending(value: Any) -> bool:
     return not value.done() if _is_future(value) else _is_unawaited(value)
+
+
+def _is_pending_task(value: Any) -> bool:
+    return asyncio.isfuture(value) and not value.done()
 
 
 def _is_unawaited(value: object) -> bool:

@@ -55,7 +55,7 @@ async def with_retries(run: Execution, step: StepState, call: Call, wait: int | 
         except (RecursionError, MemoryError) as crash:
             error, call.stopped = crash, True
             await run.next_turn()  # which has a stack of its own
-        attempt.end()
+        attempt.end(has_failed=error is not None)
         took = end_attempt(run, step, call, error) - began
         if plan is not None and plan.witness is not None:
             await plan.witness.after(step, call.phase, "attempt")

@@ -5,7 +5,7 @@ from asyncio import CancelledError, Task, current_task
 from functools import partial
 from typing import Any
 
-from nbsaga._engine.asyncio_internals import follow_error, has_unseen_cancel
+from nbsaga._engine.asyncio_internals import follow_error, has_unseen_cancel, running_loop
 from nbsaga._engine.errors import TerminatedError
 from nbsaga._engine.execution import ATTEMPT, RUN, Execution
 from nbsaga._engine.limits import MAX_STEPS
@@ -94,7 +94,7 @@ def _admit(run: Execution, step: StepState) -> bool:
     """Raises if the call is a mistake. False if the run is failing, so that the caller is to be cancelled."""
     task, scope = current_task(run.loop), step.scope
     is_in_workflow = task is scope.task and run.stage == "workflow" and ATTEMPT.get() is None
-    if not (is_in_workflow and asyncio._get_running_loop() is run.loop) or scope.has_ended:
+    if not (is_in_workflow and running_loop() is run.loop) or scope.has_ended:
         check_in_workflow(run, scope, f"step {step.name!r} cannot start", during_grace=True)
     if len(run.steps) >= MAX_STEPS:
         too_many = f"the run has started {MAX_STEPS:,} steps, the limit. Do more in each, or split the run."
@@ -138,7 +138,7 @@ def check_in_workflow(run: Execution, scope: Scope, what: str, *, during_grace: 
         _count_refusal(run)
         why = "has begun its rollback" if run.status in ("rolling_back", "paused") else "has ended"
         raise RuntimeError(f"{what}: run {run.journal.run_id!r} {why}. Await it in the workflow.")
-    if asyncio._get_running_loop() is not run.loop:
+    if running_loop() is not run.loop:
         raise RuntimeError(f"{what} on another thread than its run's. Use step.do(..., thread=True).")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from contextvars import Context
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 from nbsaga._engine.asyncio_internals import (
     AnyFuture,
@@ -25,6 +25,9 @@ from nbsaga._engine.journal import Phase, StepInfo, StepKind
 from nbsaga._engine.rebound import Watched
 
 T = TypeVar("T")
+# When a retry or an undo has to wait for work that an attempt began. A task that the user's code began may be
+# meant to outlast a step that succeeds, as a server is. One that a library began may be a client's own.
+Waiting: TypeAlias = Literal["always", "after a failure", "never"]
 
 
 class StepFuture(EngineFuture[T]):
@@ -75,8 +78,8 @@ class Call:
 
     def __init__(self, phase: Phase, function: Callable[..., Any], passing: Passing, policy: Policy) -> None:
         self.phase, self.function, self.passing, self.policy = phase, function, passing, policy
-        # What its attempts began and may still run, and whether a retry or an undo has to wait for it.
-        self.work: dict[Work, bool] = {}
+        # The threads and tasks that its attempts began, and that may still run.
+        self.work: dict[Work, Waiting] = {}
 
     @property
     def outcome(self) -> Literal["complete", "failed", "cancelled"]:
@@ -176,7 +179,7 @@ class StepState:
         if not self.action.work and (self.undo is None or not self.undo.work):
             return []
         begun = [item for call in self.calls for item in list(call.work.items())]
-        return [work for work, must_wait in begun if must_wait and not work.done()]
+        return [work for work, waiting in begun if waiting == "always" and not work.done()]
 
     def call(self, phase: Phase) -> Call:
         return self.action if phase == "do" or self.undo is None else self.undo

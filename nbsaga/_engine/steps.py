@@ -13,6 +13,7 @@ from sys import _getframe
 from types import FrameType, TracebackType
 from typing import Any, TypeAlias, TypeVar, overload
 
+from nbsaga._engine.asyncio_internals import running_loop
 from nbsaga._engine.callables import by_position, discard_coroutines, how_to_pass_ctx, without_ctx
 from nbsaga._engine.commits import start_commit
 from nbsaga._engine.config import NO_RETRIES_NO_TIMEOUT, Config, Policy
@@ -291,5 +292,5 @@ def calling_step() -> Step | None:
     if run is None or scope is None or run.ended or ATTEMPT.get() is not None or not run.scope.holds(scope):
         return None
     # What the run has entered may run sagas as it closes.
-    is_here = asyncio._get_running_loop() is run.loop and run.stage != "closing"
+    is_here = running_loop() is run.loop and run.stage != "closing"
     return Step(run, scope) if is_here else None

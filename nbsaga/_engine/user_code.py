@@ -13,6 +13,7 @@ from nbsaga._engine.errors import without_catcher
 Outcome: TypeAlias = tuple[Any, BaseException | None]
 
 _ENGINE = os.path.dirname(__file__) + os.sep
+_STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 _CALL_DOORS = (without_ctx.__code__, by_position.__code__, by_keyword.__code__)
 
 
@@ -22,6 +23,10 @@ async def outcome_of(awaitable: Awaitable[Any]) -> Outcome:
         return await awaitable, None
     except BaseException as error:
         return None, without_catcher(error)
+
+
+def is_library_file(path: str) -> bool:
+    return path.startswith(_STANDARD) or "site-packages" in path or "dist-packages" in path
 
 
 def is_door(frame: FrameType) -> bool:

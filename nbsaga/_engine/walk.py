@@ -103,6 +103,7 @@ def open_undo(run: Execution, step: StepState, undo: Call) -> None:
     """Each walk gives a handler fresh retries."""
     step.walk = run.walks
     undo.earlier_attempts, undo.error = undo.attempts, None
+    # One that returned after its timeout has done its work, and is not called again.
     undo.stopped, undo.cancelled = undo.returned, False
     run.live[undo] = step
 
@@ -111,7 +112,9 @@ async def run_undo(run: Execution, step: StepState, undo: Call, wait: int | None
     try:
         await with_retries(run, step, undo, wait)
         if undo.outcome == "cancelled" and not undo.stopped:
-            # A closing loop cancels every task, and `asyncio.run` is still to end with the run rolled back.
+            # A closing loop has cancelled a task that the handler began. The run is still to be rolled back.
+            await wait_for_leftovers(run, [step], run.definition.grace)
+        if undo.outcome == "cancelled" and not (undo.stopped or step.still_running):
             open_undo(run, step, undo)
             await with_retries(run, step, undo)
         if undo.error is not None and await is_resumed(run, undo):

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from nbsaga._blocking import blocking_loop
 from nbsaga._engine import ConfigError, Faults, current_run, log, whole_number
 from nbsaga._history import History
-from nbsaga._launching import block, launch, running_loop
+from nbsaga._launching import block, launch, loop_for
 from nbsaga._run import Run
 from nbsaga._saga import Saga
 from nbsaga.durable._elsewhere import RunElsewhere, wait_for_turn
@@ -113,7 +113,7 @@ class Database:
     ) -> Run[T]:
         """As `run`, in the background. It needs a running loop, and `await run` waits for the end."""
         _check_saga(saga, "start")
-        loop = running_loop("db.start")
+        loop = loop_for("db.start")
         found = self._keeper.begin(saga, params, id, faults, loop)
         ready = self._keeper.take_up(saga, found, loop) if isinstance(found, Record) else found
         if ready is None:

@@ -507,8 +507,8 @@ def what_goes_wrong(world, call):
 @pytest.mark.parametrize("fails", [False, True])
 @pytest.mark.parametrize("takes", [0, 0.001])
 @pytest.mark.parametrize("deep", ["the saga", "a step"])
-@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
-def test_running_out_of_stack_anywhere_rolls_back_or_ends_stuck(deep, takes, fails):
+def test_running_out_of_stack_anywhere_rolls_back_or_ends_stuck(monkeypatch, deep, takes, fails):
+    monkeypatch.setattr(sys, "unraisablehook", id)  # there is no stack left for a warning either
     for frames in range(70):
         world = World()
 
@@ -694,3 +694,62 @@ async def test_an_async_action_or_handler_runs_in_a_task_of_its_own_that_asyncio
 
     assert (await workflow.start()).status == "rolled_back"
     assert (len(set(tasks)), listed) == (4, [True] * 8)
+
+
+async def two_tasks(put):
+    first, second = asyncio.create_task(put(0)), asyncio.create_task(put(0.05))
+    await first
+    await second
+
+
+async def as_they_complete(put):
+    for each in asyncio.as_completed([put(0), put(0.05)]):
+        await each
+
+
+def never_awaited(put):
+    return [asyncio.create_task(put(0.05))]
+
+
+@pytest.mark.parametrize("action", [two_tasks, as_they_complete, never_awaited])
+def test_an_undo_waits_for_the_tasks_that_its_failed_action_began(world, action):
+    async def put(takes):
+        await asyncio.sleep(takes or boom())
+        world.log.append("put")
+
+    async def workflow(step):
+        await step.do("put", lambda: action(put), rollback=lambda: world.log.append("undo"))
+
+    assert (run(workflow, virtual_time=False).status, world.log) == ("rolled_back", ["put", "undo"])
+
+
+def test_an_undo_may_stop_a_task_that_its_action_began_and_left_running(world):
+    async def workflow(step):
+        await step.do(
+            "serve",
+            lambda: {"server": asyncio.create_task(asyncio.sleep(100))},
+            rollback=lambda ctx: world.log.append(ctx.output["server"].cancel()),
+        )
+        boom()
+
+    assert (run(workflow).status, world.log) == ("rolled_back", [True])
+
+
+@pytest.mark.parametrize(
+    "wait", [asyncio.sleep, partial(asyncio.to_thread, time.sleep)], ids=["sleep", "thread"]
+)
+def test_the_end_of_asyncio_run_does_not_repeat_an_undo(world, wait):
+    async def refund():
+        world.log.append("refund")
+        await wait(0.05)
+
+    @nbsaga.saga
+    async def workflow(step):
+        await step.do("charge", boom, rollback=refund)
+
+    async def main():
+        ran = workflow.start()
+        await until(lambda: world.log)
+        return ran
+
+    assert (asyncio.run(main()).status, world.log) == ("rolled_back", ["refund"])
