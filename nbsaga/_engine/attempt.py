@@ -229,7 +229,8 @@ class Attempt:
             ctx.attempt, ctx.rollback_attempt = step.action.attempts, self.number
             ctx._after = () if step.looks is None else step.looks.after
             ctx.output, ctx.completed = copy_plain(step.output), step.action.returned
-            ctx.error, ctx.step_error = self.error or step.scope.error or run.error, step.action.error
+            ended_by = run.error if step.scope.error is None else step.scope.error
+            ctx.error, ctx.step_error = ended_by if self.error is None else self.error, step.action.error
         ctx.before = None if step.looks is None else copy_plain(step.looks.before)
         ctx.name, ctx.occurrence = step.name, step.occurrence
         ctx._policy, ctx._run = step.action.policy, (run.journal.run_id, run.token)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from types import TracebackType
 
 from nbsaga._engine.clock import VirtualClock, clock_after
-from nbsaga._engine.errors import EXITS, ConfigError, TerminatedError
+from nbsaga._engine.errors import EXITS, ConfigError, TerminatedError, is_injected
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.faults import Fault, FaultPlan
 from nbsaga._engine.injection import make_late_calls
@@ -119,7 +119,7 @@ class CellScope:
         if error is None:
             error = await what_is_left(run)
         error = error if run.interruption is None else run.interruption
-        if isinstance(run.interruption, TerminatedError):
+        if isinstance(run.interruption, TerminatedError) and not is_injected(run.interruption):
             fail(run, run.interruption)
             return await roll_back(run)
         is_clean = True

@@ -30,7 +30,7 @@ async def _commit(run: Execution, scope: Scope, done: Future[None]) -> None:
     for step in running(run, steps):
         if step.kind == "do":
             await run.until(partial(has_ended, run, step), key=step)
-    if any(step.action.error for step in steps):
+    if any(step.action.error is not None for step in steps):
         await run.come_to_rest()  # so that a failure can end its scope first
     while run.walking:
         await wait_for_walk(run, next(iter(run.walking)))

@@ -49,14 +49,14 @@ async def _run(run: Execution, workflow: Coroutine[Any, Any, Any], at_once: bool
     if run.storage is not None and await run.storage.ends_the_run(error):
         return
 
-    await conclude(run, error or await what_is_left(run))
+    await conclude(run, await what_is_left(run) if error is None else error)
 
 
 async def what_is_left(run: Execution) -> BaseException | None:
     """Once the workflow has returned, wait for what it left running. Gives a failure that nothing took."""
     error = await wait_for_the_rest(run, run.scope) if run.live or run.scope.may_have_work_left else None
-    for inner in run.stuck_inside() if run.inner_runs else ():
-        error = error or inner_run_is_stuck(run.inner_runs[inner].title(), inner)
+    if error is None and run.inner_runs and (stuck := run.stuck_inside()):
+        return inner_run_is_stuck(run.inner_runs[stuck[0]].title(), stuck[0])
     return error
 
 

@@ -43,7 +43,7 @@ async def close_scope(run: Execution, scope: Scope, error: BaseException | None)
             error = cancel
     if scope.error is not None or run.interruption is not None or run.stage not in ("workflow", "returned"):
         # More than this scope is failing, and that walk takes in its steps. Only a cleanup may go on.
-        return error or (None if scope.began_in_cleanup else CancelledError())
+        return CancelledError() if error is None and not scope.began_in_cleanup else error
     if error is None:
         scope.has_ended = True
         return None
@@ -62,7 +62,7 @@ async def close_scope(run: Execution, scope: Scope, error: BaseException | None)
 async def undo_scope(run: Execution, scope: Scope, error: BaseException) -> bool:
     """The run's own rollback, for these steps alone. True if nothing of the scope is left owed."""
     for each in scope.family():
-        each.error = each.error or error
+        each.error = error if each.error is None else each.error
     run.walking[scope] = None
     try:
         text = run.describer.error(error)

@@ -25,7 +25,9 @@ async def wait_for_the_rest(run: Execution, scope: Scope) -> BaseException | Non
             branch = next(reversed(scope.branches))
             await run.until(lambda: branch not in scope.branches or gives_up(), key=branch)  # noqa: B023
         if scope.may_have_work_left:
-            given_up = [step for step in scope.steps if step.action.take_late_result or step.action.error]
+            given_up = [
+                step for step in scope.steps if step.action.take_late_result or step.action.error is not None
+            ]
             await wait_for_leftovers(run, given_up, run.definition.grace, gives_up)
             await run.come_to_rest()
         if not (scope.branches or running(run, scope.steps)):
@@ -35,7 +37,7 @@ async def wait_for_the_rest(run: Execution, scope: Scope) -> BaseException | Non
 
 def take_forgotten_error(steps: Iterable[StepState], holders: Iterable[AnyFuture]) -> BaseException | None:
     """The error of a step that nothing awaited, or of such a `gather` of steps."""
-    forgotten = [step.future for step in steps if step.action.error and step.future.has_a_forgotten_error]
+    forgotten = [step.future for step in steps if step.future.has_a_forgotten_error]
     errors = [future.exception() for future in [*forgotten, *filter(has_unseen_error, holders)]]
     return next(iter(errors), None)
 

@@ -151,6 +151,6 @@ def _count_refusal(run: Execution) -> None:
 def _branch_ended(run: Execution, task: Task[Any]) -> None:
     scope = run.branches.pop(task)
     del scope.branches[task]
-    if (run.error or scope.error) is not None and not task.cancelled():
+    if (run.error is not None or scope.error is not None) and not task.cancelled():
         task.exception()  # it has failed already, so asyncio need not report this as unretrieved
     run.wake(task)

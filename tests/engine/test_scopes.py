@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from contextlib import closing, suppress
+from contextlib import closing, nullcontext, suppress
 
 import pytest
 from effects import boom, in_a_loop, run, until
@@ -267,3 +267,20 @@ async def commits_in_an_action(step):
 )
 def test_a_mistake_is_named_with_its_fix(workflow, message):
     assert message in str(run(workflow).error)
+
+
+class Problems(Exception):
+    """False, as an error that is a collection may be."""
+
+    def __len__(self):
+        return 0
+
+
+@pytest.mark.parametrize("in_a_scope", [False, True])
+def test_an_error_that_is_false_is_still_an_error(world, in_a_scope):
+    async def workflow(step):
+        async with step.scope() if in_a_scope else nullcontext():
+            await world.do(step, "a")
+            raise Problems
+
+    assert run(workflow).status == "rolled_back" and isinstance(world.contexts["a"].error, Problems)

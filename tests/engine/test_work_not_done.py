@@ -507,6 +507,7 @@ def what_goes_wrong(world, call):
 @pytest.mark.parametrize("fails", [False, True])
 @pytest.mark.parametrize("takes", [0, 0.001])
 @pytest.mark.parametrize("deep", ["the saga", "a step"])
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 def test_running_out_of_stack_anywhere_rolls_back_or_ends_stuck(monkeypatch, deep, takes, fails):
     monkeypatch.setattr(sys, "unraisablehook", id)  # there is no stack left for a warning either
     for frames in range(70):
