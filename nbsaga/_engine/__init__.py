@@ -6,7 +6,7 @@ from nbsaga._engine.asyncio_internals import EngineFuture, running_loop, start_t
 from nbsaga._engine.attempt import Attempt, fault_point, keep_result
 from nbsaga._engine.callables import discard_coroutines, how_to_pass_ctx
 from nbsaga._engine.cells import CellScope, finish, open_run
-from nbsaga._engine.clock import CLOCK, Clock, now, sleep
+from nbsaga._engine.clock import CLOCK, Clock, clock_after, now, sleep
 from nbsaga._engine.closures import global_names, variables_of
 from nbsaga._engine.commits import keep_steps
 from nbsaga._engine.config import Config, Policy, RetryConfig, StepConfig, one_of, whole_number
@@ -114,6 +114,7 @@ __all__ = [
     "calling_step",
     "causes",
     "check_name",
+    "clock_after",
     "close",
     "close_resources",
     "copy_plain",

@@ -15,7 +15,7 @@ from nbsaga._checker.lab.witnesses import Eye, Recorder, RepeatWatcher
 from nbsaga._checker.options import Options
 from nbsaga._checker.states import PLAIN, Diff, Unreadable, diff_states, same, secrets_in, snapshot
 from nbsaga._checker.worlds import fresh_world, resolved
-from nbsaga._engine import CLOCK, Clock, ConfigError, Execution, FaultPlan
+from nbsaga._engine import CLOCK, Clock, ConfigError, Execution, FaultPlan, clock_after
 
 
 class Lab:
@@ -124,7 +124,7 @@ class Lab:
         observe = self._options.observe
         if observe is None:
             return None
-        token = CLOCK.set(clock and clock.moved_to(clock.loop))
+        token = CLOCK.set(clock and clock_after(clock, clock.loop, True))
         try:
             state = observe(world)
             if type(state) not in PLAIN and hasattr(state, "__await__"):
@@ -165,7 +165,7 @@ class Lab:
         plan.witness, plan.on_ctx = witness, self.reads.watch
         plan.resumes_undos = isinstance(witness, RepeatWatcher)
         # Time goes on from where the first run left it.
-        clock = first.execution.clock.moved_to(first.execution.loop) if first else None
+        clock = clock_after(first.execution.clock, first.execution.loop, True) if first else None
         prepared = self._runner.prepare(
             self._params(world, "A"), plan, token or self._tokens["B" if first else "A"], clock
         )
