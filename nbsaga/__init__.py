@@ -57,17 +57,18 @@ __all__ = [
     "sample",
     "sleep",
     "undo",
+    "unload_ipython_extension",
 ]
 
 if TYPE_CHECKING:
     from nbsaga import undo
     from nbsaga._checker import Finding, Report, check, check_async, sample
-    from nbsaga._notebook.magic import load_ipython_extension
+    from nbsaga._notebook.magic import load_ipython_extension, unload_ipython_extension
     from nbsaga._notebook.panel import Panel
 else:
     _LOADED_ON_USE = {
         **dict.fromkeys(["Finding", "Report", "check", "check_async", "sample"], "nbsaga._checker"),
-        "load_ipython_extension": "nbsaga._notebook.magic",
+        **dict.fromkeys(["load_ipython_extension", "unload_ipython_extension"], "nbsaga._notebook.magic"),
         "Panel": "nbsaga._notebook.panel",
     }
 

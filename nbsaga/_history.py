@@ -153,7 +153,7 @@ def params_key(signature: Signature, args: Sequence[object], kwargs: Mapping[str
 
 history = History()
 history._keeps_ended = False
-Run._on_revival = history._follow
+Run._on_revival.append(history._follow)
 
 
 @atexit.register

@@ -44,8 +44,8 @@ class Run(Frames, Generic[T]):
     `await run` gives the run once it has ended. In a notebook it shows as a timeline.
     """
 
-    # Told of a run that is live again, so that `nbsaga.history` cannot lose it.
-    _on_revival: ClassVar[Callable[[Run[Any]], None]]
+    # Told of a run that is live again: `nbsaga.history` must not lose it, and its cell shows it.
+    _on_revival: ClassVar[list[Callable[[Run[Any]], None]]] = []
 
     def __init__(self, journal: Journal, execution: Execution | None = None) -> None:
         self._journal = journal
@@ -321,7 +321,8 @@ class Run(Frames, Generic[T]):
             execution.interruption = None
             take_up_walk(execution, asyncio.get_running_loop(), replace, skip, force, to)
             if not execution.ended and not execution.quiet:
-                Run._on_revival(self)
+                for tell in Run._on_revival:
+                    tell(self)
             return True
 
 

@@ -16,12 +16,15 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import IPython
 import nbformat
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpec
 
 ROOT = Path(__file__).parent.parent
 TIMEOUT = 120
+# Colab's. It calls a cell by a file's name, and its %%time shows an error without raising it.
+IS_IPYTHON_7 = IPython.version_info < (8,)
 
 
 def without_colour(text):
@@ -115,6 +118,14 @@ class Kernel:
         self._cells[cell.id] = cell
         return cell
 
+    def tell_widget(self, widget, data, date=None):
+        """Send a message as the widget's view in a browser does, by that browser's clock."""
+        request = self.client.session.msg("comm_msg", {"comm_id": widget, "data": data})
+        request["header"]["date"] = date or request["header"]["date"]
+        self.client.shell_channel.send(request)
+        cell = self._cells[request["msg_id"]] = Cell(request["msg_id"])
+        return cell
+
     def wait(self, cell):
         self.until(lambda: cell.is_idle)
         while cell.status is None:
@@ -165,6 +176,8 @@ class Kernel:
         display_id = (content.get("transient") or {}).get("display_id")
         if kind == "status" and content["execution_state"] == "idle":
             cell.is_idle = True
+        elif kind == "clear_output":
+            cell.outputs.clear()
         elif kind == "update_display_data":
             for output in self._displays.get(display_id, ()):
                 output["data"] = content["data"]

@@ -34,7 +34,8 @@ def test_the_public_names():
     assert " ".join(sorted(nbsaga.__all__)) == (
         "ConfigError Fault Finding History InjectedError NonRetryableError Panel RecordedError Report RetryConfig "
         "RollbackContext Run Saga Step StepConfig StepContext StepTimeoutError TerminatedError UnknownOutcomeError "
-        "begin check check_async fault_point history load_ipython_extension now saga sample sleep undo"
+        "begin check check_async fault_point history load_ipython_extension now saga sample sleep undo "
+        "unload_ipython_extension"
     )
 
 

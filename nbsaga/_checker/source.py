@@ -23,7 +23,9 @@ class Place(NamedTuple):
     def __str__(self) -> str:
         ipython = sys.modules.get("IPython")
         shell = ipython and ipython.get_ipython()
-        if shell and (cell := shell.compile.format_code_name(self.file)):
+        # IPython 7 knows a cell only by its file, as in its tracebacks.
+        name_of = shell and getattr(shell.compile, "format_code_name", None)
+        if name_of and (cell := name_of(self.file)):
             return f"{' '.join(cell)}, line {self.line}"
         return f"{self.file.removeprefix(os.getcwd() + os.sep)}, line {self.line}"
 

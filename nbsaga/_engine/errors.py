@@ -52,24 +52,27 @@ for _public in (
     _public.__module__ = "nbsaga"
 
 
-def causes(error: BaseException) -> Iterator[BaseException]:
-    """The error, then every error that it groups or that led to it, nearest first."""
+def causes(error: BaseException, *, context: bool = True) -> Iterator[BaseException]:
+    """The error, then every error that it groups or that led to it, nearest first.
+
+    Without `context`, an error that was only being handled at the time is not among them.
+    """
     found = [error]
     seen = {id(error)}
     for each in found:
         yield each
         members = each.exceptions if isinstance(each, BaseExceptionGroup) else ()
-        for cause in (*members, each.__cause__, each.__context__):
+        for cause in (*members, each.__cause__, each.__context__ if context else None):
             if cause is not None and id(cause) not in seen:
                 seen.add(id(cause))
                 found.append(cause)
 
 
-def is_injected(error: BaseException) -> bool:
+def is_injected(error: BaseException, *, context: bool = True) -> bool:
     """Whether injected faults alone account for the error."""
     if isinstance(error, BaseExceptionGroup):
-        return all(map(is_injected, error.exceptions))
-    return any(getattr(cause, "injected", False) is True for cause in causes(error))
+        return all(is_injected(member, context=context) for member in error.exceptions)
+    return any(getattr(cause, "injected", False) is True for cause in causes(error, context=context))
 
 
 def without_catcher(error: BaseException) -> BaseException:

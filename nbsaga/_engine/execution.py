@@ -196,6 +196,8 @@ class Execution:
         self.late_calls: list[Callable[[], Awaitable[None]]] = []
         self.mailboxes: defaultdict[str, asyncio.Queue[Any]] = defaultdict(asyncio.Queue)
         self.freezer = Freezer()
+        # What makes an event wait time out now, by its call.
+        self.event_timeouts: dict[object, Callable[[], None]] = {}
         self.on_end: list[Callable[[], None]] = []
         self._wakeups: dict[object, EngineFuture[None]] = {}
 
@@ -226,7 +228,14 @@ class Execution:
             self.outer.note_secrets()
 
     def step_that_raised(self, error: BaseException) -> int:
-        return next((self.raised_by[id(cause)] for cause in causes(error) if id(cause) in self.raised_by), 0)
+        return next(
+            (
+                self.raised_by[id(cause)]
+                for cause in causes(error, context=False)
+                if id(cause) in self.raised_by
+            ),
+            0,
+        )
 
     def failed_undos(self) -> dict[StepState, BaseException]:
         """The last errors of the handlers that have given up and are still owed, in the order of the walk."""
@@ -236,6 +245,9 @@ class Execution:
             for step, undo in undos
             if undo.error is not None and undo.outcome == "failed" and undo not in self.live
         }
+
+    def steps_at_work(self) -> list[int]:
+        return [step.order for step in self.steps if step.still_running]
 
     def stuck_inside(self, step: StepState | None = None) -> list[Execution]:
         """The runs that a step, or any step, started and that have yet to finish their rollback."""
@@ -279,6 +291,8 @@ class Execution:
             self.wake(key)
 
         timer = None if limit is None else self.clock.call_later(limit, expire, for_event=for_event)
+        if for_event:
+            self.event_timeouts[key] = expire
         while not (has_expired or condition()):
             wakeup = self._wakeups.get(key)
             if wakeup is None or wakeup.done():
@@ -287,6 +301,8 @@ class Execution:
                 await wakeup
             except CancelledError as cancel:
                 self.interrupt(cancel)
+        if for_event:
+            del self.event_timeouts[key]
         if timer is not None:
             timer.cancel()
         return bool(condition())

@@ -14,7 +14,7 @@ class Gate:
         # Shut for a moment, as from a signal until the run has heard of it. Any thread may set it.
         self.held = False
         self._free = self._limit = inf if limit is None else limit
-        self._passes = 0
+        self.passes = 0
         self._queue: OrderedDict[object, Callable[[], None]] = OrderedDict()
 
     @property
@@ -25,12 +25,12 @@ class Gate:
         self._queue[ticket] = wake
 
     def is_turn_of(self, ticket: object) -> bool:
-        is_open = self._free > 0 and not self.held and (self._passes > 0 or not self.paused)
+        is_open = self._free > 0 and not self.held and (self.passes > 0 or not self.paused)
         return is_open and next(iter(self._queue)) is ticket
 
     def enter(self, ticket: object) -> None:
         self._free -= 1
-        self._passes -= self.paused
+        self.passes -= self.paused
         self.give_up(ticket)
 
     def give_up(self, ticket: object) -> None:
@@ -42,11 +42,11 @@ class Gate:
         self._wake_the_first()
 
     def pause(self, paused: bool) -> None:
-        self.paused, self._passes = paused, 0
+        self.paused, self.passes = paused, 0
         self._wake_the_first()
 
     def let_one_pass(self) -> None:
-        self._passes += 1
+        self.passes += 1
         self._wake_the_first()
 
     def reset(self) -> None:

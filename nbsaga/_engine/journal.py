@@ -103,6 +103,8 @@ class Journal:
         self.events: list[Event] = []
         # Reads the run's clock while the run is live in this process.
         self.now: Callable[[], int] | None = None
+        # Gives the steps, by start order, that have a thread or a task running.
+        self.at_work: Callable[[], list[int]] = list
         self.subscribers: tuple[Callable[[Event], None], ...] = ()
         # While a durable run is replayed, the journal already holds all that happens.
         self.is_replaying = False

@@ -211,7 +211,7 @@ def take_this_task(run: Execution) -> Callable[[], None]:
     task = run.task = run.scope.task = current_task()
     assert task is not None
     run.cancellations = earlier = task.cancelling()
-    run.journal.now = run.clock.now
+    run.journal.now, run.journal.at_work = run.clock.now, run.steps_at_work
     run.clock.watch(task, False)
     report_new_work(run.loop, work_listener)
     tokens: list[Token[Any]] = [RUN.set(weakref.ref(run)), ATTEMPT.set(None)]
@@ -243,7 +243,7 @@ async def see_to_the_end(run: Execution, coroutine: Coroutine[Any, Any, None]) -
         run.note("run_left_open")
     else:
         run.note("run_ended", detail=run.outcome)
-    run.ended, run.journal.now = True, None
+    run.ended, run.journal.now, run.journal.at_work = True, None, list
     if run.has_looks:
         let_go_with_the_run(run)
     if run.outcome == "stuck" and run.outer is not None and run.outer_step is not None:

@@ -4,14 +4,17 @@ from __future__ import annotations
 import __future__
 
 import ast
+import io
 import linecache
 import re
+import tokenize
 from collections.abc import Iterator, Mapping
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.error import UsageError
 
+from nbsaga._notebook.host import cell_id
 from nbsaga._notebook.options import Header
 
 if TYPE_CHECKING:
@@ -34,7 +37,8 @@ class Cell:
         result = shell.displayhook.exec_result
         whole = "" if result is None else result.info.raw_cell
         # What tells a cell that is run again from another: its id, where the front end gives one, or its text.
-        self.marks = {body.strip(), result and result.info.cell_id} - {None}
+        self.id = cell_id()
+        self.marks = {body.strip(), self.id} - {None}
         above = re.match(r"(\s*%%.*\n)+", whole)
         is_the_cell = above is not None and whole[above.end() :].strip() == body.strip()
         lines_above = above[0].count("\n") if above and is_the_cell else 1
@@ -46,7 +50,9 @@ class Cell:
         self._filename: str = shell.compile.cache(source, number, whole if is_the_cell else source)
         _filenames.add(self._filename)
         self._tree: ast.Module = shell.transform_ast(ast.parse(source, self._filename))
-        self.shows_output = not shell.displayhook.semicolon_at_end_of_expression(source)
+        tokens = tokenize.generate_tokens(io.StringIO(source).readline)
+        words = [token.string for token in tokens if token.string.strip() and token.type != tokenize.COMMENT]
+        self.shows_output = words[-1:] != [";"]
         self._refuse_what_a_function_cannot_do()
 
     def workflow(self, header: Header, defaults: Mapping[str, Any]) -> Any:

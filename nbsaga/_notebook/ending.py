@@ -51,13 +51,14 @@ def raise_real_failure(run: Run[object], *, only_of_undos: bool) -> None:
     error, undo_errors = run.error, run.rollback_errors
     if error is None:
         return
-    real = [(label, failure) for label, failure in undo_errors.items() if not is_injected(failure)]
+    # A slip in an `except` or `finally` block is real, whatever was being handled.
+    real = [each for each in undo_errors.items() if not is_injected(each[1], context=False)]
     if real:
         (label, failure), original = real[0], error
         step = next(step for step in execution.steps if step.label == label)
         error = _following(failure, original)
         replace_note(error, NOTE_START, f"{NOTE_START}raised by the undo of {list_steps([step])}.")
-    elif only_of_undos or (is_injected(error) and (undo_errors or run.status != "stuck")):
+    elif only_of_undos or (is_injected(error, context=False) and (undo_errors or run.status != "stuck")):
         return
     raise redacted(error, [execution.describer]) if execution.has_secrets else error
 

@@ -13,16 +13,17 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.error import UsageError
 from IPython.display import display
 
-from nbsaga._engine import explain_unmatched
+from nbsaga._engine import ConfigError, explain_unmatched
 from nbsaga._history import history
 from nbsaga._launching import launch
 from nbsaga._notebook.cell import Cell
 from nbsaga._notebook.ending import raise_real_failure, see_through
+from nbsaga._notebook.host import is_kernel
 from nbsaga._notebook.interrupts import interruptible
 from nbsaga._notebook.namespace import check_rebinding, evaluate_defaults, expand_url, find_function
 from nbsaga._notebook.open_worlds import close_when_nothing_is_owed
 from nbsaga._notebook.options import parse_line
-from nbsaga._notebook.output import CellTimeline, is_kernel, show_output
+from nbsaga._notebook.output import CellTimeline, show_output
 from nbsaga._notebook.unfinished import unfinished_runs, warn_of
 from nbsaga._run import Run
 from nbsaga._saga import Saga, saga
@@ -49,15 +50,22 @@ class Invocation:
         workflow = self._cell.workflow(header, self._defaults)
         check_rebinding(header.name, Saga, workflow, namespace)
         check_rebinding(options.o, Run, workflow, namespace)
-        self._saga: Saga[..., Any] = saga(
-            workflow,
-            on_rollback_error="continue" if options.continue_rollback else "stop",
-            rollback_mode="parallel" if options.parallel_rollback else "sequential",
-        )
+        try:
+            self._saga: Saga[..., Any] = saga(
+                workflow,
+                on_rollback_error="continue" if options.continue_rollback else "stop",
+                rollback_mode="parallel" if options.parallel_rollback else "sequential",
+                grace="30 seconds" if options.grace is None else options.grace,
+            )
+        except ConfigError as mistake:
+            raise UsageError(str(mistake)) from None
+        # Each cell's latest run keeps its undos, also where two cells have one name, or none.
+        self._key = f"{self._saga.name} in {self._cell.id or header.name or body.strip()}"
         self._check_faults()
         if header.name is not None:
             namespace[header.name] = self._saga
-        warn_of(list(filter(self._is_earlier, unfinished_runs())))
+        if not options.panel:  # which has a notice of its own
+            warn_of(list(filter(self._is_earlier, unfinished_runs())))
 
     def begin(self) -> bool:
         """Do what takes no waiting. True if `finish` is still to be awaited."""
@@ -91,8 +99,15 @@ class Invocation:
         from nbsaga._notebook.panel import Panel
 
         options = self._options
-        clock: dict[str, Any] = {"virtual_time": True} if options.virtual_time else {}
-        panel = Panel(self._saga, setup=self._setup, observe=self._observe, faults=options.faults, **clock)
+        panel = Panel(
+            self._saga,
+            # What a setup gives wins over the header.
+            self._defaults if self._setup is None else None,
+            setup=self._setup,
+            observe=self._observe,
+            faults=options.faults,
+            virtual_time=options.virtual_time or None,
+        )
         self._bind(panel)
         display(panel)
 
@@ -135,15 +150,17 @@ class Invocation:
             run, begin = self._prepare(params or {})
             execution = run._whole("cannot be followed")
             self._bind(run)
+            history._latest[self._key] = run
             timeline = CellTimeline(self._shell, run)
             if options.background:
                 begin(at_once=False)
-                timeline.show()
+                timeline.show(run)
                 close_when_nothing_is_owed(world.pop_all(), execution)
                 self._explain_background(run)
                 return
             try:
-                await see_through(execution, partial(begin, at_once=True))
+                with timeline.outliving_clear_output(run):
+                    await see_through(execution, partial(begin, at_once=True))
             finally:
                 if run.status == "stuck":
                     close_when_nothing_is_owed(world.pop_all(), execution)

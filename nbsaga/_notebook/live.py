@@ -9,12 +9,29 @@ from contextvars import copy_context
 from time import monotonic
 from typing import Any
 
+from nbsaga._engine import Journal
 from nbsaga._run import Run
 
 _TICK = 0.15
 _LONGEST_STILL = 1.0
 # Drawing takes time in proportion to the steps so far, so only a pause in proportion keeps a long run linear.
 _PAUSE_PER_DRAWING = 10
+# Each drawing replaces the last, so the element around them hands the open rows on.
+_KEEP_OPEN = """const host = this.parentNode;
+host.nbsaga ??= new MutationObserver(changes => {
+  const gone = changes.flatMap(change => [...change.removedNodes]);
+  for (const row of gone.flatMap(old => [...old.querySelectorAll?.('[data-row][open]') ?? []]))
+    host.querySelector(`[data-row='${row.dataset.row}']`)?.setAttribute('open', '');
+});
+host.nbsaga.observe(host, {childList: true});"""
+# A click is lost if a drawing comes between its press and its release, so the press opens the row.
+_OPEN = "if (!event.button) event.target.closest('summary')?.parentNode.toggleAttribute('open')"
+
+
+def keeping_rows_open(html: str, journal: Journal) -> str:
+    """Only the drawings of a live run have this script, so a notebook saves none."""
+    handlers = f'onkeydown="{_KEEP_OPEN}" onmousedown="{_KEEP_OPEN}{_OPEN}" onclick="return !event.detail"'
+    return html if journal.ended else f'<div style="width:100%" {handlers}>{html}</div>'
 
 
 class Follower:

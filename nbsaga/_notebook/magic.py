@@ -9,7 +9,7 @@ import textwrap
 import traceback
 from typing import TYPE_CHECKING, Any
 
-from IPython.core.async_helpers import _asyncio_runner, get_asyncio_loop
+from IPython.core.async_helpers import _asyncio_runner
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 
 from nbsaga._blocking import blocking_loop, run_blocking
@@ -18,7 +18,9 @@ from nbsaga._history import history
 from nbsaga._notebook.interrupts import interruptible
 from nbsaga._notebook.invocation import Invocation
 from nbsaga._notebook.options import OPTIONS_HELP
+from nbsaga._notebook.output import follow_later_rollback
 from nbsaga._notebook.tracebacks import TidyTracebacks
+from nbsaga._run import Run
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -31,7 +33,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     """What `%load_ext nbsaga` calls: it adds `%%saga`, and has `nbsaga.history` keep ended runs."""
     history._keeps_ended = True
     # `step` is there for Tab and `step.do?`, and `nbsaga` for the commands that messages give.
-    offered = {"step": Step(_NoRun(), _NoRun()), "nbsaga": sys.modules["nbsaga"]}  # type: ignore[arg-type]
+    offered = {"step": _STEP, "nbsaga": sys.modules["nbsaga"]}
     shell.push(
         {name: value for name, value in offered.items() if name not in shell.user_ns}, interactive=False
     )
@@ -39,12 +41,28 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
         magics = SagaMagics(shell)
         shell.register_magics(magics)
         shell.input_transformers_post.append(magics.await_the_call)
-        shell.showtraceback = TidyTracebacks(shell)  # type: ignore[method-assign]
+        Run._on_revival.append(follow_later_rollback)
+
+
+def unload_ipython_extension(shell: InteractiveShell) -> None:
+    """What `%unload_ext nbsaga` calls: it takes the magic and its hooks away. No run loses its undos."""
+    history._keeps_ended = False
+    shell.drop_by_id({"step": _STEP})
+    if magics := shell.magics_manager.registry.pop(SagaMagics.__name__, None):
+        del shell.magics_manager.magics["cell"]["saga"]
+        shell.configurables.remove(magics)
+        shell.input_transformers_post.remove(magics.await_the_call)
+        magics.tracebacks.step_aside()
+        Run._on_revival.remove(follow_later_rollback)
 
 
 @magics_class
 class SagaMagics(Magics):
     shell: InteractiveShell
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        super().__init__(shell)
+        self.tracebacks = TidyTracebacks(shell)
 
     @no_var_expand
     @cell_magic
@@ -112,7 +130,11 @@ def _block(invocation: Invocation) -> None:
         for task in filter(None, tasks):
             task.cancel()
 
-    error = run_blocking(blocking_loop(get_asyncio_loop()), finish(), cancel)
+    async def loop_of_cells() -> asyncio.AbstractEventLoop:
+        return asyncio.get_running_loop()
+
+    loop = asyncio._get_running_loop() or _asyncio_runner(loop_of_cells())
+    error = run_blocking(blocking_loop(loop), finish(), cancel)
     if isinstance(error, asyncio.CancelledError):
         error = next(iter(interrupts), error.__cause__ or error)
     if error is not None:
@@ -127,3 +149,6 @@ class _NoRun:
             "this `step` belongs to no run. Begin the cell with %%saga, and pass its `step` to any function "
             "that starts steps."
         )
+
+
+_STEP = Step(_NoRun(), _NoRun())  # type: ignore[arg-type]

@@ -27,6 +27,7 @@ _OPTIONS = {
     "--background": ("", "end the cell at once, and let the run go on"),
     "--continue-rollback": ("", "walk on past an undo that fails"),
     "--parallel-rollback": ("", "undo together the steps that ran together"),
+    "--grace": ("TIME", "how long running steps and threads get to end after a failure; by default 30s"),
     "--setup": ("NAME", "a function that builds a fresh world, and returns the params"),
     "--observe": ("NAME", "a function of that world that returns the state that matters"),
     "--db": ("URL", "store the run in this database; $name and {name} are expanded"),
@@ -79,6 +80,7 @@ class Options(argparse.Namespace):
     background: bool
     continue_rollback: bool
     parallel_rollback: bool
+    grace: str | None
     setup: str | None
     observe: str | None
     db: str | None

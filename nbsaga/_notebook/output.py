@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from IPython.core.displaypub import CapturingDisplayPublisher
+from IPython.core.getipython import get_ipython
 
-from nbsaga._notebook.live import Follower
+from nbsaga._notebook.host import is_kernel
+from nbsaga._notebook.live import Follower, keeping_rows_open
 from nbsaga._run import Run
 from nbsaga._views.timeline import timeline_html, timeline_text
 
@@ -15,36 +21,68 @@ if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 _LONGEST_IN_VERDICT = 200
-
-
-def is_kernel(shell: InteractiveShell) -> bool:
-    return hasattr(shell, "kernel")
+_timelines: WeakKeyDictionary[Run[Any], CellTimeline] = WeakKeyDictionary()
 
 
 class CellTimeline:
-    """A run's timeline as one output of the running cell.
+    """A run's timeline as one output of the running cell. It does not hold the run.
 
     It names a stuck run by its id, not by the variable of `-o`, which a later cell may bind to another run.
     """
 
     def __init__(self, shell: InteractiveShell, run: Run[Any]) -> None:
-        self._run = run
         # Held, so that a %%capture in a later cell does not take the updates of a run in the background.
-        self._publisher = shell.display_pub
+        self._publisher: Any = shell.display_pub
         assert shell.display_formatter is not None
         self._takes_html = "text/html" in shell.display_formatter.active_types
+        self._id: str | None = None
         can_redraw = is_kernel(shell) and not isinstance(self._publisher, CapturingDisplayPublisher)
-        self._id = os.urandom(16).hex()
-        self._is_shown = False
-        Follower(run, self.show, only_at_end=not can_redraw)
+        if can_redraw:
+            _timelines[run] = self
+        Follower(run, partial(self.show, run), only_at_end=not can_redraw)
 
-    def show(self) -> None:
-        journal, handle = self._run._journal, self._run._handle
+    def show(self, run: Run[Any]) -> None:
+        journal, handle = run._journal, run._handle
         bundle = {"text/plain": timeline_text(journal, handle=handle)}
         if self._takes_html:
-            bundle["text/html"] = timeline_html(journal, handle=handle)
-        is_update, self._is_shown = self._is_shown, True
+            bundle["text/html"] = keeping_rows_open(timeline_html(journal, handle=handle), journal)
+        self._publish(bundle)
+
+    @contextmanager
+    def outliving_clear_output(self, run: Run[Any]) -> Iterator[None]:
+        """A display that a step has cleared takes no update, so the last timeline is shown anew."""
+        clear, was_cleared = self._publisher.clear_output, False
+
+        def clear_output(wait: bool = False) -> None:
+            nonlocal was_cleared
+            was_cleared |= self._id is not None
+            clear(wait)
+
+        self._publisher.clear_output = clear_output
+        try:
+            yield
+        finally:
+            self._publisher.clear_output = clear
+            if was_cleared and run in _timelines:
+                # It is still there if only an Output widget was cleared.
+                self._publish({"text/plain": "", "text/html": ""})
+                self._id = None
+                self.show(run)
+
+    def _publish(self, bundle: dict[str, str]) -> None:
+        is_update, self._id = self._id is not None, self._id or os.urandom(16).hex()
         self._publisher.publish(bundle, metadata={}, transient={"display_id": self._id}, update=is_update)
+
+
+def follow_later_rollback(run: Run[Any]) -> None:
+    """The timeline in the run's own cell moves again, and what the undos print goes to the cell that asked."""
+    if run in _timelines:
+        Follower(run, partial(_timelines[run].show, run))
+    shell: Any = get_ipython()
+    if is_kernel(shell):
+        # A handler has the context variables of its step, by which a kernel tells whose output it is.
+        for step in run._whole("has no steps").steps:
+            step.context.run(shell.set_parent, shell.get_parent())
 
 
 def show_output(shell: InteractiveShell, output: object) -> None:

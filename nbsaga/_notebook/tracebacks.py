@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType, TracebackType
 from typing import TYPE_CHECKING, Any
 
+from IPython import version_info
 from IPython.core.error import UsageError
 
 from nbsaga._engine import Execution, causes, replace_note
@@ -32,26 +33,36 @@ class TidyTracebacks:
         self._shell = shell
         self._show: Callable[..., None] = shell.showtraceback
         self._last_had_secrets = False
+        shell.showtraceback = self  # type: ignore[method-assign]
+
+    def step_aside(self) -> None:
+        if vars(self._shell).get("showtraceback") is self:
+            self._shell.showtraceback = self._show
 
     def __call__(self, exc_tuple: Any = None, *args: Any, **options: Any) -> None:
         error = exc_tuple[1] if exc_tuple else sys.exception()
         # With no error, this is %tb, which shows the last one again.
         self._last_had_secrets &= error is None
         frames = [] if error is None else [frame for each in causes(error) for frame in _frames(each)]
-        if error is not None and (ours := [frame for frame in frames if _package(frame) == "nbsaga"]):
+        ours = [frame for frame in frames if _package(frame) == "nbsaga"]
+        if error is not None and ours:
             error = self._tidied(error, ours)
-            if type(error) is not UsageError and any(
-                isinstance(e, BaseExceptionGroup) for e in causes(error)
-            ):
-                self._show_group(error)
-                return
             exc_tuple, args = (type(error), error, error.__traceback__), args[:1]
             options["tb_offset"] = 0
         formatter = self._shell.InteractiveTB
         shows_variables = formatter.include_vars
         formatter.include_vars = shows_variables and not self._last_had_secrets
         try:
-            self._show(exc_tuple, *args, **options)
+            if (
+                error is not None
+                and ours
+                and type(error) is not UsageError
+                and (lines := self._mended(error))
+            ):
+                self._shell._get_exc_info(exc_tuple)  # remembers it for %debug
+                self._shell._showtraceback(type(error), error, lines)
+            else:
+                self._show(exc_tuple, *args, **options)
         finally:
             formatter.include_vars = shows_variables
 
@@ -67,12 +78,16 @@ class TidyTracebacks:
                 replace_note(each, note, note)
         return redacted(error, describers) if describers else error
 
-    def _show_group(self, error: BaseException) -> None:
-        """IPython would print a group to stderr, and leave the cell without an error output."""
-        self._shell._get_exc_info((type(error), error, error.__traceback__))  # remembers it for %debug
-        self._shell._showtraceback(
-            type(error), error, "".join(traceback.format_exception(error)).splitlines()
-        )
+    def _mended(self, error: BaseException) -> list[str]:
+        """The traceback, where IPython's own would not do."""
+        if any(isinstance(each, BaseExceptionGroup) for each in causes(error)):
+            # IPython would print a group to stderr, and leave the cell without an error output.
+            return "".join(traceback.format_exception(error)).splitlines()
+        if version_info < (8, 15) and (notes := getattr(error, "__notes__", None)):
+            # It would leave out the notes, which say how the rollback ended.
+            render = self._shell.InteractiveTB.structured_traceback
+            return [*render(type(error), error, error.__traceback__, tb_offset=0), *map(str, notes)]
+        return []
 
 
 def _prune(error: BaseException) -> None:
@@ -84,7 +99,9 @@ def _prune(error: BaseException) -> None:
         if frame.f_code.co_qualname.startswith("SagaMagics."):
             # So far there is only the call into which IPython turned the cell, and magics such as %%time.
             kept = [
-                old for old in kept if old[0].f_code.co_name != "<module>" and _package(old[0]) != "IPython"
+                old
+                for old in kept
+                if not (_is_a_cell(old[0]) or _package(old[0]) in ("IPython", "decorator"))
             ]
         is_inside = _package(frame) == "nbsaga" or (is_inside and _package(frame) in _PLUMBING)
         if not is_inside and frame.f_code.co_qualname != "InteractiveShell.run_code":
@@ -93,6 +110,10 @@ def _prune(error: BaseException) -> None:
     for place in reversed(kept):
         entry = TracebackType(entry, *place)
     BaseException.with_traceback(error, entry)
+
+
+def _is_a_cell(frame: FrameType) -> bool:
+    return frame.f_code.co_name.startswith(("<module>", "<cell line"))
 
 
 def _frames(error: BaseException) -> Iterator[FrameType]:

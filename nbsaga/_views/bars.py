@@ -13,7 +13,10 @@ from nbsaga._views.wording import Wording, left_in_place
 _BOX = "top:7px;height:14px;border-radius:3px;box-sizing:border-box;font-size:10px"
 _SOLID = _BOX + ";line-height:14px;color:#fff;background-color:{0}"
 _HOLLOW = _BOX + ";line-height:10px;color:{0};border:2px solid {0};background-color:{1}"
-_WAIT = "top:2px;height:11px;line-height:11px;font-size:10px;border-bottom:2px dotted {0}"
+_WAIT = (
+    "top:2px;height:11px;line-height:11px;font-size:10px;border-bottom:2px dotted {0};"
+    "overflow:hidden;text-overflow:ellipsis"
+)
 _LIFELINE = "top:13px;height:2px;background-color:{0}"
 _CENTRED = "text-align:center"
 _CUT = f"top:19px;line-height:18px;font-size:13px;font-weight:600;{_CENTRED}"
@@ -212,4 +215,4 @@ def legend(*, is_cut: bool, unwinding: bool) -> str:
         for style, sign, name in keys
     ]
     items += [span(MUTED, "// shortened")] if is_cut else []
-    return span("display:flex;line-height:28px;white-space:nowrap", "".join(items))
+    return span("display:flex;flex-wrap:wrap;line-height:28px;white-space:nowrap", "".join(items))

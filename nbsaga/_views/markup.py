@@ -5,6 +5,7 @@ stylesheets, SVG and theme variables, and the same HTML has to read well on whit
 """
 
 import html
+import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -42,6 +43,8 @@ _LONG_UNITS = (
 _SHORT_UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"))
 # Spaces and joiners are part of ordinary writing in many scripts, though Python calls them unprintable.
 _JOINERS = "\u200c\u200d"
+# One character for one, so that columns still line up.
+_PLAIN = dict(zip("✓✗↺▲●‖○↳→›·×–…’µ", "+x<!*=o>>>-x-~'u", strict=True))
 
 
 def printable(text: str) -> str:
@@ -64,6 +67,18 @@ def escape(text: str) -> str:
 def clip(text: str, length: int) -> str:
     """At most `length` characters of `text`, ending in an ellipsis if it was cut."""
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def clip_name(name: str, length: int) -> str:
+    """The same for a name, which keeps both ends: long names often differ only in the last."""
+    return name if len(name) <= length else clip(name, length - length // 2) + name[-(length // 2) :]
+
+
+def for_console(text: str) -> str:
+    """`text` in characters that standard output can take."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    lacking = {ord(sign): plain for sign, plain in _PLAIN.items() if not sign.encode(encoding, "ignore")}
+    return text.translate(lacking).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def count(number: int, noun: str) -> str:
@@ -107,7 +122,7 @@ def div(style: str, content: str = "", **attributes: str) -> str:
 
 
 def _element(tag: str, style: str, content: str, attributes: dict[str, str]) -> str:
-    written = "".join(f' {name.rstrip("_")}="{escape(value)}"' for name, value in attributes.items())
+    written = "".join(f' {name.rstrip("_")}="{escape(value)}"' for name, value in attributes.items() if value)
     return f'<{tag}{written} style="{style}">{content}</{tag}>'
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from nbsaga._engine import ENDED, Journal
 from nbsaga._views import markup
-from nbsaga._views.markup import COLOURS, MUTED, clip, count, duration_text, escape, status_text
+from nbsaga._views.markup import COLOURS, MUTED, clip, clip_name, count, duration_text, escape, status_text
 from nbsaga._views.trace import Trace
 
 _LISTED = 10
@@ -27,7 +27,8 @@ def history_html(journals: Sequence[Journal]) -> str:
             for status, number in totals.items()
         )
         content += f'<div style="display:flex;gap:2px;height:6px;margin:8px 0;max-width:640px">{shares}</div>'
-        content += markup.table(_HEADER, ([_cell(row, place) for place in range(len(row))] for row in rows))
+        table = markup.table(_HEADER, ([_cell(row, place) for place in range(len(row))] for row in rows))
+        content += markup.div("overflow-x:auto", table)
         content += f'<div style="{MUTED};font-size:12px">{note}</div>'
     return markup.view(content, "history")
 
@@ -40,7 +41,7 @@ def history_text(journals: Sequence[Journal]) -> str:
     for row in rows:
         row[_STATUS_COLUMN] = status_text(row[_STATUS_COLUMN])
     heading = ", ".join(_total(status, number) for status, number in totals.items())
-    return f"{_title(journals)}: {heading}\n{markup.text_table(_HEADER, rows)}\n{note}"
+    return markup.for_console(f"{_title(journals)}: {heading}\n{markup.text_table(_HEADER, rows)}\n{note}")
 
 
 def _summarise(journals: Sequence[Journal]) -> tuple[dict[str, int], list[list[str]], str]:
@@ -64,7 +65,7 @@ def _row(trace: Trace) -> list[str]:
         f"{trace.undone:,}",
         f"{len(trace.owed):,}",
         "" if trace.duration is None else duration_text(trace.duration),
-        clip(trace.failed_step.name, 40) if trace.failed_step else "",
+        clip_name(trace.failed_step.name, 40) if trace.failed_step else "",
         clip(trace.error or "", 80),
     ]
 
@@ -73,7 +74,7 @@ def _cell(row: list[str], place: int) -> str:
     if place == _STATUS_COLUMN:
         return f'<b style="color:{COLOURS[row[place]]};white-space:nowrap">{status_text(row[place])}</b>'
     if place == len(row) - 1:
-        return escape(row[place])
+        return markup.div("min-width:200px", escape(row[place]))
     return f'<span style="white-space:nowrap">{escape(row[place])}</span>'
 
 

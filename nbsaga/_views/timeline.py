@@ -4,7 +4,7 @@ Each row is a `details.nbsaga-row` that holds `.nbsaga-start`, `.nbsaga-undo` (t
 `.nbsaga-name`, `.nbsaga-action` and `.nbsaga-rollback`. The verdict is `.nbsaga-verdict`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from nbsaga._engine import Journal
@@ -37,21 +37,22 @@ _DETAIL = ((12, 1000), (4, 200), (2, 60), (0, 12))
 _ELLIPSIS = "overflow:hidden;text-overflow:ellipsis"
 _CELL = "line-height:28px;flex-shrink:0"
 _LINE = f"{_CELL};white-space:nowrap"
-_GAP, _ACTION, _TOOK, _ROLLBACK = 16, 120, 66, 176
+_GAP, _ACTION, _TOOK, _ROLLBACK = 12, 104, 58, 132
+_LONGEST_NAME, _SHORTEST_TRACK = 160, 180
 _OWED_MARK = (
     f"display:inline-block;width:15px;height:15px;margin:6px 0 0;vertical-align:top;border:1px dashed {AMBER}"
 )
 
 
-def timeline_html(journal: Journal, *, handle: str | None = None) -> str:
+def timeline_html(journal: Journal, *, handle: str | None = None, button: str | None = None) -> str:
     """The timeline as HTML of bounded size.
 
     `handle` is the expression by which the user reaches the run: by default through `nbsaga.history`, and ""
-    for a run that is not in it.
+    for a run that is not in it. A panel names its `button` that finishes a stuck run instead.
     """
     wording = Wording(Trace(journal))
     rows = choose_rows(wording.trace)
-    verdict = _verdict(wording, handle)
+    verdict = _verdict(wording, wording.verdict(handle, button))
     for most_attempts, most_characters in _DETAIL:
         page = _Page(wording, rows, most_attempts, most_characters).html() if rows else _footer(wording, "")
         if len(page.encode()) <= _MOST_BYTES:
@@ -62,12 +63,12 @@ def timeline_html(journal: Journal, *, handle: str | None = None) -> str:
 def timeline_text(journal: Journal, *, handle: str | None = None) -> str:
     """The timeline for a terminal: the same verdict and rows, without the bars."""
     wording = Wording(Trace(journal))
-    verdict = " ".join("".join(text for _, text in phrase) for phrase in wording.verdict(handle))
+    verdict = " ".join("".join(text for _, text in phrase) for phrase in wording.verdict(handle, None))
     lines = [printable(f"{markup.status_text(wording.trace.status)}: {verdict}")]
     table, errors = [], []
     for row in choose_rows(wording.trace):
         action, undo = wording.action(row), wording.undo(row)
-        name = "↳ " * row.nested + title(row, 40)
+        name = "↳ " * row.nested + title(row, 60)
         table.append((*numbers(row), name, _sentence(action), action.took, _sentence(undo)))
         errors.append(_errors(action, undo))
     if table:
@@ -79,7 +80,7 @@ def timeline_text(journal: Journal, *, handle: str | None = None) -> str:
             lines += [line, *(printable(f"{indent}{what}: {clip(error, 200)}") for what, error in beneath)]
     if (output := wording.output()) is not None:
         lines.append(printable(f"output: {clip(output, 200)}"))
-    return "\n".join([*lines, printable(" · ".join(wording.facts()))])
+    return markup.for_console("\n".join([*lines, printable(" · ".join(wording.facts()))]))
 
 
 def _errors(action: Outcome, undo: Outcome) -> list[tuple[str, str]]:
@@ -93,9 +94,9 @@ def _sentence(outcome: Outcome) -> str:
     return ", ".join(filter(None, [head, *outcome.remarks]))
 
 
-def _verdict(wording: Wording, handle: str | None) -> str:
+def _verdict(wording: Wording, phrases: list[Phrase]) -> str:
     trace = wording.trace
-    cause, *rest = map(_phrase, wording.verdict(handle))
+    cause, *rest = map(_phrase, phrases)
     # What does not fit beside the cause moves to the next line in one piece.
     content = " ".join(
         [f"{markup.badge(trace.status)}&nbsp;", cause, *(span("display:inline-block", p) for p in rest)]
@@ -129,36 +130,50 @@ class _Page:
         self._most_attempts = most_attempts
         self._most_characters = most_characters
         self._chart = Chart(wording, rows, most_attempts)
+        self._shade = self._chart.backdrop()
         self._numbers = [numbers(row) for row in rows]
         self._titles = [title(row, min(most_characters, 256)) for row in rows]
         # Rows are separate elements, so that each can open; their columns line up by having set widths.
-        start, undo = (max(38, 10 + 8 * max(map(len, column))) for column in zip(*self._numbers, strict=True))
-        name = min(220, max(70, 30 + 7 * max(map(len, self._titles))))
+        start, undo = (max(34, 10 + 8 * max(map(len, column))) for column in zip(*self._numbers, strict=True))
+        name = min(_LONGEST_NAME, max(60, 20 + 8 * max(map(len, self._titles))))
         self._indent = f"margin-left:{start + undo + 8}px"
-        self._columns = {
+        self._track_left = start + undo + name + 16
+        self._picture = {
             "start": f"{_LINE};width:{start}px;text-align:center",
             "undo": f"{_LINE};width:{undo}px;text-align:center",
-            "name": f"{_LINE};width:{name}px;margin:0 8px;{_ELLIPSIS}",
-            "track": f"{_LINE};position:relative;flex-grow:1;margin-right:{_GAP}px",
-            "action": f"{_CELL};width:{_ACTION}px",
-            "took": f"{_LINE};width:{_TOOK}px;text-align:right;font-size:11px;margin-right:{_GAP}px",
+            "name": f"flex-shrink:0;width:{name}px;margin:5px 8px;line-height:18px;word-wrap:break-word",
+            "track": f"{_LINE};position:relative;flex-grow:1",
+        }
+        self._words = {
+            "action": f"{_CELL};width:{_ACTION}px;margin-left:{_GAP}px",
+            "took": f"{_LINE};width:{_TOOK}px;text-align:right;font-size:11px",
         }
         if wording.trace.unwinding:
-            self._columns["rollback"] = f"{_CELL};width:{_ROLLBACK}px"
-        shade = self._chart.backdrop()
-        edges = f"left:{start + undo + name + _GAP}px;right:{2 * _GAP + _ACTION + _TOOK + _ROLLBACK}px"
-        self._backdrop = shade and span(f"position:absolute;top:0;height:100%;{edges}", shade)
+            self._words["rollback"] = f"{_CELL};width:{_ROLLBACK}px;margin-left:{_GAP}px"
+
+    def _line(self, cells: Mapping[str, str], *, is_row: bool) -> str:
+        """Where the bars would be squeezed, the words move to a line below them."""
+        picture, words = (
+            "".join(span(style, cells[key], class_=f"nbsaga-{key}" * is_row) for key, style in part.items())
+            for part in (self._picture, self._words)
+        )
+        shade = span(f"position:absolute;top:0;height:100%;left:{self._track_left}px;right:0", self._shade)
+        width = self._track_left + _SHORTEST_TRACK
+        return span(
+            "display:flex;flex-wrap:wrap;justify-content:flex-end",
+            span(f"display:flex;position:relative;flex-grow:1;width:{width}px", shade * is_row + picture)
+            + span("display:flex", words),
+        )
 
     def html(self) -> str:
-        headings = {column: span(MUTED, column) for column in self._columns}
+        headings = {column: span(MUTED, column) for column in (*self._picture, *self._words)}
         headings |= {"name": span(MUTED, "step"), "track": self._chart.ruler()}
-        header = "".join(span(style, headings[column]) for column, style in self._columns.items())
-        table = div(f"display:flex;font-size:11px;border-bottom:{RULE}", header)
+        table = div(f"font-size:11px;border-bottom:{RULE}", self._line(headings, is_row=False))
         table += "".join(map(self._row, range(len(self._rows))))
         footer = _footer(
             self._wording, legend(is_cut=self._chart.is_cut, unwinding=self._wording.trace.unwinding)
         )
-        return div("overflow-x:auto;margin-top:6px", div("min-width:760px", table)) + footer
+        return div("margin-top:6px", table) + footer
 
     def _row(self, index: int) -> str:
         row, name = self._rows[index], self._titles[index]
@@ -167,15 +182,14 @@ class _Page:
         cells = {
             "start": start,
             "undo": _chip(undo_number, undo.status),
-            "name": span("margin-left:14px" if row.nested else "font-weight:600", escape(name), title=name),
+            "name": span(
+                "display:block;" + ("margin-left:14px" if row.nested else "font-weight:600"), escape(name)
+            ),
             "track": self._chart.track(index),
             "action": _outcome(action, overhang=_TOOK),
             "took": span(MUTED, escape(action.took)),
             "rollback": _outcome(undo, overhang=0),
         }
-        line = "".join(
-            span(style, cells[key], class_=f"nbsaga-{key}") for key, style in self._columns.items()
-        )
         errors = "".join(
             span(
                 f"display:block;{self._indent};padding-bottom:5px;font-size:12px;white-space:nowrap;{_ELLIPSIS}",
@@ -184,10 +198,12 @@ class _Page:
             for what, error in _errors(action, undo)
         )
         details = self._step(row.steps[0]) if len(row.steps) == 1 else self._group(row.steps)
+        # What tells this row from all others, when a live run is drawn again.
+        key = f"{self._wording.trace.journal.epoch}-{row.steps[0].order}-{row.nested:d}"
         return (
-            f'<details class="nbsaga-row" style="border-bottom:{RULE}">'
-            f'<summary title="Click for details" style="display:block;position:relative;cursor:pointer">'
-            f"{self._backdrop}{span('display:flex', line)}{errors}</summary>"
+            f'<details class="nbsaga-row" data-row="{key}" style="border-bottom:{RULE}">'
+            f'<summary title="Click for details" style="display:block;cursor:pointer">'
+            f"{self._line(cells, is_row=True)}{errors}</summary>"
             f"{div(f'{self._indent};padding:2px 0 8px;font-size:12px', details)}</details>"
         )
 
@@ -197,6 +213,8 @@ class _Page:
         errors = (("error", step.error), ("undo error", step.undo_error))
         facts += [(what, error) for what, error in errors if error and (len(error) > 80 or "\n" in error)]
         facts += [("delayed call", error or "ran after the timeout") for error in step.late_calls[:1]]
+        if step.undos and not step.returned:
+            facts.append(("undo", "got None as ctx.output, since the action had not returned"))
         details = "".join(
             div(
                 "white-space:pre-wrap;word-wrap:break-word",

@@ -69,6 +69,10 @@ class Step:
         return self.info[3]
 
     @property
+    def returned(self) -> bool:
+        return self.status == "complete" or self.returned_late
+
+    @property
     def sensitive(self) -> bool:
         return self.info[4]
 

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Literal
 
 from nbsaga._engine import REDACTED
-from nbsaga._views.markup import clip, count, duration_text
+from nbsaga._views.markup import clip, clip_name, count, duration_text
 from nbsaga._views.rows import Row
 from nbsaga._views.trace import Attempt, Step, Trace
 
@@ -52,7 +52,7 @@ class Wording:
     def between(self, start: int, end: int | None) -> str:
         return duration_text(self.time_of(end) - self.time_of(start))
 
-    def verdict(self, handle: str | None) -> list[Phrase]:
+    def verdict(self, handle: str | None, button: str | None) -> list[Phrase]:
         """What follows the status: the cause, how far the undos got, and what is left to do."""
         trace = self.trace
         if not trace.unwinding:
@@ -60,7 +60,9 @@ class Wording:
         phrases = [self._cause(), self._walk_so_far() if trace.live else self._walk_result()]
         if trace.close_error is not None:
             phrases.append([("text", f"What it entered could not be closed: {clip(trace.close_error, 160)}")])
-        if trace.status == "stuck":
+        if trace.status == "stuck" and button is not None:
+            phrases.append([("text", "To finish, click "), ("name", button), ("text", ".")])
+        elif trace.status == "stuck":
             if handle is None:
                 handle = f"nbsaga.history[{json.dumps(trace.journal.run_id, ensure_ascii=False)}]"
             words = "Finish with " if handle else "Finish with this run’s "
@@ -124,7 +126,7 @@ class Wording:
             statuses = [step.undo_status for step in steps if step.undo_status]
             outcome = _tally(statuses, ("failed", "running", "owed", "skipped", "undone"), _UNDO_WORDS)
             if left := sum(map(left_in_place, steps)):
-                words = f"{left:,} completed, no undo"
+                words = f"{left:,} with no undo"
                 if outcome.status:
                     outcome.remarks.append(words)
                 else:
@@ -133,15 +135,13 @@ class Wording:
             return outcome
         step = steps[0]
         if step.undo_status is None:
-            if left_in_place(step):
-                return Outcome("skipped", "completed, no undo")
             return Outcome(text="no undo" if step.kind == "do" and step.attempts else "")
         outcome = Outcome(step.undo_status, _UNDO_WORDS[step.undo_status], error=step.undo_error)
         outcome.remarks = _retried(step.undos) + _injected(step.undos)
         if step.undo_status == "running":
             outcome.text, outcome.error = self._countdown(step.undos[-1]) or "undoing", step.undos[-1].error
-        elif step.undo_status == "undone" and step.status != "complete" and not step.returned_late:
-            outcome.text = "undone without output"
+        elif step.undo_status == "undone" and not step.returned:
+            outcome.remarks.append("in case it took effect")
         if step.blocked:
             outcome.remarks.append(step.blocked_by or "was still running")
         return outcome
@@ -170,7 +170,7 @@ class Wording:
             words += f", {count(statuses['failed'], 'failure')} caught"
         if statuses["cancelled"]:
             words += f", {statuses['cancelled']:,} cancelled"
-        return [("text", f"{words}. Nothing to undo.")]
+        return [("text", f"{words}.")]
 
     def _progress(self) -> Phrase:
         steps = self.trace.steps
@@ -181,7 +181,16 @@ class Wording:
             phrase += [("text", " "), ("name", label(step, 60)), ("text", f": {activity}.")]
         if len(running) > _NAMES_LISTED:
             phrase.append(("text", f" {len(running) - _NAMES_LISTED:,} more in progress."))
-        return phrase
+        return phrase + (self._threads() if set(running) <= set(self._outlasting()) else [])
+
+    def _outlasting(self) -> list[Step]:
+        """The steps whose latest attempt has ended, and has left work running."""
+        steps = self.trace.steps
+        at_work = (steps[order - 1] for order in self.trace.journal.at_work() if order <= len(steps))
+        return [step for step in at_work if any(last.end for last in (step.undos or step.attempts)[-1:])]
+
+    def _threads(self) -> Phrase:
+        return _listed("Waiting for a thread or task of", self._outlasting())
 
     def _cause(self) -> Phrase:
         trace = self.trace
@@ -206,7 +215,7 @@ class Wording:
             phrase += _listed("Waiting for", running)
         elif not undoing:
             phrase += _listed("Next:", [step for step in owed if step.undo_status == "owed"][:1])
-        return phrase
+        return phrase + self._threads()
 
     def _walk_result(self) -> Phrase:
         trace = self.trace
@@ -218,7 +227,7 @@ class Wording:
             words = "No step had an undo" if trace.status == "failed" else f"{words}; nothing is owed"
         return [
             ("text", f"{words}."),
-            *_listed("Left in place:", [step for step in trace.steps if left_in_place(step)]),
+            *_listed("Steps with no undo:", [step for step in trace.steps if left_in_place(step)]),
             *_listed("Undo failed:", [step for step in owed if step.undo_status == "failed"]),
             *_listed(
                 "Had not stopped:", [step for step in trace.steps if step.blocked and not step.blocked_by]
@@ -233,13 +242,13 @@ class Wording:
 
 def label(step: Step, length: int) -> str:
     """A step's name, with its occurrence from the second on."""
-    return clip(step.name, length) + (f" #{step.occurrence}" if step.occurrence > 1 else "")
+    return clip_name(step.name, length) + (f" #{step.occurrence}" if step.occurrence > 1 else "")
 
 
 def title(row: Row, length: int) -> str:
     """A row's name: "debit", "write #17", "write ×5,000"."""
     steps = row.steps
-    return label(steps[0], length) if len(steps) == 1 else f"{clip(row.name, length)} ×{len(steps):,}"
+    return label(steps[0], length) if len(steps) == 1 else f"{clip_name(row.name, length)} ×{len(steps):,}"
 
 
 def numbers(row: Row) -> tuple[str, str]:
@@ -272,7 +281,7 @@ def _injected(attempts: Sequence[Attempt]) -> list[str]:
 
 def left_in_place(step: Step) -> bool:
     """Whether the step's action returned and it has no handler."""
-    return not step.has_handler and (step.status == "complete" or step.returned_late) and step.kind == "do"
+    return not step.has_handler and step.returned and step.kind == "do"
 
 
 def _listed(heading: str, steps: Sequence[Step]) -> Phrase:
@@ -283,7 +292,7 @@ def _listed(heading: str, steps: Sequence[Step]) -> Phrase:
     for name, times in islice(uses, _NAMES_LISTED):
         first = next(step for step in steps if step.name == name)
         phrase += [
-            ("name", label(first, 60) if times == 1 else f"{clip(name, 60)} ×{times:,}"),
+            ("name", label(first, 60) if times == 1 else f"{clip_name(name, 60)} ×{times:,}"),
             ("text", ", "),
         ]
         more -= times

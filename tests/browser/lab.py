@@ -1,4 +1,4 @@
-"""Real JupyterLab in Chromium, with none of the user's settings.
+"""Real JupyterLab, or Notebook 7, in Chromium, with none of the user's settings.
 
 with Lab(folder) as lab:
     notebook = lab.new("print(1)")
@@ -28,6 +28,7 @@ _OPTIONS = (
     "--ip=127.0.0.1",
     "--log-level=ERROR",
     "--LabApp.expose_app_in_browser=True",
+    "--JupyterNotebookApp.expose_app_in_browser=True",
     "--LabApp.news_url=",
     "--LabApp.extension_manager=readonly",
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
@@ -40,6 +41,8 @@ _SETTINGS = {
 
 
 class Lab:
+    host = "jupyterlab"
+
     def __init__(self, folder):
         self.folder = Path(folder)
         self._home = self.folder / ".jupyter"
@@ -95,7 +98,8 @@ class Lab:
         page.set_viewport_size({"width": width, "height": height})
         page.set_default_timeout(SECONDS * 1000)
         # A workspace of its own keeps the page from reopening earlier notebooks.
-        url = f"{self._url}lab/workspaces/{secrets.token_hex(4)}/tree/{name}?token={self._token}"
+        route = f"lab/workspaces/{secrets.token_hex(4)}/tree" if self.host == "jupyterlab" else "notebooks"
+        url = f"{self._url}{route}/{name}?token={self._token}"
         page.goto(url)
         notebook = Notebook(page, self.folder / name, url)
         notebook.wait_until_idle()

@@ -1,4 +1,4 @@
-"""The panel as its user meets it: in JupyterLab, by mouse and keyboard."""
+"""The panel as its user meets it: in JupyterLab and in Notebook 7, by mouse and keyboard."""
 
 import json
 import shutil
@@ -11,6 +11,12 @@ pytestmark = [pytest.mark.browser, pytest.mark.kernel]
 
 HOSTILE = "<img src=x onerror=window.hacked=1>"
 WIDGET_SETTINGS = "@jupyter-widgets/jupyterlab-manager/plugin"
+
+FITS = """() => [...document.querySelectorAll('.nbsaga-row')].filter(row => row.offsetWidth).every(row => {
+    const part = name => row.querySelector(`.nbsaga-${name}`), right = of => of.getBoundingClientRect().right;
+    return part('track').offsetWidth >= 175 && part('name').scrollWidth <= part('name').clientWidth
+        && right(part('rollback')) <= Math.min(innerWidth, right(row) + 1);
+})"""
 
 BANK = "import nbsaga\nfrom panel_driver import *\nbank = Bank()"
 PANEL = "panel = nbsaga.Panel(transfer, {'bank': bank}, observe=balances)\npanel"
@@ -27,7 +33,7 @@ def test_the_quickstart_panel_fails_steps_and_finishes_a_rollback(lab):
         panel.expect_status("rolled back")
         panel.run("Run")
         assert panel.undo_order() == ["credit", "debit"]
-        expect(panel.root.locator(".nbsaga-reproduce")).to_have_text("--fail credit --virtual-time")
+        expect(panel.root.locator(".nbsaga-reproduce")).to_contain_text("--fail credit --virtual-time")
 
         panel.run("Step")
         expect(panel.verdict).to_contain_text("1 step finished")
@@ -48,8 +54,17 @@ def test_the_quickstart_panel_fails_steps_and_finishes_a_rollback(lab):
         # The panel's stylesheet must leave the timeline's own elements alone.
         expect(panel.root.locator(".nbsaga-bar").first).to_be_visible()
 
+        panel.root.get_by_label("amount").fill("12.75")
+        panel.root.get_by_label("amount").press("Enter")
+        expect(panel.root.locator(".nbsaga-changed")).to_have_text("487.25")
         panel.click("Check")
-        expect(panel.root.locator(".nbsaga-report")).to_be_visible()
+        expect(panel.root.locator(".nbsaga-report")).to_contain_text("passed")
+        assert panel.root.get_by_role("combobox", name="Kind of fault").count() == 4
+        assert panel.root.get_by_role("combobox", name="Attempts it hits").count() == 4
+
+        notebook.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        expect(notebook.page.get_by_text("Run the cell for its controls")).to_be_visible()
+        expect(notebook.page.locator(".jupyter-widgets-disconnected:visible")).to_have_count(0)
 
 
 def test_hostile_text_stays_text(lab):
@@ -148,19 +163,50 @@ def test_the_last_timeline_is_saved_and_the_panel_outlives_a_reload(lab):
         expect(reopened.page.get_by_text("Run the cell for its controls")).to_be_visible()
 
 
-def test_cells_run_while_a_run_waits_for_its_event(lab):
+def test_double_clicks_count_once_enter_sends_and_cells_run_meanwhile(lab):
     source = """
 %%saga expense --panel -o panel
-await step.wait_for_event("approval", type="approved")
+first = await step.wait_for_event("manager", type="approved")
+first, await step.wait_for_event("finance", type="approved")
 """
-    with lab.new(
-        "%load_ext nbsaga", source.strip(), "print('it is', panel.run and panel.run.status)"
-    ) as notebook:
+    slow = "%%saga pay --panel\nawait step.do('pay', lambda: time.sleep(0.7))"
+    report = "print('so far', [run.status for run in nbsaga.history])"
+    with lab.new("%load_ext nbsaga\nimport time", source.strip(), slow, report) as notebook:
         notebook.run_all()
-        panel = notebook.panel()
+        panel, blocking = notebook.panel(), notebook.panel(1)
+        blocking.button("Run").dblclick(delay=50)
+        blocking.expect_status("complete")
         panel.run("Run")
-        notebook.run_cell(2)
-        expect(notebook.page.get_by_text("it is running")).to_be_visible()
-        panel.root.get_by_placeholder("Payload").fill('{"by": "carol"}')
-        panel.click("Send event")
-        expect(panel.verdict).to_contain_text("{'by': 'carol'}")
+        panel.button("Send event").dblclick(delay=50)
+        expect(panel.verdict).to_contain_text("finance: waiting")
+        notebook.run_cell(3)
+        expect(notebook.page.get_by_text("so far ['complete', 'running']")).to_be_visible()
+        notebook.page.wait_for_timeout(500)
+        panel.root.get_by_placeholder("Payload").press_sequentially('{"by": "carol"}\n')
+        expect(panel.verdict).to_contain_text("(None, {'by': 'carol'})")
+
+
+def test_an_opened_row_stays_open_and_names_and_bars_have_room_at_any_width(lab):
+    body = """
+for n in (1, 2):
+    await step.do(f"replicate-customer-table-to-eu-west-{n}", lambda: "copied", rollback=lambda: None)
+await step.do("poll", lambda: 1 / 0, config={"retries": {"limit": 999, "delay": 0.1, "backoff": "constant"}})
+"""
+    cells = f"%%saga a --background -o run{body}", f"%%saga b --panel -o panel{body}"
+    with lab.new("%load_ext nbsaga", *cells, "run.terminate(); panel.run.terminate()") as notebook:
+        for index in range(3):
+            notebook.run_cell(index)
+        notebook.panel().click("Run")
+        timelines = notebook.page.locator(".nbsaga-timeline:visible")
+        expect(timelines).to_have_count(2)
+        for timeline in timelines.all():
+            timeline.locator(".nbsaga-name").first.click(force=True, delay=300)
+            expect(timeline).not_to_have_text(timeline.text_content())
+            expect(timeline.get_by_text("'copied'").first).to_be_visible()
+        notebook.run_cell(3)
+        for timeline in timelines.all():
+            expect(timeline).to_contain_text("rolled back")
+            expect(timeline.locator("details[open]")).to_have_count(1)
+        for width in (600, 960, 1400):
+            notebook.page.set_viewport_size({"width": width, "height": 1400})
+            notebook.page.wait_for_function(FITS)

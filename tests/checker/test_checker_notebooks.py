@@ -1,5 +1,5 @@
 import pytest
-from kernels import ROOT, Kernel
+from kernels import IS_IPYTHON_7, ROOT, Kernel
 
 pytestmark = pytest.mark.kernel
 
@@ -22,7 +22,8 @@ def test_the_transfer_is_mended_until_it_passes(tmp_path):
         assert findings(kernel, "guarded") == [("leftover", "debit")]
         assert kernel.value("run.status, observe(world)") == ("rolled_back", {"alice": 400, "bob": 0})
         assert {kind for kind, _ in findings(kernel, "blind")} == {"leftover"}
-        assert kernel.value("natural.findings[0].location") == "Cell In[3], line 6"
+        location = kernel.value("natural.findings[0].location")
+        assert location.endswith(".py, line 6") if IS_IPYTHON_7 else location == "Cell In[3], line 6"
         assert kernel.value("bool(outcomes.complete.iloc[0] > 0.95 > 0.8 > outcomes.complete.iloc[-1])")
     assert sum("✓ passed" in bundle.get("text/html", "") for bundle in shown) == 1
     assert any("image/png" in bundle for bundle in shown)

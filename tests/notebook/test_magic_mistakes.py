@@ -35,6 +35,7 @@ pytestmark = pytest.mark.kernel
         ("-o 1st", "-o takes a variable of its own"),
         ("does", "the cell uses 'does', which its saga would replace"),
         ("-o does", "the cell uses 'does', which its run would replace"),
+        ("--grace soon", "is 'soon', which is no duration"),
         ("--setup missing", "name 'missing' is not defined"),
         ("--setup boom()", "without brackets"),
         ("--setup log", "'log' is a list"),
@@ -119,7 +120,7 @@ def test_confusing_cell_is_explained(kernel, code, message):
 def test_mistake_in_a_step_shows_its_line_and_undoes_the_earlier_ones(kernel, call):
     cell = kernel.run(f"%%saga{TWO_STEPS}await {call}")
     assert cell.error["ename"] == "ConfigError"
-    assert f"-> 4 await {call}" in cell.traceback and cell.traceback.count("Cell In") == 1
+    assert f"-> 4 await {call}" in cell.traceback and cell.traceback.count("-> ") == 1
     assert cell.stderr == ""
     assert_only_users_frames(cell)
     assert kernel.value("log") == ["debit", "credit", "undo credit", "undo debit"]

@@ -36,6 +36,15 @@ def test_panel_with_setup_runs_once_with_the_faults(kernel):
     assert kernel.value("[run.status for run in panel.history], log") == (["rolled_back"], ["setup"])
 
 
+def test_panel_without_setup_gives_observe_the_headers_params(kernel):
+    kernel.ok("ledger = []\ndef total(world):\n    return {name: sum(book) for name, book in world.items()}")
+    kernel.ok(
+        "%%saga pay(book=ledger) --panel --observe total -o panel\nawait step.do('a', lambda: book.append(5))"
+    )
+    kernel.ok("panel._actions()['Run']()\nawait panel.settled();")
+    assert kernel.value("panel.states") == ({"book": 0}, {"book": 5})
+
+
 @pytest.mark.parametrize("top", ["", "%%time\n"])
 def test_check_passes_with_setups_params_over_the_headers(kernel, top):
     kernel.ok(WORLD)

@@ -84,3 +84,35 @@ def test_cell_run_again_and_again_holds_at_most_two_outputs(kernel, top, ending)
         kernel.run(f"{top}\nframe = await step.do('make', make, rollback=lambda: len(frame))\n{ending}")
     kernel.ok("gc.enable()")
     assert kernel.value("len(log), max(log), len(nbsaga.history)") == (6, 2, 6)
+
+
+@pytest.mark.parametrize("clear", ["clear_output()", "clear_output(wait=True)"])
+def test_the_last_timeline_is_shown_after_a_step_has_cleared_the_output(kernel, tmp_path, clear):
+    flag = tmp_path / "go"
+    kernel.ok("from IPython.display import clear_output")
+    kernel.ok(f"def block():\n    while not pathlib.Path({str(flag)!r}).exists():\n        time.sleep(0.01)")
+    cell = kernel.send(f"%%saga\nawait step.do('train', block)\nawait step.do('plot', lambda: {clear})")
+    kernel.until(shows(cell, "train: running"))
+    flag.touch()
+    (shown,) = kernel.wait(cell).displays
+    assert shown["text/plain"].startswith("✓ complete") and "onmousedown" not in shown["text/html"]
+    assert kernel.value("get_ipython().display_pub.clear_output.__qualname__").startswith("ZMQ")
+
+
+@pytest.mark.parametrize("rollback", ["run.rollback();", "await run.rollback_async();"])
+def test_a_later_rollback_updates_the_first_cell_and_prints_in_its_own(kernel, rollback):
+    first = kernel.ok(
+        "%%saga --fail credit --fail undo:debit -o run\n"
+        "await step.do('debit', lambda: 1, rollback=lambda: print('refunded'))\n"
+        "await step.do('credit', lambda: 1)"
+    )
+    assert first.displays[0]["text/plain"].startswith("▲ stuck")
+    later = kernel.ok(rollback)
+    assert (later.stdout, later.displays, first.stdout) == ("refunded\n", [], "")
+    assert first.displays[0]["text/plain"].startswith("↺ rolled back")
+
+
+def test_a_rollback_of_a_run_from_an_ordinary_cell_prints_in_its_own_too(kernel):
+    kernel.ok("%%saga t --no-run\nawait step.do('debit', lambda: 1, rollback=lambda: print('refunded'))")
+    kernel.ok("run = t.run()")
+    assert kernel.ok("run.rollback();").stdout == "refunded\n"

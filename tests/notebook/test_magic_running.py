@@ -91,6 +91,22 @@ def test_real_failure_raises_also_when_an_injected_fault_stops_its_undo(kernel):
     assert kernel.run(f"%%saga --fail undo:debit{REAL_FAILURE}").error["ename"] == "ValueError"
 
 
+@pytest.mark.parametrize("block", ["except Exception", "finally"])
+def test_a_real_error_while_an_injected_one_is_handled_raises_as_the_workflows_own(kernel, block):
+    cell = kernel.run(
+        f"%%saga --fail a\ntry:\n    await step.do('a', lambda: 1)\n{block}:\n    lgo.append(1)"
+    )
+    assert cell.error["ename"] == "NameError" and "-> 5     lgo.append(1)" in cell.traceback
+    assert "The workflow ended with NameError" in cell.displays[0]["text/plain"]
+
+
+def test_an_error_raised_from_an_injected_one_is_the_faults(kernel):
+    body = (
+        "try:\n    await step.do('a', lambda: 1)\nexcept Exception as error:\n    raise KeyError from error"
+    )
+    assert "a failed with KeyError" in kernel.ok(f"%%saga --fail a\n{body}").text
+
+
 def test_continue_rollback_walks_past_a_failed_undo(kernel):
     kernel.ok(f"%%saga --fail credit --fail undo:credit --continue-rollback{TWO_STEPS}")
     assert kernel.value("log") == ["debit", "undo debit"]
@@ -197,11 +213,39 @@ def test_rerun_of_a_cell_without_a_name_warns_of_its_live_run(kernel):
     kernel.ok("for run in nbsaga.history:\n    run.terminate()\n    await run")
 
 
-def test_reloading_adds_no_second_hook(kernel):
-    hooks = "len(get_ipython().input_transformers_post), id(get_ipython().showtraceback)"
-    before = kernel.value(hooks)
-    kernel.ok("%reload_ext nbsaga")
-    assert kernel.value(hooks) == before
+def test_reloading_and_unloading_leave_nothing_behind(tmp_path):
+    hooks = (
+        "len(shell.input_transformers_post), 'Saga' in str(shell.configurables), type(shell.showtraceback).__name__, "
+        "'saga' in shell.magics_manager.magics['cell'], 'step' in globals()"
+    )
+    with Kernel(tmp_path) as kernel:
+        kernel.ok("shell = get_ipython()\nlog = []")
+        before = kernel.value(hooks)
+        kernel.ok("%load_ext nbsaga")
+        loaded = kernel.value(hooks)
+        kernel.ok("%%saga t\nawait step.do('a', lambda: 1, rollback=lambda: log.append('undone'))")
+        kernel.ok("%reload_ext nbsaga")
+        assert kernel.value(hooks) == loaded != before
+        kernel.ok("%unload_ext nbsaga")
+        assert kernel.value(hooks) == before
+        assert "`%%saga` not found" in kernel.run("%%saga\n1").text
+        assert kernel.value("t.run().status, len(nbsaga.history)") == ("complete", 1)
+        assert kernel.value("nbsaga.history[0].rollback().status, log") == ("rolled_back", ["undone"])
+
+
+@pytest.mark.parametrize(("name", "ids"), [("", (None, None)), ("", ("one", "two")), ("t", ("one", "two"))])
+def test_each_cells_latest_run_keeps_its_undos(kernel, name, ids):
+    for word, cell_id in zip(("first", "second"), ids, strict=True):
+        kernel.ok(f"%%saga {name}\nawait step.do('a', lambda: 1, rollback=does({word!r}))", cell_id)
+    kernel.ok("gc.collect()\nfor run in nbsaga.history:\n    run.rollback()")
+    assert kernel.value("log") == ["first", "second"]
+
+
+def test_grace_is_how_long_a_running_step_gets_after_a_failure(kernel):
+    body = "await asyncio.gather(step.do('slow', lambda: nbsaga.sleep(60)), step.do('b', lambda: 1))"
+    for line, status in (("", "cancelled"), ("--grace 2m", "complete")):
+        kernel.ok(f"%%saga --virtual-time --fail b -o run {line}\n{body}")
+        assert kernel.value("run.steps.status[0]") == status
 
 
 def test_step_completes_and_a_users_own_step_is_kept(kernel):
@@ -215,6 +259,8 @@ def test_step_completes_and_a_users_own_step_is_kept(kernel):
 
 def test_help_lists_every_option(kernel):
     page = kernel.client.execute("%%saga?", reply=True)["content"]["payload"][0]["data"]["text/plain"]
-    options = "--fail --virtual-time -o --no-raise --background --continue-rollback --parallel-rollback"
+    options = (
+        "--fail --virtual-time -o --no-raise --background --continue-rollback --parallel-rollback --grace"
+    )
     for option in f"{options} --setup --observe --db --no-run --panel --check".split():
         assert f"\n    {option} " in page

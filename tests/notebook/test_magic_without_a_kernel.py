@@ -27,9 +27,10 @@ def environment(tmp_path):
     return {**os.environ, "IPYTHONDIR": str(tmp_path), "PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"}
 
 
-def in_a_plain_shell(tmp_path, code):
+def in_a_plain_shell(tmp_path, code, encoding="utf-8"):
     command = [sys.executable, "-c", SCRIPT + code]
-    done = subprocess.run(command, env=environment(tmp_path), capture_output=True, encoding="utf-8")
+    variables = {**environment(tmp_path), "PYTHONIOENCODING": encoding}
+    done = subprocess.run(command, env=variables, capture_output=True, encoding=encoding)
     assert done.returncode == 0, done.stdout + done.stderr
     return without_colour(done.stdout + done.stderr)
 
@@ -57,6 +58,17 @@ def test_plain_shell_gives_the_original_error_and_the_cells_line(tmp_path):
 def test_background_run_in_a_plain_shell_says_how_to_drive_it(tmp_path):
     code = "shell.run_cell('%%saga --background -o run' + BODY)\nshell.run_cell('await run;')\nassert log == ['undo']"
     assert "Write: await run" in in_a_plain_shell(tmp_path, code)
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252", "cp932"])
+def test_text_views_print_on_a_console_that_is_not_utf_8(tmp_path, encoding):
+    world = "def fresh(): return {'rows': []}\ndef look(world): return world['rows']"
+    check = "%%saga t(rows) --check --no-raise --setup fresh --observe look\n"
+    cells = ["%%saga --fail 송금\nawait step.do('송금', int, rollback=int)", "nbsaga.history", world]
+    cells.append(check + "await step.do('add', lambda: rows.append(1))")
+    text = in_a_plain_shell(tmp_path, f"for cell in {cells!a}: shell.run_cell(cell).raise_error()", encoding)
+    assert "< rolled back: \\uc1a1\\uae08 failed" in text and "History of 1 run" in text
+    assert "x 1 problem" in text and "UnicodeEncodeError" not in text
 
 
 def heed_ctrl_c():

@@ -38,7 +38,9 @@ def switch(panel, label):
 
 def toggles(panel):
     boxes = [box for box in widgets_of(panel) if "nbp-switch" in box._dom_classes]
-    return [box.children[0].description for box in boxes if isinstance(box, widgets.Box)]
+    return [
+        each.description for box in boxes for each in widgets_of(box) if isinstance(each, widgets.Checkbox)
+    ]
 
 
 def field(panel, placeholder):
@@ -47,7 +49,7 @@ def field(panel, placeholder):
 
 def open_tab(panel, title):
     tabs = next(widget for widget in widgets_of(panel) if isinstance(widget, widgets.Tab))
-    tabs.selected_index = tabs.titles.index(title)
+    tabs.selected_index = [tabs.get_title(index) for index in range(len(tabs.children))].index(title)
     return text_of(tabs.children[tabs.selected_index])
 
 

@@ -1,5 +1,7 @@
 """A panel in a real kernel."""
 
+from datetime import UTC, datetime, timedelta
+
 import nbclient
 import nbformat
 import pytest
@@ -69,9 +71,49 @@ def test_running_a_cell_again_closes_the_panel_that_only_it_showed():
         kernel.ok(code, "one")
         assert kernel.value("worlds.open") == [False, True, True]
 
+        real = "panel = nbsaga.Panel(transfer, {'bank': Bank()})\ndisplay(panel)"
+        kernel.ok(real, "three")
         kernel.ok("click(panel, 'Step'); paused = (await panel.settled()).run")
-        kernel.ok(f"{code}\n{code}", "one")
-        assert kernel.value("paused.status, worlds.open[-3:]") == ("paused", [True, True, True])
+        kernel.ok(real, "three")
+        assert kernel.value("paused.status") == "paused"
+
+
+@pytest.mark.parametrize("faults", ["", "--fail undo:hold", "--fail hold --fail undo:hold"])
+def test_runs_in_fresh_worlds_end_with_their_panel_before_the_next_world_is_built(faults):
+    code = (
+        f"%%saga approve --panel --setup fresh -o panel {faults}\n"
+        "await step.do('hold', lambda: 1, rollback=lambda: asyncio.sleep(0.02))\n"
+        "await step.wait_for_event('approval', type='approved')"
+    )
+    with Kernel() as kernel:
+        kernel.ok(f"{IMPORTS}\n%load_ext nbsaga\nimport asyncio\nlog = []")
+        kernel.ok("def fresh():\n    log.append('open')\n    yield None\n    log.append('close')")
+        for _ in range(3):
+            assert "Warning" not in kernel.ok(code, "one").stderr
+            kernel.ok("await panel.settled();")
+        assert kernel.value("[run.status for run in nbsaga.history][:-1]") == ["rolled_back"] * 2
+        assert kernel.value("log") == ["open", "close", "open", "close", "open"]
+        assert "before this panel" not in kernel.value("text_of(panel)")
+
+
+def test_a_double_click_counts_once_by_the_browsers_clock():
+    source = """
+@nbsaga.saga
+async def pay(step):
+    await step.do("pay", lambda: log.append("paid"))
+
+log = []
+panel = nbsaga.Panel(pay)
+"""
+    with Kernel() as kernel:
+        kernel.ok(IMPORTS + source)
+        button, start = kernel.value("control(panel, 'Run').model_id"), datetime.now(UTC)
+        for seconds, runs in ((0, 1), (0.2, 1), (0.45, 1), (0.6, 2)):
+            click = {"method": "custom", "content": {"event": "click"}}
+            told = kernel.tell_widget(button, click, start + timedelta(seconds=seconds))
+            kernel.until(lambda: told.is_idle)
+            kernel.ok("await panel.settled();")
+            assert kernel.value("len(log)") == runs
 
 
 def test_opening_a_panel_sends_each_control_once():

@@ -67,12 +67,26 @@ def test_a_required_param_is_typed_in():
 
     panel = Panel(double)
     click(panel, "Run")
-    assert "missing 1 required positional argument: 'number'" in text_of(panel)
+    assert "type a value for 'number' above, and click Run" in text_of(panel)
     control(panel, "number").value = "many"
     assert "Type a whole number" in text_of(panel)
     control(panel, "number").value = " 21 "
     click(panel, "Run")
     assert panel.run.output == 42
+
+
+def test_a_fraction_typed_for_a_whole_number_is_used_or_refused_but_never_cut():
+    @nbsaga.saga
+    async def pay(step, amount=100, copies: int = 1):
+        return amount, copies
+
+    panel = Panel(pay, setup=dict)
+    control(panel, "amount").value = 12.75
+    control(panel, "copies").value = 2.5
+    assert "'copies' keeps its value" in text_of(panel)
+    assert panel.run.output == (12.75, 1) == (control(panel, "amount").value, control(panel, "copies").value)
+    control(panel, "amount").value = control(panel, "copies").value = 3
+    assert repr(panel.run.output) == "(3, 3)"
 
 
 def test_an_input_shows_what_setup_gives_until_it_is_changed():

@@ -97,16 +97,26 @@ def test_finish_all_leaves_the_complete_run_alone(panel, bank):
     assert bank.balances() == {"alice": 400, "bob": 100}
 
 
-def test_roll_back_acts_on_the_run_that_is_shown_or_not_at_all(panel, bank):
-    click(panel, "Run", "Run")
+def test_an_earlier_complete_run_is_undone_once_it_is_chosen(panel, bank):
+    for amount in range(1, 15):
+        control(panel, "amount").value = amount
+        click(panel, "Run")
+    gc.collect()
     open_tab(panel, "Runs")
     control(panel, "Show run").value = panel.history[0].id
     assert panel.history[0].id in open_tab(panel, "Timeline")
     click(panel, "Roll back")
-    assert bank.balances()["bob"] == 200
+    assert bank.balances()["bob"] == sum(range(2, 15))
+    assert "rolled back" in open_tab(panel, "Timeline") and control(panel, "Roll back").disabled
 
 
-def test_a_refused_rollback_shows_why():
+def test_a_stuck_run_names_the_panels_button(panel):
+    panel.faults = ["credit", "undo:debit"]
+    click(panel, "Run")
+    assert "To finish, click Roll back" in text_of(panel) and ".rollback()" not in text_of(panel)
+
+
+def test_a_refused_rollback_shows_why_and_a_command_that_works():
     @nbsaga.saga
     async def save(step):
         await step.enter(memoryview(b""))
@@ -115,6 +125,23 @@ def test_a_refused_rollback_shows_why():
     panel = Panel(save)
     click(panel, "Run", "Roll back")
     assert "was not rolled back: what it entered with step.enter is closed" in text_of(panel)
+    assert f"in a cell: nbsaga.history['{panel.run.id}'].rollback(force=True)" in text_of(panel)
+
+
+def test_step_is_disabled_while_the_run_waits_for_an_event(bank):
+    @nbsaga.saga
+    async def approved(step):
+        await step.do("ask", lambda: None)
+        await step.wait_for_event("approval", type="approved")
+        await transfer.__wrapped__(step, bank)
+
+    panel = Panel(approved)
+    click(panel, "Step")
+    assert control(panel, "Step").disabled
+    click(panel, "Step", "Step", "Send event")
+    assert (panel.run.status, bank.calls) == ("paused", [])
+    click(panel, "Step")
+    assert bank.calls == ["post alice"]
 
 
 def test_terminate_rolls_back_and_a_double_click_does_not_stop_the_walk():
@@ -235,6 +262,39 @@ def test_on_virtual_time_a_wait_times_out_by_a_button_or_a_fault():
     assert isinstance(panel.run.error, nbsaga.StepTimeoutError) and not panel.run.unfired
 
 
+def test_time_out_ends_the_wait_that_is_chosen_and_no_other():
+    @nbsaga.saga
+    async def both(step):
+        waits = [step.wait_for_event(name, type=name, timeout=f"1 {name}") for name in ("hour", "day")]
+        return await asyncio.gather(*waits, return_exceptions=True)
+
+    panel = Panel(both, virtual_time=True)
+    click(panel, "Run")
+    control(panel, "Waiting for").value = "day"
+    click(panel, "Time out")
+    assert control(panel, "Waiting for").options == ("hour",)
+    click(panel, "Send event")
+    assert list(map(type, panel.run.output)) == [type(None), nbsaga.StepTimeoutError]
+
+
+def test_clicks_on_step_during_a_slow_action_do_not_add_up(bank):
+    @nbsaga.saga
+    async def slow(step, gate):
+        await step.do("slow", gate.wait)
+        await transfer.__wrapped__(step, bank)
+
+    async def main():
+        panel = Panel(slow, {"gate": (gate := asyncio.Event())})
+        for _ in range(4):
+            click(panel, "Step")
+            await asyncio.sleep(0.005)
+        gate.set()
+        await panel.settled()
+        return bank.calls[:]
+
+    assert asyncio.run(main()) == ["post alice"]
+
+
 def test_the_tabs_show_the_frames_and_the_runs(panel):
     assert open_tab(panel, "Steps") == "Nothing has run yet."
     panel.faults = "credit"
@@ -251,7 +311,7 @@ def test_closing_the_panel_rolls_back_the_run_that_nothing_could_steer(panel, ba
     assert (panel.run.status, bank.balances()["alice"]) == ("rolled_back", 500)
 
 
-def test_earlier_runs_do_not_pin_their_outputs():
+def test_earlier_runs_with_nothing_to_undo_do_not_pin_their_outputs():
     made = []
 
     def make():
@@ -260,7 +320,7 @@ def test_earlier_runs_do_not_pin_their_outputs():
 
     @nbsaga.saga
     async def build(step):
-        await step.do("make", make, rollback=lambda: None)
+        await step.do("make", make)
 
     panel = Panel(build)
     click(panel, "Run", "Run", "Run")

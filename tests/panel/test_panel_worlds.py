@@ -1,6 +1,8 @@
 """A panel with `setup` and `observe`."""
 
 import asyncio
+import json
+import re
 
 import pandas as pd
 import pytest
@@ -21,6 +23,10 @@ import nbsaga
 from nbsaga import Fault, Panel
 
 STUCK = ["credit", "undo:debit"]
+
+
+def fresh_bank():
+    return {"bank": Bank()}
 
 
 @pytest.fixture
@@ -81,11 +87,63 @@ def test_the_world_of_a_stuck_run_outlives_later_runs(worlds):
     assert (worlds.banks[0].balances()["alice"], worlds.open) == (500, [False, False])
 
 
-def test_the_world_of_a_stuck_run_outlives_the_panel(worlds):
+def test_an_earlier_stuck_run_shows_its_state_once_it_is_finished(worlds):
+    panel = Panel(transfer, setup=worlds.setup, observe=balances, faults=STUCK)
+    click(panel, "Reset faults", "Show stuck run", "Roll back")
+    assert panel.history[0].id in text_of(panel) and "The state is what it was before" in text_of(panel)
+
+
+def test_an_earlier_complete_run_can_be_undone_while_its_world_is_there(worlds):
+    banks = []
+
+    def setup():
+        banks.append(Bank())
+        return {"bank": banks[-1]}
+
+    kept, cleaned = Panel(transfer, setup=setup), Panel(transfer, setup=worlds.setup)
+    for panel in (kept, cleaned):
+        click(panel, "Run")
+        open_tab(panel, "Runs")
+        control(panel, "Show run").value = panel.history[0].id
+        click(panel, "Roll back")
+    assert [bank.balances()["bob"] for bank in banks + worlds.banks] == [0, 100, 100, 100]
+    assert "whose world is gone" in text_of(cleaned) and control(cleaned, "Roll back").disabled
+
+
+def test_closing_the_panel_finishes_a_run_that_a_fault_left_stuck(worlds):
+    Panel(transfer, setup=worlds.setup, faults=STUCK).close()
+    assert (worlds.banks[0].balances()["alice"], worlds.open) == (500, [False])
+
+
+def test_the_world_of_a_run_that_stays_stuck_outlives_the_panel(worlds):
     panel = Panel(transfer, setup=worlds.setup, faults=STUCK)
+    worlds.banks[0].reverse = None
     panel.close()
+    assert worlds.open == [True]
+    del worlds.banks[0].reverse
     assert nbsaga.history[panel.run.id].rollback().status == "rolled_back"
     assert worlds.open == [False]
+
+
+def test_a_setup_or_an_observe_that_is_defined_again_takes_effect():
+    cell = (
+        "def fresh(): return {{'bank': Bank(), 'amount': {0}}}\ndef look(world): return {0}, balances(world)"
+    )
+    notebook = {"Bank": Bank, "balances": balances}
+    exec(cell.format(1), notebook)
+    panel = Panel(transfer, setup=notebook["fresh"], observe=notebook["look"])
+    click(panel, "Check")
+    exec(cell.format(2), notebook)
+    click(panel, "Run")
+    assert panel.states[1] == (2, {"alice": 498, "bob": 2}) and panel.report is None
+
+
+def test_setups_that_one_loop_defines_stay_apart():
+    notebook = {"Bank": Bank, "Panel": Panel, "transfer": transfer, "panels": []}
+    loop = "for n in (1, 2):\n def fresh(n=n): return {'bank': Bank(), 'amount': n}\n"
+    exec(loop + " panels.append(Panel(transfer, setup=fresh))", notebook)
+    click(notebook["panels"][0], "Run")
+    assert control(notebook["panels"][0], "amount").value == 1
 
 
 def test_a_rollback_from_a_cell_shows_in_the_panel(worlds):
@@ -140,6 +198,12 @@ def test_without_a_setup_observe_is_given_the_params():
     assert "alice 400 → 300 bob 100 → 200" in text_of(panel)
 
 
+def test_without_a_setup_observe_can_ask_for_a_default():
+    panel = Panel(transfer, {"bank": Bank()}, observe=lambda world: (list(world), world["amount"]))
+    click(panel, "Run")
+    assert panel.states[1] == (["bank"], 100)
+
+
 def test_a_change_in_a_large_state_or_a_table_is_shown(worlds):
     def observe(world):
         table = pd.DataFrame({"balance": balances(world)})
@@ -159,10 +223,19 @@ def test_an_error_in_setup_shows_and_the_panel_goes_on(worlds):
         return worlds.setup()
 
     panel = Panel(transfer, setup=lambda: setup())
-    assert "OSError: no database (in " in text_of(panel)
+    assert re.search(
+        r'OSError: no database in setup, line \d+: raise OSError\("no database"\)', text_of(panel)
+    )
     broken.clear()
     click(panel, "Run")
     assert panel.run.status == "complete" and "no database" not in text_of(panel)
+
+
+def test_an_error_in_a_library_names_the_line_of_setup_that_called_it():
+    def setup():
+        yield json.loads("{")
+
+    assert 'yield json.loads("{")' in text_of(Panel(transfer, setup=setup))
 
 
 @pytest.mark.parametrize(
@@ -212,6 +285,36 @@ def test_check_finds_the_wrong_undo_with_the_typed_params(worlds):
     assert len(panel.history) == 2 and not any(worlds.open)
 
 
+def test_check_gives_observe_the_world_without_the_typed_params(worlds):
+    panel = Panel(transfer, setup=worlds.setup, observe=lambda world: [b.balances() for b in world.values()])
+    control(panel, "amount").value = 7
+    click(panel, "Check")
+    assert panel.report.ok and worlds.banks[2].balances()["bob"] % 7 == 0
+
+
+def test_a_report_stays_through_toggles_and_goes_when_a_param_changes(worlds):
+    panel = Panel(transfer, setup=worlds.setup, observe=balances)
+    click(panel, "Check")
+    control(panel, "credit").value = True
+    assert "passed" in open_tab(panel, "Report")
+    control(panel, "amount").value = 7
+    assert panel.report is None and "passed" not in text_of(panel)
+
+
+def test_the_line_to_copy_carries_the_setup_and_says_what_it_lacks():
+    @nbsaga.saga
+    async def approved(step, bank, amount=100):
+        await step.wait_for_event("approval", type="approved")
+        await step.do("pay", lambda: None)
+
+    panel = Panel(approved, setup=fresh_bank, faults="pay")
+    assert "--fail pay --virtual-time --setup fresh_bank" in text_of(panel) and "lacks" not in text_of(panel)
+    control(panel, "amount").value = 7
+    click(panel, "Send event")
+    assert "It lacks amount=7, the event 'approved'." in text_of(panel)
+    assert "It lacks the setup." in text_of(Panel(transfer, setup=Worlds().setup, faults="debit"))
+
+
 def test_check_sends_the_events_that_were_sent_from_the_panel(worlds):
     @nbsaga.saga
     async def approved(step, bank):
@@ -219,7 +322,9 @@ def test_check_sends_the_events_that_were_sent_from_the_panel(worlds):
         await transfer.__wrapped__(step, bank)
 
     panel = Panel(approved, setup=worlds.setup, observe=balances)
-    click(panel, "Send event", "Check")
+    click(panel, "Terminate", "Check")
+    assert "Click Run and Send event first" in text_of(panel) and "events=" not in text_of(panel)
+    click(panel, "Run", "Send event", "Check")
     assert panel.report.ok
 
 

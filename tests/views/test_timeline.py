@@ -3,6 +3,7 @@ import html
 import re
 import subprocess
 import sys
+import threading
 
 import pytest
 from view_sagas import (
@@ -45,8 +46,8 @@ def bars(run):
 def test_verdict_names_the_cause_the_undos_and_what_stays():
     for text in both(run_workflow(order, faults="ship:lost-reply")):
         assert "ship failed with InjectedError" in text
-        assert "3 undos ran; nothing is owed. Left in place: email." in text
-        for mark in ("injected lost-reply", "completed, no undo", "undone without output", "virtual time"):
+        assert "3 undos ran; nothing is owed. Steps with no undo: email." in text
+        for mark in ("injected lost-reply", "no undo", "in case it took effect", "virtual time"):
             assert mark in text
 
 
@@ -54,7 +55,7 @@ def test_success_shows_its_output_and_no_word_of_a_rollback():
     for text in both(nbsaga.saga(race_won).run()):
         assert "2 steps completed, 1 failure caught" in text
         assert "'done'" in text
-        assert "rollback" not in text
+        assert "rollback" not in text and "to undo" not in text
         assert "virtual" not in text
 
 
@@ -85,6 +86,18 @@ def test_command_in_the_verdict_finishes_the_run(run_id):
 def test_text_rows_give_start_and_undo_numbers_side_by_side():
     rows = [line.split()[:3] for line in text_of(run_workflow(race)).splitlines()[2:5]]
     assert rows == [["1", "3", "slow"], ["2", "2", "quick"], ["3", "1", "middling"]]
+
+
+def test_long_names_that_differ_only_at_their_end_stay_apart():
+    names = [f"{'replicate the customer tables ' * 4}to eu-west-{number}" for number in (1, 2)]
+    run = many(names)
+    for text in both(run):
+        assert "to eu-west-1" in text and "to eu-west-2 #2 failed" in text
+
+
+def test_an_undo_that_got_no_output_says_so():
+    assert "got None as ctx.output" in html_of(run_workflow(order, faults="ship:lost-reply"))
+    assert "got None as ctx.output" not in html_of(run_workflow(order, faults="email"))
 
 
 def test_an_error_of_several_lines_reads_as_one():
@@ -292,3 +305,24 @@ def test_a_live_view_counts_from_the_virtual_present():
 
     run = None
     assert asyncio.run(main()).output >= 3600 * 10**9
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+def test_a_run_that_waits_for_a_thread_says_so(retries):
+    release = threading.Event()
+
+    async def workflow(step):
+        config = {"timeout": 0.01, "retries": {"limit": retries, "delay": 0}}
+        await step.do("upload", release.wait, rollback=nothing, thread=True, config=config)
+
+    async def main():
+        run = nbsaga.saga(workflow).start()
+        while "attempt_timeout" not in [event.name for event in run._journal.events]:
+            assert "thread" not in text_of(run)
+            await asyncio.sleep(0.001)
+        waiting = text_of(run)
+        release.set()
+        return waiting, text_of(await run)
+
+    waiting, ended = asyncio.run(main())
+    assert "Waiting for a thread or task of upload." in waiting and "Waiting" not in ended

@@ -10,7 +10,7 @@ from nbsaga._checker.report.finding import Finding, finding_of_group, finding_of
 from nbsaga._checker.report.reproduce import Writer
 from nbsaga._checker.report.scope import describe
 from nbsaga._checker.search.search import Search
-from nbsaga._views.markup import count
+from nbsaga._views.markup import count, for_console
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -82,7 +82,7 @@ class Report:
     def __str__(self) -> str:
         from nbsaga._checker.report.text import report_text
 
-        return report_text(self._sheet)
+        return for_console(report_text(self._sheet))
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(repr(self) if len(printer.stack) > 1 else str(self))

@@ -2,8 +2,10 @@
 
 import ast
 import json
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any
 
 import ipywidgets as widgets
@@ -12,23 +14,28 @@ from nbsaga._notebook.panel.parts import Parts, show
 
 
 class EventBar:
-    def __init__(self, parts: Parts, send: Callable[[str, Any], None], time_out: Callable[[], None]) -> None:
+    def __init__(
+        self, parts: Parts, send: Callable[[str, Any], None], time_out: Callable[[str], None]
+    ) -> None:
         self._send = send
         self._type = parts.make(widgets.Dropdown, "nbp-param", description="Waiting for")
-        self._payload = parts.make(
-            widgets.Text, "nbp-payload", placeholder="Payload: JSON, a Python literal or text"
-        )
-        self._time_out = parts.button("Time out", time_out, "Let virtual time jump to the wait's timeout")
-        button = parts.button("Send event", self._send_payload, button_style="primary")
-        self.box = parts.bar(self._type, self._payload, button, self._time_out).add_class("nbp-event")
+        hint = "Payload: JSON, a Python literal or text"
+        self._payload = parts.make(widgets.Text, "nbp-payload", placeholder=hint, continuous_update=False)
+        self._payload.on_msg(self._enter_pressed)
+        self._time_out = parts.button("Time out", lambda: time_out(self._type.value), tooltip="End this wait")
+        self._button = parts.button("Send event", self._send_payload, button_style="primary")
+        self.box = parts.bar(self._type, self._payload, self._button, self._time_out).add_class("nbp-event")
         self.draw([], False)
 
     def draw(self, types: Sequence[str], virtual_time: bool) -> None:
-        self._type.options = tuple(dict.fromkeys(types))
-        if types and self._type.value is None:
-            self._type.index = 0
+        chosen, self._type.options = self._type.value, tuple(dict.fromkeys(types))
+        self._type.value = chosen if chosen in types else next(iter(types), None)
         show(self._time_out, virtual_time)
         show(self.box, bool(types))
+
+    def _enter_pressed(self, *_: object) -> None:
+        # The browser tells of the key first, and of the text just after.
+        threading.Timer(0.25, copy_context().run, [self._button.click]).start()
 
     def _send_payload(self) -> None:
         if self._type.value is not None:

@@ -24,7 +24,7 @@ class FaultList(list[Fault]):
         return list, (tuple(self),)
 
 
-class FaultsTrait(TraitType[list[Fault], Faults]):
+class FaultsTrait(TraitType):  # type: ignore[type-arg]  # traitlets 5.7 takes no arguments here
     default_value = FaultList()
 
     def validate(self, obj: object, value: Faults) -> list[Fault]:

@@ -18,12 +18,13 @@ from nbsaga._views.markup import count, escape, printable
 _PAGE = 25
 _FEW = 8
 _KINDS: dict[StepKind, Sequence[Kind]] = {"do": KINDS, "wait": ("timeout", "error"), "sleep": ("error",)}
-_KIND_HELP = (
-    "error: not called. lost-reply: takes effect, then fails. partial: fails at a fault_point. "
+_KIND = {
+    "description": "Kind of fault",
+    "tooltip": "error: not called. lost-reply: takes effect, then fails. partial: fails at a fault_point. "
     "timeout: not called, times out. late: times out, and lands after the run. slow: starts late. "
-    "interrupt: returns, and the run is then terminated."
-)
-_TIMES_HELP = "The attempts that the fault hits"
+    "interrupt: returns, and the run is then terminated.",
+}
+_TIMES = {"description": "Attempts it hits"}
 
 
 class _Switch:
@@ -37,8 +38,8 @@ class _Switch:
         traits = setting.traits()
         self._controls = {
             "toggle": parts.make(widgets.Checkbox, indent=False, **traits["toggle"]),
-            "kind": parts.make(widgets.Dropdown, "nbp-kind", tooltip=_KIND_HELP, **traits["kind"]),
-            "times": parts.make(widgets.Dropdown, "nbp-times", tooltip=_TIMES_HELP, **traits["times"]),
+            "kind": parts.make(widgets.Dropdown, "nbp-kind", **_KIND, **traits["kind"]),
+            "times": parts.make(widgets.Dropdown, "nbp-times", **_TIMES, **traits["times"]),
         }
         self.box = parts.make(widgets.HBox, "nbp-switch", children=list(self._controls.values()))
         for field, control in self._controls.items():
@@ -92,11 +93,18 @@ class FaultTable:
         self._filter = parts.make(widgets.Text, "nbp-filter", placeholder="Filter steps")
         self._filter.observe(lambda _: self._turn_to(0), "value")
         self._place = parts.label("", "nbp-quiet")
-        self._back = parts.button("Previous", lambda: self._turn_to(self._first - _PAGE))
-        self._forward = parts.button("Next", lambda: self._turn_to(self._first + _PAGE))
+        self._back = parts.button("Previous", lambda: self._turn_to(self._first - _PAGE), repeats=True)
+        self._forward = parts.button("Next", lambda: self._turn_to(self._first + _PAGE), repeats=True)
         self._pager = parts.bar(self._filter, self._place, self._back, self._forward)
         self._body = parts.make(widgets.VBox, "nbp-fault-rows")
-        headings = [parts.label(text, "nbp-switch") for text in ("Fail the step", "Fail its undo")]
+        columns = [
+            parts.label(_KIND["description"], "nbp-kind"),
+            parts.label(_TIMES["description"], "nbp-times"),
+        ]
+        headings = [
+            parts.make(widgets.HBox, "nbp-switch", children=[parts.label(text, "nbp-what"), *columns])
+            for text in ("Fail the step", "Fail its undo")
+        ]
         self._heading = parts.make(widgets.HBox, "nbp-fault-row", "nbp-heading", children=headings)
         self._nothing = parts.label("The steps will be listed once the saga has run.", "nbp-quiet")
         self.box = parts.make(widgets.VBox)
@@ -206,11 +214,11 @@ class FaultTable:
 
 
 def _label(text: str) -> dict[str, object]:
-    """A plain label would typeset what stands between "$5" and "$10", so such a one is written as HTML."""
-    has_maths = "$" in text or "\\" in text
+    """A label typesets what stands between "$5" and "$10", and in ipywidgets 7 it is always HTML."""
     as_html = escape(text).replace("$", "&#36;").replace("\\", "&#92;")
-    description = f'<span class="mathjax_ignore">{as_html}</span>' if has_maths else text
-    return {"tooltip": text, "description_allow_html": has_maths, "description": description}
+    is_plain = not set(text) & set("$\\<&")
+    description = text if is_plain else f'<span class="mathjax_ignore">{as_html}</span>'
+    return {"description_allow_html": not is_plain, "description": description}
 
 
 def _kinds(step: WrittenStep, phase: Phase) -> Sequence[Kind]:

@@ -1,10 +1,12 @@
 """What a panel has to tell its user, as HTML."""
 
+import linecache
 import re
+import sysconfig
 from collections.abc import Sequence
 from pathlib import Path
 from traceback import walk_tb
-from typing import Any
+from typing import Any, Literal
 
 from nbsaga._engine import REDACTED, Describer, Fault, explain_unmatched, list_steps
 from nbsaga._notebook.panel.fault_list import magic_options, python_options
@@ -27,7 +29,14 @@ from nbsaga._views.markup import (
     view,
 )
 
-_PACKAGE = str(Path(__file__).parents[2])
+_NOT_THE_USERS = (str(Path(__file__).parents[2]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+# Advice that is meant for a caller in Python, and what to do in a panel instead.
+_IN_A_PANEL = {
+    r"Send it the event: events=.*": "Click Run and Send event first: Check then sends the same event.",
+    r"missing \d+ required .*?arguments?: (.*?)\. Its params .*": r"type a value for \1 above, and click Run.",
+    r"(run ('\w+') was not rolled back: .*\. ).*force=True\.": r"\1To undo it all the same, run this in a cell: "
+    r"nbsaga.history[\2].rollback(force=True)",
+}
 _LISTED = 8
 
 
@@ -44,13 +53,17 @@ def _codes(faults: Sequence[Fault]) -> str:
 
 
 def error_notice(error: BaseException, describer: Describer) -> str:
-    """An error from outside the run, such as one in `setup`, with the user's function that raised it."""
-    content = escape(describer.error(error))
+    """An error from outside the run, such as one in `setup`, with the last line of the user's that led to it."""
+    text = describer.error(error)
+    for advice, in_a_panel in _IN_A_PANEL.items():
+        text = re.sub(advice, in_a_panel, text)
+    content = escape(text)
     places = [(frame.f_code, line) for frame, line in walk_tb(error.__traceback__)]
-    theirs = [(function, line) for function, line in places if not function.co_filename.startswith(_PACKAGE)]
-    if theirs:
-        function, line = theirs[0]
-        content += span(MUTED, escape(f" (in {function.co_name}, line {line})"))
+    for function, line in reversed(places):
+        source = linecache.getline(function.co_filename, line).strip()
+        if source and not function.co_filename.startswith(_NOT_THE_USERS):
+            content += f"\n{span(MUTED, escape(f'in {function.co_name}, line {line}:'))} {code(source)}"
+            break
     return _notice(RED, f"<b>✗</b> {content}", "error")
 
 
@@ -86,21 +99,28 @@ def unfired_note(run: Run[Any]) -> str:
     return div("margin:4px 0;font-size:12px", f"{span(MUTED, 'Did not happen:')} {_codes(unfired)}{why}")
 
 
-def faults_note(
-    faults: Sequence[Fault],
-    without_controls: Sequence[Fault],
-    names: Sequence[str] | None,
-    virtual_time: bool,
+def line_to_copy(
+    faults: Sequence[Fault], virtual_time: bool, setup: str | Literal[False], lacks: list[str]
 ) -> str:
-    """The faults as text to copy. `names` are all the steps that there can be, if those are known."""
+    """`setup` is that function's name in the notebook. `lacks` is what else the panel's run had."""
     if not faults:
         return span(MUTED, "No faults. Tick a step to make it fail.")
     options = magic_options(faults, virtual_time)
+    if setup and options:
+        options += f" --setup {setup}"
+    elif setup:
+        lacks = [f"the params from {setup}()", *lacks]
     text = code(options or python_options(faults, virtual_time))
     content = f"{span(MUTED, 'For %%saga' if options else 'For saga.run')}&ensp;"
     content += span("user-select:all", text, class_="nbsaga-reproduce", title="Click to select")
-    if without_controls:
-        content += div("", f"{span(MUTED, 'Also injected')}&ensp;{_codes(without_controls)}")
+    return content + (span(MUTED, escape(f" It lacks {', '.join(lacks)}.")) if lacks else "")
+
+
+def faults_note(without_controls: Sequence[Fault], names: Sequence[str] | None) -> str:
+    """`names` are all the steps that there can be, if those are known."""
+    if not without_controls:
+        return ""
+    content = div("", f"{span(MUTED, 'Also injected')}&ensp;{_codes(without_controls)}")
     for fault in without_controls[:_LISTED]:
         if names is not None and not any(map(fault.matches, names)):
             explanation = explain_unmatched(fault, names)
@@ -116,8 +136,9 @@ def printed_note(text: str | None) -> str:
     return view(div(f"{MUTED};font-size:12px;margin-top:8px", "printed") + box, "printed")
 
 
-def earlier_run_note() -> str:
-    return div(f"{MUTED};font-size:12px", "An earlier run. The Runs tab leads back to the latest.")
+def earlier_run_note(*, world_is_gone: bool) -> str:
+    text = "An earlier run" + ", whose world is gone" * world_is_gone
+    return div(f"{MUTED};font-size:12px", f"{text}. The Runs tab leads back to the latest.")
 
 
 def progress_note(done: int, total: int) -> str:

@@ -22,8 +22,7 @@ from nbsaga._notebook.panel.runner import Runner
 from nbsaga._notebook.panel.saved_copy import after_a_later_cell
 from nbsaga._notebook.panel.screen import Screen
 from nbsaga._notebook.panel.toolbar import Toolbar
-from nbsaga._notebook.panel.trial import Settings, Subject
-from nbsaga._notebook.panel.waits import time_out_a_wait
+from nbsaga._notebook.panel.trial import Afresh, Settings, Subject, Trial
 from nbsaga._saga import Saga
 from nbsaga._step_names import read_steps
 
@@ -65,10 +64,10 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         self._subject = subject = _checked_subject(saga, setup, observe)
         check_params(saga, params, has_setup=setup is not None)
         super().__init__(_dom_classes=["nbsaga-panel", "mathjax_ignore"], faults=parse_faults(faults))
-        self._tenancy = Tenancy(self._close_if_idle)
         source = read_steps(saga)
         self._parts = parts = Parts()
         self._runner = runner = Runner(subject, self._draw)
+        self._tenancy = Tenancy(runner, self.close)
         self._home = HomeLoop(runner.at_rest, runner.interrupt)
         self._table = FaultTable(parts, source.steps, partial(self.set_trait, "faults"))
         self._table.set_faults(self.faults)
@@ -78,7 +77,7 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         events = EventBar(
             parts,
             send=lambda *event: self._command(partial(runner.send_event, *event)),
-            time_out=partial(self._command, self._time_out_a_wait),
+            time_out=lambda event_type: self._command(partial(runner.time_out, event_type)),
         )
         controls = self._table, self._params, self._toolbar, events
         self._screen = Screen(parts, subject, source, runner, controls, self._command)
@@ -133,15 +132,12 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         if self._screen is None:
             display({"text/plain": f"{self!r} is closed. Make a new one."}, raw=True)
             return
-        display(self._repr_mimebundle_(), raw=True)
+        view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
+        display({"text/plain": repr(self), "application/vnd.jupyter.widget-view+json": view}, raw=True)
         self._tenancy.displayed()
         self._screen.saved_copy.display()
         if self._runner.job is not None:
             after_a_later_cell(lambda: self._runner.job is None, self._send_again)
-
-    def _close_if_idle(self) -> None:
-        if self._runner.job is None:
-            self.close()
 
     def _send_again(self) -> None:
         if self._screen is not None:
@@ -151,17 +147,20 @@ class Panel(widgets.VBox):  # type: ignore[misc]
     def _actions(self) -> dict[str, Callable[[], None]]:
         runner = self._runner
         actions: dict[str, Callable[[], None]] = {
-            "Run": lambda: self._command(partial(self._run, self._settings())),
+            "Run": lambda: self._command(partial(runner.run, self._settings())),
             "Pause": partial(self._command, runner.toggle_pause),
-            "Step": lambda: self._command(partial(self._step, self._settings())),
+            "Step": lambda: self._command(lambda: runner.step(self._settings(), self._shown_trial())),
             "Terminate": partial(self._command, runner.terminate),
-            "Roll back": partial(self._command, self._roll_back),
+            "Roll back": partial(self._command, lambda: runner.roll_back(self._shown_trial())),
             "Stop rollback": partial(self._command, runner.stop_rollback),
             "Reset faults": partial(self.set_trait, "faults", ()),
         }
-        if self._subject.setup is not None:
+        if self._subject.has_setup:
             actions["Check"] = partial(self._command, self._check)
         return actions
+
+    def _shown_trial(self) -> Trial | None:
+        return None if self._screen is None else self._screen.shown_trial
 
     def _settings(self) -> Settings:
         return Settings(self._params.values, tuple(self.faults), self._toolbar.virtual_time.value)
@@ -172,11 +171,11 @@ class Panel(widgets.VBox):  # type: ignore[misc]
             self._settings_changed()
 
     def _settings_changed(self) -> None:
-        if self._subject.setup is None:
+        if not self._subject.has_setup:
             self._runner.was_stepped = False
             self._draw()
         else:
-            self._command(partial(self._run_afresh, self._settings()))
+            self._command(partial(self._runner.run_afresh, self._settings()))
 
     def _command(self, command: Callable[[], None]) -> None:
         def obey() -> None:
@@ -190,40 +189,10 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         if asyncio._get_running_loop() is None:
             self._draw()  # in a script, nothing ticks once the loop has stopped
 
-    def _run(self, settings: Settings) -> None:
-        self._runner.run(settings)
-        self._leave_report()
-
-    def _run_afresh(self, settings: Settings) -> None:
-        self._runner.run_afresh(settings)
-        self._leave_report()
-
-    def _step(self, settings: Settings) -> None:
-        if self._screen is not None:
-            self._runner.step(settings, self._screen.shown_trial)
-            self._leave_report()
-
-    def _roll_back(self) -> None:
-        if self._screen is not None and (trial := self._screen.shown_trial) is not None:
-            self._runner.roll_back(trial)
-            self._leave_report()
-
     def _check(self) -> None:
         if self._screen is not None:
             self._runner.check(self._params.values)
             self._screen.results.open("Report")
-
-    def _time_out_a_wait(self) -> None:
-        if self._runner.live is not None:
-            time_out_a_wait(self._runner.live.execution)
-
-    def _leave_report(self) -> None:
-        if (
-            self._screen is not None
-            and self._screen.results.title == "Report"
-            and self._runner.job != "check"
-        ):
-            self._screen.results.open("Timeline")
 
     def _show_error(self, error: Exception) -> None:
         self._runner.error = error
@@ -244,4 +213,4 @@ def _checked_subject(saga: object, setup: Any, observe: Any) -> Subject:
             raise TypeError(
                 f"{name} is a {type(function).__name__}, not a function. Write {name}=function, without calling it."
             )
-    return Subject(saga, setup, observe)
+    return Subject(saga, Afresh(setup), Afresh(observe))

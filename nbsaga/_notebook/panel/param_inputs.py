@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from nbsaga._saga import Saga
 
 _SIMPLE: dict[object, type] = {key: kind for kind in (bool, int, float, str) for key in (kind, kind.__name__)}
-_INPUTS = {bool: widgets.Checkbox, int: widgets.IntText, float: widgets.FloatText, str: widgets.Text}
+# An IntText would drop a fraction in silence.
+_INPUTS = {bool: widgets.Checkbox, int: widgets.FloatText, float: widgets.FloatText, str: widgets.Text}
 _EXACT_IN_A_BROWSER = 2**53
 
 
@@ -38,6 +39,8 @@ class ParamInputs:
     ) -> None:
         self.values = dict(params)
         self._parts = parts
+        self._parameters = _named_parameters(saga)
+        self._typed: dict[str, None] = {}
         self._source = source
         self._edited = edited
         self._refused = refused
@@ -45,9 +48,17 @@ class ParamInputs:
         # What an input shows, for the inputs that show their value.
         self._shown: dict[str, Any] = {}
         self.box = parts.bar()
-        for name, parameter in _named_parameters(saga).items():
+        for name, parameter in self._parameters.items():
             value = params.get(name, parameter.default)
             self._add(name, value, _kind_of(parameter, value))
+
+    @property
+    def typed(self) -> list[str]:
+        """As "amount=7", with the value only where its input shows it."""
+        return [
+            f"{name}={self._shown[name]!r}" if name in self._shown else f"the {name} typed"
+            for name in self._typed
+        ]
 
     def show_world(self, world: Mapping[str, Any]) -> None:
         """What `setup` gives takes the place of a default."""
@@ -109,9 +120,18 @@ class ParamInputs:
         is_small = isinstance(value, int | float) and value in self._source.literals and abs(value) < 1000
         return str(value) if value is None or is_small else "not shown"
 
+    def _refuse(self, name: str, example: str) -> None:
+        self._refused(ValueError(f"the param {name!r} keeps its value. Type {example}."))
+
     def _edit(self, name: str, kind: type, value: Any) -> None:
         if name in self._shown:
             if value == self._shown[name]:
+                return
+            if kind is int and value.is_integer() and abs(value) < _EXACT_IN_A_BROWSER:
+                value = int(value)
+            elif kind is int and (value.is_integer() or _kind_of(self._parameters[name], value) is int):
+                self._inputs[name].value = self._shown[name]
+                self._refuse(name, "a whole number of at most 15 digits")
                 return
             self._shown[name] = value
         elif not value:
@@ -125,12 +145,12 @@ class ParamInputs:
             except (ValueError, KeyError):
                 example = {bool: "True or False", int: "a whole number", float: "a number"}[kind]
                 field.value, field.placeholder = "", "unchanged"
-                self._refused(ValueError(f"the param {name!r} keeps its value. Type {example}."))
+                self._refuse(name, example)
                 return
             if kind is str and not self._source.may_have_secrets:
                 self._shown[name] = value
                 field.placeholder = ""
-        self.values = {**self.values, name: value}
+        self.values, self._typed[name] = {**self.values, name: value}, None
         self._edited()
 
 

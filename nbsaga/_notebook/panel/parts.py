@@ -1,11 +1,15 @@
 """Making a panel's widgets, and closing them all again."""
 
 from collections.abc import Callable
+from math import inf
 from typing import Any
 
 import ipywidgets as widgets
 
+from nbsaga._notebook.host import request
+
 _HIDDEN = "nbp-hidden"
+_DOUBLE_CLICK = 0.5
 
 
 class Parts:
@@ -20,6 +24,8 @@ class Parts:
         self._made: list[widgets.Widget] = []
 
     def make(self, kind: Any, *classes: str, **traits: Any) -> Any:
+        # ipywidgets 7 has tooltips only on buttons.
+        traits = {name: value for name, value in traits.items() if hasattr(kind, name)}
         if kind in self._styles:
             traits["style"] = self._styles[kind]
         widget = kind(layout=self._layout, _dom_classes=classes, **traits)
@@ -28,9 +34,23 @@ class Parts:
         self._made.append(widget)
         return widget
 
-    def button(self, label: str, action: Callable[[], None], tooltip: str = "", **traits: Any) -> Any:
-        button = self.make(widgets.Button, description=label, tooltip=tooltip or None, **traits)
-        button.on_click(lambda _: action())
+    def button(self, label: str, action: Callable[[], None], *, repeats: bool = False, **traits: Any) -> Any:
+        """Unless it `repeats`, a double click counts once."""
+        last = -inf
+
+        def clicked(_: object) -> None:
+            nonlocal last
+            message = request()
+            if message.get("msg_type") == "comm_msg" and not repeats:
+                # By the browser's clock: a blocking action can keep the second click waiting.
+                now = message["header"]["date"].timestamp()
+                if abs(now - last) < _DOUBLE_CLICK:
+                    return
+                last = now
+            action()
+
+        button = self.make(widgets.Button, description=label, **traits)
+        button.on_click(clicked)
         return button
 
     def label(self, text: str, *classes: str) -> Any:

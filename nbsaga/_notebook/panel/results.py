@@ -13,7 +13,6 @@ from nbsaga._run import Run
 from nbsaga._views import markup
 
 _FRAMES = ("Steps", "Attempts", "Journal")
-_RUNS_OFFERED = 50
 
 
 def placeholder(text: str) -> str:
@@ -42,15 +41,17 @@ class Results:
         self._drawn: dict[str, object] = {}
         runs = parts.make(widgets.VBox, children=[self._choice, self._pages["Runs"]])
         children = [runs if title == "Runs" else page for title, page in self._pages.items()]
-        self.box = parts.make(widgets.Tab, children=children, titles=titles)
+        self.box = parts.make(widgets.Tab, children=children)
+        for index, title in enumerate(titles):
+            self.box.set_title(index, title)
         self.box.observe(lambda _: opened(), "selected_index")
 
     @property
     def title(self) -> str:
-        return str(self.box.titles[self.box.selected_index or 0])
+        return str(self.box.get_title(self.box.selected_index or 0))
 
     def open(self, title: str) -> None:
-        self.box.selected_index = self.box.titles.index(title)
+        self.box.selected_index = list(self._pages).index(title)
 
     def set_page(self, title: str, html: str) -> None:
         if title in self._pages:
@@ -73,13 +74,9 @@ class Results:
             self.set_page(title, frame_html(getattr(run, title.lower()), f"{owner}.{title.lower()}"))
 
     def _offer_runs(self, shown: Run[Any]) -> None:
-        journals = self._history._journals()
         options = [
             (f"{place + 1} · {markup.status_text(journal.status)} · {journal.run_id}", journal.run_id)
-            for place, journal in enumerate(journals)
-            if place >= len(journals) - _RUNS_OFFERED
-            or journal.status == "stuck"
-            or journal is shown._journal
+            for place, journal in enumerate(self._history._journals())
         ]
         self._is_drawing = True
         try:

@@ -14,13 +14,22 @@ from nbsaga._engine import Watch, end_of, outcome_of, start_task
 from nbsaga._history import History
 from nbsaga._notebook.live import Follower
 from nbsaga._notebook.panel.trial import Settings, Subject, Trial
-from nbsaga._notebook.panel.waits import hold_waits, time_out_struck_waits, wants_the_user
+from nbsaga._notebook.panel.waits import (
+    hold_waits,
+    only_waits,
+    open_waits,
+    struck_waits,
+    time_out,
+    wants_the_user,
+)
 
 if TYPE_CHECKING:
     from nbsaga._checker import Report
 
 # How long a run in a fresh world may go on once the controls have changed.
 _PATIENCE = 0.25
+# Every toggle makes a world, so only the latest are kept for Roll back.
+_WORLDS_KEPT = 10
 
 
 class Runner:
@@ -33,6 +42,8 @@ class Runner:
     error: BaseException | None = None
     report: Report | None = None
     progress = (0, 0)
+    # How many runs and rollbacks it has begun.
+    moves = 0
     # Hold the next run or rollback before its first attempt.
     starts_paused = False
     # One click too many on Step, at the end of a run, must not call the first real action of another.
@@ -42,14 +53,22 @@ class Runner:
         self.history = History()
         # The trials whose worlds are open, because an undo may yet run in them.
         self.kept: list[Trial] = []
+        # The closed panels that must have cleaned up before the first world is built.
+        self.follows: list[Runner] = []
         self._subject = subject
         self._changed = changed
         self._task: asyncio.Task[None] | None = None
         self._next_run: Settings | None = None
-        self._is_closed = False
+        self._is_closed = self._has_wound_up = False
         self._may_cancel = False
         self._lets_one_through = False
         self._events_sent: dict[str, Any] = {}
+        self._checked: tuple[object, ...] = ()
+
+    @property
+    def may_end(self) -> bool:
+        """Whether it can be closed unasked: a real run is for its user to end."""
+        return self.job is None or self._subject.has_setup
 
     def run(self, settings: Settings) -> None:
         if self._is_free():
@@ -58,14 +77,14 @@ class Runner:
 
     def run_afresh(self, settings: Settings) -> None:
         """Run once the job in hand is over. Of a burst of changes, the last one counts."""
-        self._next_run = settings
+        self._next_run = None if self._is_closed else settings
         if self.live is not None:
             asyncio.get_running_loop().call_later(_PATIENCE, self._cut_short, self.live)
         self._take_next_job()
 
-    def roll_back(self, *trials: Trial) -> None:
+    def roll_back(self, *trials: Trial | None) -> None:
         if self._is_free() and any(map(self.can_roll_back, trials)):
-            self._start("run", self._roll_back(trials))
+            self._start("run", self._roll_back(filter(None, trials)))
 
     def can_roll_back(self, trial: Trial | None) -> bool:
         return trial is not None and trial in self.kept and trial.can_roll_back
@@ -84,15 +103,18 @@ class Runner:
 
     def can_step(self, trial: Trial | None) -> bool:
         if self.job is not None:
-            return self.live is not None
-        is_safe = self._subject.setup is not None or self.starts_paused or not self.was_stepped
+            return self.live is not None and not only_waits(self.live.execution)
+        is_safe = self._subject.has_setup or self.starts_paused or not self.was_stepped
         return is_safe or (trial is not None and trial.run.status == "stuck")
 
     def step(self, settings: Settings, trial: Trial | None) -> None:
         """Let one attempt through: of the live run, else of the trial if it is stuck, else of a new run."""
+        if not self.can_step(trial):
+            return
         if self.live is not None:
-            self.live.run.advance()
-        elif self._is_free() and self.can_step(trial):
+            if not self.live.execution.gate.passes:  # clicks during a sleep or a slow action do not add up
+                self.live.run.advance()
+        elif self._is_free():
             self.starts_paused = self._lets_one_through = True
             if trial is not None and trial.run.status == "stuck":
                 self.roll_back(trial)
@@ -122,11 +144,20 @@ class Runner:
     def send_event(self, event_type: str, payload: Any) -> None:
         if self.live is not None:
             self.live.run.send_event(event_type, payload)
+            self.live.by_hand.append(f"the event {event_type!r}")
+            if self._events_sent.get(event_type, payload) != payload:
+                self.report = None
             self._events_sent[event_type] = payload
+
+    def time_out(self, event_type: str) -> None:
+        if self.live is not None:
+            waits = [wait for wait in open_waits(self.live.execution) if wait.about == event_type]
+            time_out(self.live.execution, waits[:1])
+            self.live.by_hand.append(f"the timeout of {event_type!r}")
 
     def close(self) -> None:
         """Nothing can steer a live run any more, so roll it back. Only a stuck run keeps its world."""
-        self._is_closed = True
+        self._is_closed, self.starts_paused = True, False
         self.terminate()
         if self.live is not None:
             self._resume(self.live)
@@ -163,15 +194,16 @@ class Runner:
             return
         if moved := [trial for trial in self.kept if trial.has_news]:
             self._start("run", self._follow(moved[0]))
-        elif self._is_closed:
-            if self._spent():
-                self._start("clean up", self._clean_up())
+        elif self._is_closed and not self._has_wound_up:
+            self._has_wound_up = True
+            self._start("clean up", self._wind_up())
         elif self._next_run is not None:
             settings, self._next_run = self._next_run, None
             self._start("run", self._run(settings))
 
     def _start(self, job: Literal["run", "check", "clean up"], work: Coroutine[Any, Any, None]) -> None:
         self.job, self.error, self._may_cancel = job, None, False
+        self.moves += job == "run"
         # Eagerly, so that `panel.run` is the new run as soon as the click returns.
         start_task(asyncio.get_running_loop(), self._do_job(work), copy_context())
 
@@ -188,9 +220,15 @@ class Runner:
 
     async def _run(self, settings: Settings) -> None:
         await self._clean_up()
+        if self._checked != self._to_check(settings.params):
+            self.report = None
         trial = Trial(self._subject)
         self._may_cancel = True
         self._changed()
+        while self.follows:
+            earlier = self.follows.pop()
+            while earlier._task is not None:
+                await asyncio.wait([earlier._task])
         with trial.printed.listening():
             await trial.begin(settings)
             self._may_cancel = False
@@ -225,7 +263,7 @@ class Runner:
         def tick() -> None:
             if not execution.ended:
                 self._changed()
-                _call_soon(loop, time_out_struck_waits, execution)
+                _call_soon(loop, lambda: time_out(execution, struck_waits(execution)))
 
         self.live = trial
         self._changed()
@@ -240,27 +278,37 @@ class Runner:
             await trial.conclude()
         finally:
             execution.on_end.append(lambda: _call_soon(loop, self._take_next_job))
-            await self._clean_up(keep=self.latest)
+            await self._clean_up(spare=self.latest)
 
-    def _spent(self, keep: Trial | None = None) -> list[Trial]:
-        return [
-            trial
-            for trial in self.kept
-            if trial.run.status != "stuck"
-            and not trial.has_news
-            and not (trial is keep and trial.can_roll_back)
-        ]
+    async def _wind_up(self) -> None:
+        if self._subject.has_setup:
+            await self._roll_back([trial for trial in reversed(self.kept) if trial.run.status == "stuck"])
+        await self._clean_up()
 
-    async def _clean_up(self, keep: Trial | None = None) -> None:
-        while spent := self._spent(keep):
-            self.kept.remove(spent[0])
-            await spent[0].clean_up()
+    async def _clean_up(self, spare: Trial | None = None) -> None:
+        """Let go of all runs but those that Roll back may yet be clicked for."""
+        for trial in list(self.kept):
+            is_old = self._subject.has_setup and trial not in self.kept[-_WORLDS_KEPT:]
+            is_in_the_way = self._is_closed or is_old or (trial.needs_clean_up and trial is not spare)
+            if (
+                trial.run.status != "stuck"
+                and not trial.has_news
+                and (is_in_the_way or not trial.can_roll_back)
+            ):
+                self.kept.remove(trial)
+                await trial.clean_up()
+
+    def _to_check(self, params: Mapping[str, Any]) -> tuple[object, ...]:
+        """What a report is true of."""
+        return self._subject.setup.get(), self._subject.observe.get(), params
 
     async def _check(self, params: Mapping[str, Any]) -> None:
-        setup = self._subject.setup
-        assert setup is not None
+        setup, observe, world = self._subject.setup.get(), self._subject.observe.get(), None
+        if observe is None:
+            raise TypeError("Check has no state to compare. Make the panel with an observe function.")
 
         async def setup_with_params() -> AsyncIterator[dict[str, Any]]:
+            nonlocal world
             async with fresh_world(setup) as world:
                 yield {**(world or {}), **params}
 
@@ -273,11 +321,12 @@ class Runner:
 
         await self._clean_up()
         self.report, self.progress, self._may_cancel = None, (0, 0), True
+        self._checked = self._to_check(params)
         self._changed()
         self.report = await nbsaga.check_async(
             self._subject.saga,
             setup=setup_with_params if params else setup,
-            observe=self._subject.observe,
+            observe=(lambda _: observe(world)) if params else observe,
             events=self._events_sent or None,
             progress=show_progress,
         )
@@ -294,6 +343,6 @@ class Runner:
         hold_waits(trial.execution)
 
 
-def _call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[..., None], *arguments: Any) -> None:
+def _call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[[], None]) -> None:
     with suppress(RuntimeError):  # the loop has closed
-        loop.call_soon_threadsafe(callback, *arguments)
+        loop.call_soon_threadsafe(callback)

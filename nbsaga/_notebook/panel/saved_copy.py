@@ -18,6 +18,8 @@ _HIDE_LOST_WIDGET = (
     "<style>.jp-OutputArea-child:has(> .jp-OutputArea-output.jupyter-widgets)"
     ":has(+ .jp-OutputArea-child .nbsaga-copy) { display: none }</style>"
 )
+# After a restart the controls are dead, and the copy takes their place.
+_AFTER_DEAD = ":has(.nbsaga-panel.jupyter-widgets-disconnected) + .jp-OutputArea-child"
 _NOTE = div(f"{MUTED};font-size:12px", "As this panel was last saved. Run the cell for its controls.")
 
 
@@ -26,7 +28,8 @@ class SavedCopy:
         self._id = f"nbsaga-copy-{uuid4().hex}"
         self._bundle = {"text/html": "", "text/plain": ""}
         self._is_displayed = False
-        self.hiding_rule = f".{self._id}, .jp-OutputArea-child:has(.{self._id}) {{ display: none }}"
+        copy = f":is(.{self._id}, .jp-OutputArea-child:has(.{self._id}))"
+        self.hiding_rule = f"{copy}:not({_AFTER_DEAD}, {_AFTER_DEAD} *) {{ display: none }}"
 
     def display(self) -> None:
         self._is_displayed = True

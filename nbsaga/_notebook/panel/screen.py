@@ -11,7 +11,8 @@ from typing import Any
 import ipywidgets as widgets
 
 from nbsaga._checker.states import IsSecret, secrets_in
-from nbsaga._engine import Describer
+from nbsaga._engine import Describer, Journal
+from nbsaga._notebook.live import keeping_rows_open
 from nbsaga._notebook.panel import notices
 from nbsaga._notebook.panel.event_bar import EventBar
 from nbsaga._notebook.panel.fault_table import FaultTable
@@ -53,7 +54,8 @@ class Screen:
         self._is_closed = False
         self._has_secrets = source.has_secrets
         self._latest: Trial | None = None
-        self._chosen: Run[Any] | None = None
+        self._chosen: tuple[Run[Any], Trial | None] | None = None
+        self._moves_seen = 0
         self._events_read = 0
         self._state: tuple[object, str] = (None, "")
         self._report: tuple[object, str] = (None, "")
@@ -64,7 +66,7 @@ class Screen:
         self.results = Results(
             parts,
             runner.history,
-            has_check=subject.setup is not None,
+            has_check=subject.has_setup,
             opened=self.draw,
             chosen=lambda run: command(lambda: self._choose(run)),
         )
@@ -75,7 +77,7 @@ class Screen:
         finish = parts.button(
             "Finish all",
             lambda: command(lambda: runner.roll_back(*reversed(self._other_stuck_trials()))),
-            "Go on with the rollback of each of these runs, newest first",
+            tooltip="Go on with the rollback of each of these runs, newest first",
         )
         self._stuck_bar = parts.bar(self._stuck, button, finish).add_class("nbp-stuck-bar")
         self.children = [
@@ -92,17 +94,18 @@ class Screen:
 
     @property
     def shown(self) -> Run[Any] | None:
-        latest = self._runner.latest
-        if self._chosen is not None and latest is self._latest:
-            return self._chosen
-        return None if latest is None else latest.run
+        return self._shown()[0]
 
     @property
     def shown_trial(self) -> Trial | None:
-        """An earlier run has none, unless it is stuck."""
-        shown = self.shown
-        trials = (self._runner.latest, self._runner.live, *self._runner.kept)
-        return next((trial for trial in trials if trial is not None and trial.run is shown), None)
+        """An earlier run has none, unless it could still be undone when it was chosen."""
+        return self._shown()[1]
+
+    def _shown(self) -> tuple[Run[Any] | None, Trial | None]:
+        latest = self._runner.latest
+        if self._chosen is not None and latest is self._latest:
+            return self._chosen
+        return None if latest is None else latest.run, latest
 
     def draw(self) -> None:
         with self._lock:
@@ -123,13 +126,14 @@ class Screen:
             self._is_closed = True
 
     def _heading(self) -> str:
-        about = "Each run gets a fresh world." if self._subject.setup else "Run calls the real actions."
+        about = "Each run gets a fresh world." if self._subject.has_setup else "Run calls the real actions."
         title = markup.span("", markup.escape(self._subject.saga.name), class_="nbp-title")
         content = markup.div("margin-bottom:6px", title + markup.span(markup.MUTED, about))
         return f"<style>{_STYLES}{self.saved_copy.hiding_rule}</style>{content}"
 
     def _choose(self, run: Run[Any]) -> None:
-        self._chosen = run
+        trials = filter(None, (self._runner.latest, *self._runner.kept))
+        self._chosen = run, next((trial for trial in trials if trial.run is run), None)
         self.results.open("Timeline")
 
     def _choose_stuck_run(self) -> None:
@@ -148,7 +152,7 @@ class Screen:
             return
         if trial is not self._latest:
             self._latest, self._chosen, self._events_read = trial, None, 0
-            if self._subject.setup is not None:
+            if self._subject.has_setup:
                 self._params.show_world(trial.world or {})
         self._has_secrets |= trial.execution.has_secrets
         self._table.add_steps(list(self._new_steps(trial)))
@@ -168,9 +172,13 @@ class Screen:
             [str(wait.about) for wait in waits], live is not None and live.execution.clock.virtual
         )
         names = self._table.names if self._source.complete else None
-        note = notices.faults_note(
-            faults, self._table.faults_without_controls(), names, self._toolbar.virtual_time.value
+        setup = self._subject.setup
+        lacks = ["the setup"] * (self._subject.has_setup and not setup.is_global) + self._params.typed
+        lacks += [] if runner.latest is None else dict.fromkeys(runner.latest.by_hand)
+        line = notices.line_to_copy(
+            faults, self._toolbar.virtual_time.value, setup.is_global and setup.name, lacks
         )
+        note = line + notices.faults_note(self._table.faults_without_controls(), names)
         self._faults_note.value = markup.div("", note, class_="mathjax_ignore")
 
     def _draw_notices(self) -> None:
@@ -189,32 +197,36 @@ class Screen:
         show(self._stuck_bar, bool(stuck))
 
     def _draw_results(self) -> None:
-        run, trial = self.shown, self.shown_trial
+        run, trial = self._shown()
+        has_moved, self._moves_seen = self._runner.moves > self._moves_seen, self._runner.moves
+        if has_moved and self.results.title == "Report":
+            self.results.open("Timeline")
         is_latest = trial is self._runner.latest
         self.results.set_page("Report", self._report_html())
         self.results.draw_open_page(run, is_latest=is_latest)
         if run is None:
             text = "Nothing has run yet. Click Run, or Step to go one attempt at a time."
             text = "Starting…" if self._runner.job == "run" else text
-            self._set_timeline(placeholder(text), text)
+            self._set_timeline(placeholder(text), text, None)
             return
         journal = run._journal
         state = "" if trial is None or not journal.ended else self._state_html(trial)
         if trial is not None and trial.printed.text.strip():
             state += notices.printed_note(None if self._has_secrets else trial.printed.text)
-        # A new drawing closes the rows that the user has opened, so a run that stands still is left alone.
+        # A run may wait for its user for days, and is left alone meanwhile.
         is_still = journal.ended or (trial is not None and wants_the_user(trial.execution))
         version = (journal, len(journal.events), is_latest, state) if is_still else None
         if version is None or version != self._timeline_version:
             self._timeline_version = version
-            html = "" if is_latest else notices.earlier_run_note()
-            html += timeline_html(journal, handle=run._handle)
+            is_gone = trial is None and run.status == "complete" and self._subject.has_setup
+            html = "" if is_latest else notices.earlier_run_note(world_is_gone=is_gone)
+            html += timeline_html(journal, button="Roll back")
             if journal.ended and (unfired := notices.unfired_note(run)):
                 html += markup.view(unfired, "unfired")
-            self._set_timeline(html + state, timeline_text(journal, handle=run._handle))
+            self._set_timeline(html + state, timeline_text(journal, handle=run._handle), journal)
 
-    def _set_timeline(self, html: str, text: str) -> None:
-        self.results.set_page("Timeline", html)
+    def _set_timeline(self, html: str, text: str, journal: Journal | None) -> None:
+        self.results.set_page("Timeline", html if journal is None else keeping_rows_open(html, journal))
         self.saved_copy.update(html, text)
 
     def _state_html(self, trial: Trial) -> str:
@@ -233,7 +245,7 @@ class Screen:
         if not self._has_secrets:
             return None
         # A world that is not fresh may hold the secrets of earlier runs.
-        is_fresh = self._subject.setup is not None
+        is_fresh = self._subject.has_setup
         return secrets_in([trial.run], [before] if is_fresh else []) or (lambda _: not is_fresh)
 
     def _report_html(self) -> str:

@@ -23,7 +23,7 @@ _BUTTONS = {
 class Toolbar:
     def __init__(self, parts: Parts, actions: dict[str, Callable[[], None]], virtual_time: bool) -> None:
         self._buttons = {
-            label: parts.button(label, actions[label], tooltip, icon=icon)
+            label: parts.button(label, actions[label], repeats=label == "Step", tooltip=tooltip, icon=icon)
             for label, (icon, tooltip) in _BUTTONS.items()
             if label in actions
         }

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import inspect
+from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from nbsaga._checker.worlds import fresh_world, observe_state
+from nbsaga._checker.worlds import fresh_world, observe_state, resolved
 from nbsaga._notebook.panel.printed import Printed
 
 if TYPE_CHECKING:
@@ -16,13 +17,33 @@ if TYPE_CHECKING:
     from nbsaga._saga import Saga
 
 
+class Afresh:
+    """A function as it is defined now: a notebook's user expects a cell that is run again to take effect."""
+
+    def __init__(self, function: Any) -> None:
+        self._given, self.name = function, getattr(function, "__name__", "")
+        namespace = getattr(inspect.unwrap(function), "__globals__", {})
+        self.is_global = namespace.get(self.name) is function is not None
+        self._namespace = namespace if self.is_global else {}
+
+    def get(self) -> Any:
+        now: Any = self._namespace.get(self.name)
+        # One `def` in a loop makes many functions, and none of them replaces another.
+        codes = {id(getattr(inspect.unwrap(each), "__code__", each)) for each in (now, self._given)}
+        return now if callable(now) and len(codes) == 2 else self._given
+
+
 @dataclass(frozen=True)
 class Subject:
     """What a panel runs."""
 
     saga: Saga[..., Any]
-    setup: Callable[[], Any] | None
-    observe: Callable[[Any], Any] | None
+    setup: Afresh
+    observe: Afresh
+
+    @property
+    def has_setup(self) -> bool:
+        return self.setup.get() is not None
 
 
 @dataclass(frozen=True)
@@ -34,6 +55,15 @@ class Settings:
     virtual_time: bool
 
 
+class _Params(dict[str, Any]):
+    """The params that were given or typed. Asked for another, it gives the saga's default."""
+
+    saga: Saga[..., Any]
+
+    def __missing__(self, name: str) -> Any:
+        return self.saga.__signature__.parameters[name].default
+
+
 class Trial:
     run: Run[Any]
     execution: Execution
@@ -41,25 +71,30 @@ class Trial:
     world: Any = None
     # The states before the run and at its latest end.
     states: tuple[Any, Any] | None = None
+    needs_clean_up = False
 
     def __init__(self, subject: Subject) -> None:
         self.printed = Printed()
-        self._subject = subject
+        # What the user did to the run, which no option of `%%saga` can say.
+        self.by_hand: list[str] = []
+        self._saga, self._setup, self._observe = subject.saga, subject.setup.get(), subject.observe.get()
         self._cleanup = AsyncExitStack()
         self._before: Any = None
         self._events_seen = 0
 
     async def begin(self, settings: Settings) -> None:
         """Build the world and start the run, which does nothing until the loop's next turn."""
-        saga, setup, observe = self._subject.saga, self._subject.setup, self._subject.observe
         async with AsyncExitStack() as cleanup:
-            self.world = params = dict(settings.params)
-            if setup is not None:
-                self.world = await cleanup.enter_async_context(fresh_world(setup))
-                params = {**(self.world or {}), **params}
-            if observe is not None:
-                self._before = await observe_state(observe, self.world)
-            self.run = saga.start(params, faults=settings.faults, virtual_time=settings.virtual_time)
+            self.world = _Params(settings.params)
+            self.world.saga = self._saga
+            if self._setup is not None:
+                made = await resolved(self._setup())
+                self.needs_clean_up = not isinstance(made, Mapping | None)
+                self.world = await cleanup.enter_async_context(fresh_world(lambda: made))
+            if self._observe is not None:
+                self._before = await observe_state(self._observe, self.world)
+            params = {**(self.world or {}), **settings.params}
+            self.run = self._saga.start(params, faults=settings.faults, virtual_time=settings.virtual_time)
             self.execution = self.run._whole("cannot be followed")
             self._cleanup = cleanup.pop_all()
 
@@ -77,8 +112,8 @@ class Trial:
         """Observe the world as the run has left it."""
         self._events_seen = len(self.execution.journal.events)
         self.states = None
-        if self._subject.observe is not None:
-            self.states = self._before, await observe_state(self._subject.observe, self.world)
+        if self._observe is not None:
+            self.states = self._before, await observe_state(self._observe, self.world)
 
     async def clean_up(self) -> None:
         await self._cleanup.aclose()

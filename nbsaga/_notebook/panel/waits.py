@@ -1,9 +1,8 @@
 """Event waits in a panel's runs. On virtual time they would time out before anyone could send the event."""
 
-from nbsaga._engine import Execution, StepState
+from collections.abc import Iterable
 
-# An idle run jumps within a few turns of the loop. One that does real work does not jump at all.
-_TURNS_TO_JUMP = 100
+from nbsaga._engine import Execution, StepState
 
 
 def open_waits(execution: Execution) -> list[StepState]:
@@ -18,38 +17,26 @@ def hold_waits(execution: Execution) -> None:
     execution.clock.hold_event_waits(True)
 
 
-def time_out_a_wait(execution: Execution) -> None:
-    """Let virtual time jump until one of the waits has ended."""
-    waits = open_waits(execution)
-
-    def hold_again(turns_left: int) -> None:
-        if turns_left and all(wait.action in execution.live for wait in waits):
-            execution.loop.call_soon(hold_again, turns_left - 1)
-        else:
-            hold_waits(execution)
-
-    execution.clock.hold_event_waits(False)
-    hold_again(_TURNS_TO_JUMP)
+def time_out(execution: Execution, waits: Iterable[StepState]) -> None:
+    for wait in waits:
+        if expire := execution.event_timeouts.get(wait.action):
+            expire()
 
 
-def time_out_struck_waits(execution: Execution) -> None:
-    """A wait with a `timeout` fault takes no event, so there is nothing to hold it for."""
-    if _has_struck_wait(execution):
-        time_out_a_wait(execution)
+def struck_waits(execution: Execution) -> list[StepState]:
+    """A wait with a `timeout` fault takes no event, so on virtual time there is nothing to hold it for."""
+    plan, waits = execution.faults, open_waits(execution) if execution.clock.virtual else []
+    return [wait for wait in waits if plan and wait.action.is_running and plan.choose(wait, "do", 1)]
+
+
+def only_waits(execution: Execution) -> bool:
+    return 0 < len(open_waits(execution)) == len(execution.live)
 
 
 def wants_the_user(execution: Execution) -> bool:
     """Whether the run is paused between attempts, or only waits for events."""
-    waits = open_waits(execution)
     if execution.status == "paused":
         return not any(
             call.is_running and step.does_real_work(call) for call, step in list(execution.live.items())
         )
-    if execution.clock.virtual and _has_struck_wait(execution):
-        return False
-    return bool(waits) and len(waits) == len(execution.live)
-
-
-def _has_struck_wait(execution: Execution) -> bool:
-    plan, waits = execution.faults, open_waits(execution)
-    return plan is not None and any(wait.action.is_running and plan.choose(wait, "do", 1) for wait in waits)
+    return only_waits(execution) and not struck_waits(execution)
