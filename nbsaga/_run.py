@@ -171,7 +171,7 @@ class Run(Frames, Generic[T]):
         """
         check_name(name, "a cell's name")
         execution = self._whole("takes no cells")
-        cell = CellScope(execution, name, parse_faults(faults), virtual_time, partial(Run._on_revival, self))
+        cell = CellScope(execution, name, parse_faults(faults), virtual_time, self._revived)
         self._faults = cell.faults
         return cell
 
@@ -189,7 +189,7 @@ class Run(Frames, Generic[T]):
 
     def _start_finish(self, loop: asyncio.AbstractEventLoop) -> Self:
         finish(self._whole("cannot be finished"), loop)
-        Run._on_revival(self)
+        self._revived()
         return self
 
     def terminate(self, rollback: bool = True) -> None:
@@ -249,6 +249,10 @@ class Run(Frames, Generic[T]):
         if execution is not None and execution.store_error is None:
             return "" if execution.quiet else None
         return "" if execution is None else f"db.recover({self._journal.saga})[{self.id!r}]"
+
+    def _revived(self) -> None:
+        for tell in Run._on_revival:
+            tell(self)
 
     def _journals(self) -> Sequence[Journal]:
         return (self._journal,)
@@ -321,8 +325,7 @@ class Run(Frames, Generic[T]):
             execution.interruption = None
             take_up_walk(execution, asyncio.get_running_loop(), replace, skip, force, to)
             if not execution.ended and not execution.quiet:
-                for tell in Run._on_revival:
-                    tell(self)
+                self._revived()
             return True
 
 
