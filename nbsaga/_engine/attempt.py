@@ -86,9 +86,9 @@ class Attempt:
             if is_own_thread or (isinstance(result, ThreadFuture) and self.call.phase == "undo"):
                 work, gives_threads_result, is_own_thread = result, False, False
             elif self._is_to_be_awaited(result, was_awaited):
-                gives_threads_result, was_awaited = stands_for_a_thread(result), True
                 kind = HandlerTask if self.call.phase == "undo" else Task
                 work = start_task(self.run.loop, self._await(result), self._context, kind)
+                gives_threads_result, was_awaited = not work.done() and stands_for_a_thread(result), True
             else:
                 break
             if work.done():

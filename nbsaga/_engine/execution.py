@@ -28,6 +28,8 @@ Stage = Literal["workflow", "returned", "grace", "walk", "closing", "ended"]
 
 WITHOUT_ROLLBACK = "the run was terminated without a rollback"
 _STACK_FOR_A_RUN = 30
+# As `Event._make`, at half its cost.
+_new_tuple = tuple.__new__
 
 
 class Storage(Protocol):
@@ -214,12 +216,7 @@ class Execution:
         self, name: str, step: int = 0, phase: Phase | None = None, attempt: int = 0, detail: object = None
     ) -> int:
         """Write an event to the journal, and give its time."""
-        now, journal = self.clock.now(), self.journal
-        if not journal.is_replaying:
-            event = tuple.__new__(Event, (now, name, step, phase, attempt, detail))
-            journal.events.append(event)
-            for subscriber in journal.subscribers:
-                subscriber(event)
+        self.journal.write(_new_tuple(Event, (now := self.clock.now(), name, step, phase, attempt, detail)))
         return now
 
     def note_secrets(self) -> None:
@@ -308,8 +305,7 @@ class Execution:
         return bool(condition())
 
     def wake(self, key: object = None) -> None:
-        wakeup = self._wakeups.pop(key, None)
-        if wakeup is not None and not wakeup.done():
+        if key in self._wakeups and not (wakeup := self._wakeups.pop(key)).done():
             wakeup.set_result(None)
 
     def wake_all(self) -> None:

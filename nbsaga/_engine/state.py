@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from asyncio import Future, Task
+from asyncio import AbstractEventLoop, Future, Task
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from contextvars import Context
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
@@ -108,16 +108,9 @@ class Looks:
     after: tuple[Any, ...] = ()
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class StepState:
-    # With the names of its scopes: "train/seat".
-    name: str
-    scope: Scope
-    action: Call
-    undo: Call | None
-    # The context variables of the code that started it, which its attempts and its handler get.
-    context: Context
-    future: StepFuture[Any]
+    """Facts that most steps lack are class-level defaults, so that a step costs little to make."""
+
     thread: bool = False
     sensitive: bool = False
     # The globals that its handler depends on.
@@ -147,6 +140,18 @@ class StepState:
     found_it_there: bool = False
     # `rollback(replace=...)` has given it another handler.
     is_replaced: bool = False
+
+    def __init__(
+        self, name: str, scope: Scope, action: Call, undo: Call | None, loop: AbstractEventLoop
+    ) -> None:
+        # With the names of its scopes: "train/seat".
+        self.name = name
+        self.scope = scope
+        self.action = action
+        self.undo = undo
+        # The context variables of the code that starts it, which its attempts and its handler get.
+        self.context = copy_context()
+        self.future: StepFuture[Any] = StepFuture(loop=loop)
 
     @property
     def label(self) -> tuple[str, int]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
-from contextvars import copy_context
 from copy import copy
 from datetime import datetime
 from functools import partial
@@ -26,7 +25,7 @@ from nbsaga._engine.journal import StepKind
 from nbsaga._engine.ready import ReadyUndo
 from nbsaga._engine.scopes import close_scope, open_scope
 from nbsaga._engine.starting import check_in_workflow, start_step
-from nbsaga._engine.state import Call, Entered, Looks, Scope, StepFuture, StepState
+from nbsaga._engine.state import Call, Entered, Looks, Scope, StepState
 
 T = TypeVar("T")
 Handler: TypeAlias = Callable[[], object] | Callable[[RollbackContext[T]], object]
@@ -102,14 +101,15 @@ class Step:
                 policy = policy.overridden(config, f"the config of step {name!r}")
             do = Call("do", action, how_to_pass_ctx(action, "action", name), policy)
             undo = _undo(scope, name, rollback, rollback_config)
-            step = StepState(
-                name, scope, do, undo, copy_context(), StepFuture(loop=run.loop), thread, sensitive
-            )
+            step = StepState(name, scope, do, undo, run.loop)
+            if thread:
+                step.thread = True
             self._freeze(step, before, _getframe(1))
         except ConfigError:
             discard_coroutines(name, action, before, rollback)
             raise
         if sensitive:
+            step.sensitive = True
             run.note_secrets()
         return start_step(run, step)
 
@@ -194,19 +194,19 @@ class Step:
 
     def _scope(self) -> Scope:
         scope = SCOPE.get()
-        return scope if scope is not None and self._own_scope.holds(scope) else self._own_scope
+        own = self._own_scope
+        return own if scope is own or scope is None or not own.holds(scope) else scope
 
     def _sleep(self, name: str, length: int) -> asyncio.Future[None]:
         wait = partial(self._execution.clock.sleep, length)
         return start_step(self._execution, self._waiting("sleep", name, length, wait, NO_RETRIES_NO_TIMEOUT))
 
     def _waiting(self, kind: StepKind, name: str, about: int | str, wait: Any, policy: Policy) -> StepState:
-        future: StepFuture[Any] = StepFuture(loop=self._execution.loop)
         action = Call("do", wait, without_ctx, policy)
         scope = self._scope()
-        return StepState(
-            scope.prefix + name, scope, action, None, copy_context(), future, kind=kind, about=about
-        )
+        step = StepState(scope.prefix + name, scope, action, None, self._execution.loop)
+        step.kind, step.about = kind, about
+        return step
 
     def _freeze(self, step: StepState, before: Callable[..., object] | None, caller: FrameType) -> None:
         """Have the step's callables see variables as they are now."""

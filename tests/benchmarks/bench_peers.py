@@ -1,7 +1,8 @@
 """The same saga in nbsaga and in other libraries: async steps, each with an undo, and a history kept.
 
 Every step has a timeout where the library has them (python-cqrs has none). In "undo", the last step fails.
-All get the same functions, whose one parameter is whatever context the library passes.
+All get the same functions, whose one parameter is whatever context the library passes. The peers take async
+functions alone, so in "plain" nbsaga gets plain ones that do the same.
 """
 
 import asyncio
@@ -9,6 +10,7 @@ import dataclasses
 import logging
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 from timing import best_of, repeated
 
@@ -39,18 +41,34 @@ async def undo(ctx):
     calls["undo"] += 1
 
 
+def act_plainly(ctx):
+    calls["do"] += 1
+
+
+def fail_plainly(ctx):
+    calls["do"] += 1
+    raise ValueError("no")
+
+
+def undo_plainly(ctx):
+    calls["undo"] += 1
+
+
 def plan(steps, last):
     others = wait if last is wait else act
     return [(f"step {n}", last if n == steps - 1 else others) for n in range(steps)]
 
 
-def with_nbsaga(steps, last):
-    actions = plan(steps, last)
+def with_nbsaga(steps, last, plain=False):
+    actions, handler = plan(steps, last), undo
+    if plain:
+        actions = [(name, fail_plainly if action is fail else act_plainly) for name, action in actions]
+        handler = undo_plainly
 
     @nbsaga.saga(config={"timeout": 30})
     async def workflow(step):
         for name, action in actions:
-            await step.do(name, action, rollback=undo)
+            await step.do(name, action, rollback=handler)
 
     return workflow
 
@@ -145,20 +163,24 @@ async def undos_after(run):
     return calls["undo"]
 
 
+CASES = [
+    *((steps, kind, last) for steps in (10, 2000) for kind in ("plain", "async") for last in (act, fail)),
+    (10, "waiting", wait),
+    (2000, "waiting", wait),
+]
+
+
 def measure(peers=None):
     peers = peers or {"spakky-saga": with_spakky, "python-cqrs": with_cqrs, "sagaz": with_sagaz}
     logging.disable(logging.CRITICAL)
     figures = {}
-    for steps, fails in [(5, False), (10, False), (5, True), (10, True), (2000, False), (2000, True)]:
+    for steps, kind, last in CASES:
         times = max(2000 // steps, 1)
-        makers = {"nbsaga": with_nbsaga, **peers}
+        makers = {"nbsaga": partial(with_nbsaga, plain=kind == "plain"), **peers}
         took = best_of(
-            {
-                name: checked(make(steps, fail if fails else act), steps, fails, times)
-                for name, make in makers.items()
-            }
+            {name: checked(make(steps, last), steps, last is fail, times) for name, make in makers.items()}
         )
-        case = f"{steps:,} steps, {'undo' if fails else 'success'}"
+        case = f"{steps:,} {kind} steps, {'undo' if last is fail else 'success'}"
         figures[f"{case}: nbsaga, µs per step"] = took["nbsaga"] / times / steps * 1e6
         figures |= {f"{case}: nbsaga / {name}": took["nbsaga"] / took[name] for name in peers}
     for name, make in {"nbsaga": with_nbsaga, **peers}.items():
