@@ -1,136 +1,200 @@
-"""How long an exhaustive check takes, what one scenario costs, and what it leaves in memory."""
+"""What a default check costs: in calls and runs, in time on real worlds, and with two runs at once."""
 
 import asyncio
-import gc
-import logging
-import re
-import tracemalloc
+import json
+import os
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from contextlib import closing
 from importlib.util import find_spec
-from time import process_time
-
-from timing import best_of
+from pathlib import Path
+from time import perf_counter, process_time
 
 import nbsaga
 
+RETRIES = {"config": {"retries": 2}, "rollback_config": {"retries": 2}}
 
-def ledger(steps, **options):
-    names = [f"step {number}" for number in range(steps)]
 
-    async def workflow(step, done):
-        for name in names:
-            await step.do(name, lambda ctx: done.add(ctx.name), rollback=lambda ctx: done.discard(ctx.name))
+def check(saga, setup, observe, **options):
+    checking = nbsaga.check_async(
+        saga, setup=setup, observe=observe, max_time=None, progress=lambda done, total: None, **options
+    )
+    return asyncio.run(checking)
+
+
+def by_key(steps, add, remove, **options):
+    async def workflow(step, world):
+        for number in range(steps):
+            await step.do(
+                f"step {number}", lambda ctx: add(world, ctx.key), rollback=lambda ctx: remove(world, ctx.key)
+            )
 
     return nbsaga.saga(workflow, **options)
 
 
-def async_ledger(steps):
-    names = [f"step {number}" for number in range(steps)]
+def in_memory(steps, options, **check_options):
+    """Calls of setup, observe, actions and undos; runs; and CPU seconds."""
+    calls = Counter()
 
-    async def workflow(step, done):
-        async def act(ctx):
-            done.add(ctx.name)
+    def counted(function):
+        return lambda *arguments: (calls.update(all=1), function(*arguments))[1]
 
-        async def undo(ctx):
-            done.discard(ctx.name)
-
-        for name in names:
-            await step.do(name, act, rollback=undo)
-
-    return nbsaga.saga(workflow)
-
-
-def check(saga, **options):
-    options |= {"setup": lambda: {"done": set()}, "observe": lambda world: world["done"]}
-    report = asyncio.run(nbsaga.check_async(saga, progress=lambda done, total: None, **options))
+    saga = by_key(steps, counted(set.add), counted(set.discard), **options)
+    began = process_time()
+    report = check(
+        saga, counted(lambda: {"world": set()}), counted(lambda world: world["world"]), **check_options
+    )
+    seconds = process_time() - began
     report.raise_if_failed()
-    return report
+    return {"calls": calls["all"], "runs": len(report.scenarios), "s": seconds}
 
 
-def spakky_runs(steps, failing):
-    """A plain run for each item of `failing`: the number of the step that raises, or None."""
-    from spakky.saga import AbstractSagaData, run_saga_flow, saga_flow, step
+def on_sqlite(steps):
+    def setup():
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            closing(sqlite3.connect(f"{folder}/db", isolation_level=None)) as db,
+        ):
+            db.execute("PRAGMA synchronous = OFF")
+            db.execute("CREATE TABLE rows (key TEXT PRIMARY KEY)")
+            yield {"world": db}
 
-    done = set()
-
-    def transaction(number, fails):
-        async def act(data):
-            if fails:
-                raise ValueError("no funds")
-            done.add(number)
-
-        async def undo(data):
-            done.discard(number)
-
-        return step(act, compensate=undo)
-
-    class Data(AbstractSagaData):
-        pass
-
-    flows = {at: saga_flow(*(transaction(n, n == at) for n in range(steps))) for at in set(failing)}
-
-    async def run_all():
-        for at in failing:
-            done.clear()
-            await run_saga_flow(flows[at], Data())
-            assert len(done) == (steps if at is None else 0)
-
-    return lambda: asyncio.run(run_all())
+    saga = by_key(
+        steps,
+        lambda db, key: db.execute("INSERT OR IGNORE INTO rows VALUES (?)", [key]).close(),
+        lambda db, key: db.execute("DELETE FROM rows WHERE key = ?", [key]).close(),
+    )
+    return saga, setup, lambda world: world["world"].execute("SELECT key FROM rows ORDER BY key")
 
 
-def failing_steps(report):
-    """For each of a check's runs, the number of the step that failed, or None."""
-    runs = report.scenarios
-    return [
-        None if status == "complete" else int(re.match(r"step (\d+)", faults)[1])
-        for status, faults in zip(runs.status, runs.faults, strict=True)
-    ]
+def on_moto(steps):
+    os.environ.update(
+        AWS_ACCESS_KEY_ID="none", AWS_SECRET_ACCESS_KEY="none", AWS_EC2_METADATA_DISABLED="true"
+    )
+    import boto3
+    import moto
+
+    def setup():
+        with moto.mock_aws():
+            s3 = boto3.client("s3", region_name="us-east-1")
+            s3.create_bucket(Bucket="bucket")
+            yield {"world": s3}
+
+    def observe(world):
+        return [item["Key"] for item in world["world"].list_objects_v2(Bucket="bucket").get("Contents", [])]
+
+    saga = by_key(
+        steps,
+        lambda s3, key: s3.put_object(Bucket="bucket", Key=key)["ETag"],
+        lambda s3, key: s3.delete_object(Bucket="bucket", Key=key)["ResponseMetadata"]["HTTPStatusCode"],
+    )
+    return saga, setup, observe
 
 
-def against_spakky(saga, steps, kind):
-    """A scenario includes its setup, two looks at the world, the verdict, and resuming a stuck walk."""
-    failing = failing_steps(check(saga))
-    contestants = {"check": lambda: check(saga)}
-    if find_spec("spakky"):
-        contestants["that succeeds"] = spakky_runs(steps, [None] * len(failing))
-        contestants["that fails at the same step and compensates"] = spakky_runs(steps, failing)
-    logging.disable()  # the checker's runs log nothing either
-    best = best_of(contestants, rounds=100 // steps)
-    logging.disable(logging.NOTSET)
-    seconds = best.pop("check")
-    figures = {
-        f"check, {steps} {kind} steps, two faults (s)": seconds,
-        f"check, {steps} {kind} steps, two faults (runs)": len(failing),
-        f"check, {steps} {kind} steps, one scenario (µs)": seconds / len(failing) * 1e6,
-    }
-    return figures | {
-        f"  / a spakky-saga run {label} ({steps} {kind} steps)": seconds / best[label] for label in best
-    }
+def wall_time(saga, setup, observe, **options):
+    began = perf_counter()
+    check(saga, setup, observe, **options).raise_if_failed()
+    return perf_counter() - began
 
 
-def peak_bytes(saga, max_faults):
-    gc.collect()
-    tracemalloc.start()
-    report = check(saga, max_faults=max_faults)
-    peak = tracemalloc.get_traced_memory()[1]
-    gc.collect()
-    kept = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    return peak, kept, report._scenarios.count
+class Shop:
+    """Each call of a service is one step for nbsaga, and is under one lock for frontrun."""
+
+    def __init__(self):
+        self.stock, self.seen = 5, {}
+
+    def reserve(self, who):
+        self.seen[who] = self.stock
+        self.stock -= 1
+
+    def put_back(self, who):
+        self.stock = self.seen.pop(who, self.stock)
+
+    def add_back(self, who):
+        self.stock += self.seen.pop(who, None) is not None
+
+
+def race_in_nbsaga(undo):
+    async def buy(step, shop):
+        await step.do("reserve", lambda ctx: shop.reserve(ctx.key), rollback=lambda ctx: undo(shop, ctx.key))
+        await step.do("pay", lambda: None)
+
+    return check(
+        nbsaga.saga(buy), lambda: {"shop": Shop()}, lambda world: world["shop"].stock, concurrent=True
+    ).ok
+
+
+def race_in_frontrun(undo):
+    """It injects no faults, so the one case is written out: the first buyer's payment fails."""
+    import threading
+
+    import frontrun
+
+    def setup():
+        shop = Shop()
+        shop.lock = threading.Lock()
+        return shop
+
+    def fails_to_pay(shop):
+        with shop.lock:
+            shop.reserve("ann")
+        with shop.lock:
+            undo(shop, "ann")
+
+    def pays(shop):
+        with shop.lock:
+            shop.reserve("bo")
+
+    result = frontrun.explore(
+        setup=setup, workers=[fails_to_pay, pays], invariant=lambda shop: shop.stock == 4
+    )
+    return result.property_holds
+
+
+def time_the_race(explore):
+    figures = {}
+    for undo in (Shop.put_back, Shop.add_back):
+        times = []
+        for _ in range(5):
+            began = perf_counter()
+            assert explore(undo) == (undo is Shop.add_back)
+            times.append(perf_counter() - began)
+        figures[f"two buyers, {explore.__name__}, undo by {undo.__name__} (wall ms)"] = min(times) * 1000
+    return figures
 
 
 def measure() -> dict[str, float]:
     figures = {}
-    retries = {"config": {"retries": 2}, "rollback_config": {"retries": 2}}
-    for steps in (5, 10, 20):
-        figures |= against_spakky(ledger(steps), steps, "plain")
-        figures |= against_spakky(async_ledger(steps), steps, "async")
-    for steps in (5, 20):
-        began = process_time()
-        report = check(ledger(steps, **retries))
-        figures[f"check, {steps} steps that all retry, two faults (s)"] = process_time() - began
-        figures[f"check, {steps} steps that all retry, two faults (runs)"] = len(report.scenarios)
-    for max_faults in (1, 2):
-        peak, kept, runs = peak_bytes(ledger(20), max_faults)
-        figures[f"check, 20 steps, {runs:,} runs, peak memory (KB)"] = peak / 1000
-        figures[f"check, 20 steps, {runs:,} runs, kept by the report (KB)"] = kept / 1000
+    in_memory(2, {})
+    for label, steps, options in [
+        ("5 steps", 5, {}),
+        ("20 steps", 20, {}),
+        ("20 steps that all retry", 20, RETRIES),
+        ("100 steps", 100, {}),
+    ]:
+        for pack in (True, False) if steps < 100 else (True,):
+            for unit, figure in in_memory(steps, options, pack=pack).items():
+                figures[f"check, {label}, pack={pack} ({unit})"] = figure
+    for unit, figure in in_memory(5, {}, concurrent=True).items():
+        figures[f"check, 5 steps, two runs at once ({unit})"] = figure
+
+    worlds = {"20 steps on a SQLite file": on_sqlite(20)}
+    if find_spec("moto"):
+        worlds["10 steps on moto's S3"] = on_moto(10)
+    for label, world in worlds.items():
+        for pack in (True, False):
+            figures[f"check, {label}, pack={pack} (wall s)"] = wall_time(*world, pack=pack)
+
+    figures |= time_the_race(race_in_nbsaga)
+    if find_spec("frontrun"):
+        # It explores only in a process that its own command has started.
+        command = [Path(sys.executable).with_name("frontrun"), sys.executable, __file__]
+        figures |= json.loads(subprocess.check_output(command).splitlines()[-1])
     return figures
+
+
+if __name__ == "__main__":
+    print(json.dumps(time_the_race(race_in_frontrun)))

@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from http import HTTPMethod
 from pathlib import Path
 
@@ -164,3 +165,42 @@ assert nbsaga.check(transfer, setup=bank_world, observe=balances, max_faults=1).
 assert not {"pandas", "numpy", "tqdm", "IPython"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
+
+
+class Member:
+    """Equal by name, with a cache, and known to all the others."""
+
+    def __init__(self, name):
+        self.name, self.paid, self.friends = name, 0, []
+
+    def __eq__(self, other):
+        return self.name == other.name
+
+    def __hash__(self):
+        return hash(self.name)
+
+    @cached_property
+    def initial(self):
+        return self.name[0]
+
+
+def test_entities_that_all_refer_to_each_other_are_compared_by_field_but_not_by_cache():
+    club = [Member(f"m{number}") for number in range(12)]
+    for member in club:
+        member.friends += club
+    before = snapshot(club)
+    assert club[3].initial == "m" and not diff_states(before, snapshot(club))
+    club[0].paid = 5
+    assert diff_states(before[0], snapshot(club)[0]).summary() == "paid is 5 instead of 0"
+
+
+def test_what_a_dataclass_holds_beside_its_fields_counts():
+    one, other = Reading(1), Reading(1)
+    one.notes, other.notes = [], ["left"]
+    assert diff_states(one, other).summary() == "notes has an extra 'left'"
+
+
+def test_a_value_of_the_standard_library_keeps_its_own_equality():
+    used = Path("a/b")
+    str(used), hash(used), used.parts
+    assert not diff_states([used, Decimal("1.0")], [Path("a/b"), Decimal("1.00")])

@@ -12,6 +12,7 @@ from nbsaga._checker.states.values import (
     cells,
     fingerprint,
     is_array,
+    is_numbered,
     is_reordered,
     is_table,
     same,
@@ -48,18 +49,18 @@ class Change:
 
 
 def find_changes(before: Any, after: Any) -> list[Change]:
-    changes = sorted(_changes((), before, after, frozenset()), key=lambda change: repr(change.path))
+    changes = sorted(_changes((), before, after, set()), key=lambda change: repr(change.path))
     return changes or [Change((), "value", before, after)]
 
 
-def _changes(path: tuple[Any, ...], old: Any, new: Any, around: frozenset[int]) -> Iterator[Change]:
-    """`around` are the objects that hold `old`, which may hold itself."""
-    if id(old) in around or same(old, new):
+def _changes(path: tuple[Any, ...], old: Any, new: Any, seen: set[tuple[int, int]]) -> Iterator[Change]:
+    """`seen` are the containers and objects that have been looked into, which may refer to each other."""
+    if (id(old), id(new)) in seen or same(old, new):
         return
     if is_table(old) and is_table(new):
         yield from _table_changes(path, as_frame(old), as_frame(new))
     elif is_array(old) and is_array(new):
-        yield from _changes(path, old.tolist(), new.tolist(), around)
+        yield from _changes(path, old.tolist(), new.tolist(), set())
     elif type(old).__qualname__ != type(new).__qualname__:
         yield Change(path, "value", old, new)
     elif isinstance(old, SEQUENCES) and is_reordered(old, new):
@@ -67,8 +68,9 @@ def _changes(path: tuple[Any, ...], old: Any, new: Any, around: frozenset[int]) 
     elif isinstance(old, set | frozenset | deque) or (isinstance(old, SEQUENCES) and _is_shifted(old, new)):
         yield from _item_changes(path, list(old), list(new))
     elif (was := _places(old)) is not None and (now := _places(new)) is not None:
+        seen.add((id(old), id(new)))
         for key in was | now:
-            yield from _changes((*path, key), was.get(key, ABSENT), now.get(key, ABSENT), around | {id(old)})
+            yield from _changes((*path, key), was.get(key, ABSENT), now.get(key, ABSENT), seen)
     else:
         yield Change(path, "value", old, new)
 
@@ -125,15 +127,14 @@ def _table_changes(path: tuple[Any, ...], old: Any, new: Any) -> list[Change]:
         if not len(old) and not len(new):
             return changes
     labels, rows = (list(old.index), list(new.index)), (cells(old), cells(new))
-    # Row numbers are no identity: one row more at the top would make every cell below it differ.
-    is_numbered = all(frame.index.name is None and frame.index.dtype.kind == "i" for frame in (old, new))
-    keyed = rows if is_numbered else [list(zip(*two, strict=True)) for two in zip(labels, rows, strict=True)]
+    by_number = is_numbered(old) and is_numbered(new)
+    keyed = rows if by_number else [list(zip(*two, strict=True)) for two in zip(labels, rows, strict=True)]
     gone, come = _unmatched(keyed[0], keyed[1]), _unmatched(keyed[1], keyed[0])
     if not gone and not come:
         if same(*rows):
             return changes + _label_changes((*path, Attribute("index")), *labels)
         return [*changes, Change(path, "order", *whole)]
-    keys = _row_keys(labels, rows, is_numbered)
+    keys = _row_keys(labels, rows, by_number)
     arrivals = {keys[1][place]: place for place in reversed(come)}
     pairs = [(place, arrivals.pop(keys[0][place], None)) for place in gone]
     paired = {partner for _, partner in pairs}
@@ -146,9 +147,9 @@ def _label_changes(path: tuple[Any, ...], old: list[Any], new: list[Any]) -> lis
     return list(_item_changes(path, old, new)) or [Change(path, "order", old, new)]
 
 
-def _row_keys(labels: tuple[list[Any], ...], rows: tuple[list[Any], ...], is_numbered: bool) -> list[Any]:
+def _row_keys(labels: tuple[list[Any], ...], rows: tuple[list[Any], ...], by_number: bool) -> list[Any]:
     """What tells that a row of one frame is a row of the other: its label, or a first column of ids."""
-    if is_numbered and all(side and len(side[0]) > 1 for side in rows):
+    if by_number and all(side and len(side[0]) > 1 for side in rows):
         firsts = [[fingerprint(row[0]) for row in side] for side in rows]
         are_ids = all(len(set(side)) == len(side) for side in firsts)
         if are_ids and (len(rows[0]) != len(rows[1]) or set(firsts[0]) == set(firsts[1])):

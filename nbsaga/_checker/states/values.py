@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, MappingView, Set
 from dataclasses import fields, is_dataclass
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
 from io import BytesIO, StringIO
 from itertools import islice
 from types import SimpleNamespace
@@ -16,6 +16,7 @@ ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 SEQUENCES = (list, tuple, deque)
 PLAIN = ATOMS | {dict, list, tuple, set}
 _MOST_READ = 1_000_000
+_DEEPEST = 30
 _VALUE_MODULES = sys.stdlib_module_names | {"numpy", "pandas"}
 # What SQLAlchemy and pydantic note about an object, beside its data.
 _BOOKKEEPING = ("_sa_instance_state", "__pydantic_fields_set__")
@@ -134,7 +135,8 @@ def attributes(value: Any) -> dict[str, Any] | None:
     if isinstance(value, Enum | Unreadable) or callable(value):
         return None
     if is_dataclass(value):
-        return {field.name: getattr(value, field.name, None) for field in fields(value)}
+        declared = {field.name: getattr(value, field.name, None) for field in fields(value)}
+        return declared | _without_bookkeeping(kind, getattr(value, "__dict__", {}))
     if isinstance(value, BaseException):
         return {"args": value.args, **vars(value)}
     defining = [base for base in kind.__mro__[:-1] if "__eq__" in vars(base) and base is not SimpleNamespace]
@@ -143,16 +145,20 @@ def attributes(value: Any) -> dict[str, Any] | None:
     state: Any = object.__getstate__(value) if defining else value.__getstate__()
     if isinstance(state, tuple) and len(state) == 2 and isinstance(state[1], dict):
         state = {**(state[0] or {}), **state[1]}
+    held = _without_bookkeeping(kind, state or {}) if isinstance(state, dict | None) else {"state": state}
     if not defining:
-        return state if isinstance(state, dict) else {} if state is None else {"state": state}
-    held = {name: item for name, item in (state or {}).items() if not _is_bookkeeping(kind, name)}
+        return held
     # A library's private fields may be caches, which only its own `==` knows to leave out.
     is_opaque = _is_installed(kind) and any(name.startswith("_") for name in held)
     return None if is_opaque or not held else held
 
 
-def _is_bookkeeping(kind: type, name: str) -> bool:
-    return name in _BOOKKEEPING or isinstance(getattr(kind, name, None), cached_property)
+def _without_bookkeeping(kind: type, state: dict[Any, Any]) -> dict[str, Any]:
+    return {
+        name: item
+        for name, item in state.items()
+        if name not in _BOOKKEEPING and not isinstance(getattr(kind, str(name), None), cached_property)
+    }
 
 
 def _is_installed(kind: type) -> bool:
@@ -163,7 +169,7 @@ def _is_flat(items: Iterable[Any]) -> bool:
     return ATOMS.issuperset(map(type, items))
 
 
-def same(one: Any, other: Any, _open: frozenset[tuple[int, int]] = frozenset()) -> bool:
+def same(one: Any, other: Any, _met: dict[tuple[int, int], object] | None = None) -> bool:
     """Equality, under which NaN equals NaN, tables compare by cell, and objects by their fields."""
     kind = type(one)
     if one is other:
@@ -178,21 +184,22 @@ def same(one: Any, other: Any, _open: frozenset[tuple[int, int]] = frozenset()) 
         return is_array(one) and is_array(other) and _same_array(one, other)
     elif is_labels(one) and is_labels(other):
         return same(one.tolist(), other.tolist())
-    pair = id(one), id(other)
-    if pair in _open:
+    # A pair is compared once, however often a state refers to it. It is held, so that its ids stay its own.
+    _met = {} if _met is None else _met
+    if (id(one), id(other)) in _met:
         return True
-    _open |= {pair}
+    _met[id(one), id(other)] = one, other
     if isinstance(one, dict) and isinstance(other, dict):
         if not _is_flat(one):
             one, other = ({fingerprint(key): item for key, item in each.items()} for each in (one, other))
-        return one.keys() == other.keys() and all(same(one[key], other[key], _open) for key in one)
+        return one.keys() == other.keys() and all(same(one[key], other[key], _met) for key in one)
     if isinstance(one, Set) and isinstance(other, Set):
         return len(one) == len(other) and is_reordered(one, other)
     if any(isinstance(one, each) and isinstance(other, each) for each in SEQUENCES):
-        return len(one) == len(other) and all(same(*two, _open) for two in zip(one, other, strict=True))
+        return len(one) == len(other) and all(same(*two, _met) for two in zip(one, other, strict=True))
     if kind not in PLAIN and (held := attributes(one)) is not None:
         # A class that `setup` defines is a new one in each world.
-        return kind.__qualname__ == type(other).__qualname__ and same(held, attributes(other), _open)
+        return kind.__qualname__ == type(other).__qualname__ and same(held, attributes(other), _met)
     return _equal(one, other) or (is_nan(one) and is_nan(other))
 
 
@@ -260,42 +267,56 @@ def _same_array(one: Any, other: Any) -> bool:
     return same(one.tolist(), other.tolist())
 
 
-def fingerprint(value: Any, depth: int = 20) -> Any:
+class _Endless(Exception):
+    """The value refers to itself."""
+
+
+def fingerprint(value: Any) -> Any:
     """Something hashable that is equal for values that are the same, so that items can be counted."""
-    if type(value) in ATOMS or not depth:
-        return "<NaN>" if type(value) is float and value != value else value if depth else "…"
+    try:
+        return _fingerprint(value, _DEEPEST, ordered=True)
+    except _Endless:
+        return _fingerprint(value, 4, ordered=True, is_cut=True)
+
+
+def unordered(value: Any) -> Any:
+    """A fingerprint in which the order of a list, or of a table's rows, does not count. A tuple is a record."""
+    try:
+        return _fingerprint(value, _DEEPEST, ordered=False)
+    except _Endless:  # rather no match than a false one
+        return object()
+
+
+def _fingerprint(value: Any, depth: int, ordered: bool, is_cut: bool = False) -> Any:
+    if type(value) in ATOMS:
+        return "<NaN>" if value != value else value
+    if not depth:
+        if is_cut:
+            return "…"
+        raise _Endless
+    inner = partial(_fingerprint, depth=depth - 1, ordered=ordered, is_cut=is_cut)
     if is_table(value):
-        return fingerprint([list(as_frame(value).columns), cells(as_frame(value))], depth - 1)
-    if is_array(value):
-        return fingerprint(value.tolist(), depth - 1)
-    if isinstance(value, SEQUENCES):
-        return tuple(fingerprint(item, depth - 1) for item in value)
-    if isinstance(value, Set):
-        return frozenset(fingerprint(item, depth - 1) for item in value)
-    if (held := value if isinstance(value, dict) else attributes(value)) is not None:
-        return frozenset(
-            (fingerprint(key, depth - 1), fingerprint(item, depth - 1)) for key, item in held.items()
+        frame = as_frame(value)
+        labels = [None] * len(frame) if is_numbered(frame) else frame.index
+        return inner(
+            (tuple(frame.columns), [(label, *row) for label, row in zip(labels, cells(frame), strict=True)])
         )
+    if is_array(value):
+        return _fingerprint(value.tolist(), depth - 1, True, is_cut)
+    if isinstance(value, tuple) or (ordered and isinstance(value, SEQUENCES)):
+        return tuple(map(inner, value))
+    if isinstance(value, (*SEQUENCES, Set)):
+        return frozenset(Counter(map(inner, value)).items())
+    if (held := value if isinstance(value, dict) else attributes(value)) is not None:
+        return frozenset((inner(key), inner(item)) for key, item in held.items())
     if is_nan(value):
         return "<NaN>"
     return repr(value) if type(value).__hash__ is None else value
 
 
-def unordered(value: Any, depth: int = 20) -> Any:
-    """A fingerprint in which the order of a list, or of a table's rows, does not count. A tuple is a record."""
-    if is_table(value):
-        frame = as_frame(value)
-        is_numbered = frame.index.name is None and frame.index.dtype.kind == "i"
-        rows = cells(frame) if is_numbered else zip(frame.index, cells(frame), strict=True)
-        return fingerprint(list(frame.columns)), frozenset(Counter(map(fingerprint, rows)).items())
-    if type(value) in ATOMS or not depth or isinstance(value, Set) or is_array(value):
-        return fingerprint(value)
-    if isinstance(value, SEQUENCES):
-        items = [unordered(item, depth - 1) for item in value]
-        return tuple(items) if isinstance(value, tuple) else frozenset(Counter(items).items())
-    if (held := value if isinstance(value, dict) else attributes(value)) is not None:
-        return frozenset((fingerprint(key), unordered(item, depth - 1)) for key, item in held.items())
-    return fingerprint(value)
+def is_numbered(frame: Any) -> bool:
+    """Row numbers are no identity: one row more at the top would make every cell below it differ."""
+    return frame.index.name is None and bool(frame.index.dtype.kind == "i")
 
 
 def is_reordered(one: Any, other: Any) -> bool:
