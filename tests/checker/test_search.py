@@ -428,7 +428,7 @@ def test_accepting_a_finding_accepts_its_cause():
     (finding,) = check().findings
     report = check(accept=finding.faults)
     assert report.ok and [each.title for each in report.accepted] == ["'email' has no undo"]
-    assert "make it the last step" in finding.fix
+    assert "`await step.commit()` before it" in finding.fix
     assert "Accepted: 'email' has no undo" in str(report)
     assert not check(accept="email:timeout").ok
 

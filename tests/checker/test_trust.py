@@ -166,7 +166,7 @@ def test_a_fallback_under_a_narrow_except_is_entered():
     assert finding.sentence.startswith(
         "If 'dhl' raises KeyError after it has taken effect, the saga completes"
     )
-    assert "cancel the attempt" in finding.fix
+    assert "step.scope()" in finding.fix
     assert check(shipping(cancels=True), empty).ok
     (other,) = check(shipping(cancels=False), empty, accept=finding.faults).findings
     assert other.faults == (Fault("dhl", "lost-reply", error=Transport.Error),)

@@ -51,7 +51,8 @@ CAUSES = {
         "raises",
         "undo",
         "The undo of {step} is not implemented",
-        "Write the undo. If the step cannot be undone, give it no `rollback` and make it the last step.",
+        "Write the undo. If the step cannot be undone, give it no `rollback`, and put `await step.commit()` "
+        "before it.",
     ),
     "raises": Cause(
         "raises",
@@ -82,7 +83,8 @@ CAUSES = {
         "undo",
         "action",
         "{step} has no undo",
-        "Give the step a `rollback`. If it cannot be undone, make it the last step, and accept its lost reply.",
+        "Give the step a `rollback`. If it cannot be undone, do it after all that may have to be, and put "
+        "`await step.commit()` before it.",
     ),
     "alias": Cause(
         "undo",
@@ -121,6 +123,12 @@ CAUSES = {
         "undo",
         "The undo of {step} misses work that was half done",
         "Undo each of the step's effects by itself, whether or not the others happened. Or give each its own step.",
+    ),
+    "depends": Cause(
+        "undo",
+        "undo",
+        "What the undo of {step} leaves depends on how far the step got",
+        "It has to leave the same state whether its action did nothing, a part or all. {by_key}{look_first}",
     ),
     "late": Cause(
         "late",
@@ -167,8 +175,8 @@ CAUSES = {
         "caught",
         "action",
         "The workflow goes on as if a failed {step} had done nothing",
-        "A step that failed may still have taken effect, and a run that completes undoes nothing. After "
-        "catching the error, cancel the attempt in a step of its own, or let the error end the workflow.",
+        "A step that failed may still have taken effect, and a run that completes undoes nothing. Put the step "
+        "in `async with step.scope():` inside the `try`, so that it is undone before the error is caught.",
     ),
     "race": Cause(
         "race",

@@ -218,7 +218,7 @@ def _divergence_cause(trial: Trial, fault: Fault, step: StepState | None) -> str
     if step is not None and fault.phase == "undo":
         return "undo-halfway" if fault.kind == "partial" else "undo-repeats"
     if step is not None and step.settled:  # a scope has undone it
-        return _leftover_cause(trial, Culprit(step, "late" if fault.kind == "late" else "do"))
+        return "late" if fault.kind == "late" else "depends"
     if step is None or not step.action.returned:
         return "caught"
     return "late-retry" if fault.kind == "late" else "retry"

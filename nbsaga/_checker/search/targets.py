@@ -23,7 +23,7 @@ class Target:
     starts: list[int] = field(default_factory=list)
     end: int = 0
     has_succeeded: bool = False
-    # It is an undo of the walk that ends the run, not of a scope's.
+    # The workflow goes no further after it, so a walk that it stops ends the same once it is resumed.
     ends_the_run: bool = False
     # The run's faults on it, and how many of its first attempts they take.
     faults: FaultSet = ()
@@ -56,21 +56,23 @@ def find_targets(trial: Trial) -> list[Target]:
 
 def _calls_in(execution: Execution) -> Collection[Target]:
     targets: dict[tuple[int, Any], Target] = {}
-    has_failed = False
+    went_on_at = 0
     for place, (_, name, order, phase, _, _) in enumerate(execution.journal.events):
         if name == "attempt_started":
             if (order, phase) not in targets:
                 step = execution.steps[order - 1]
                 call = step.undo if phase == "undo" and step.undo is not None else step.action
-                targets[order, phase] = Target(step, call.phase, call.policy, ends_the_run=has_failed)
+                targets[order, phase] = Target(step, call.phase, call.policy)
             targets[order, phase].starts.append(place)
         elif name in _ATTEMPT_ENDS:
             target = targets[order, phase]
             target.end, target.has_succeeded = place, name == "attempt_ok"
-        elif name == "workflow_failed":
-            has_failed = True
+        elif name in ("step_started", "committed", "workflow_returned"):
+            went_on_at = place
         elif name == "run_ended":  # a walk that is taken up again has no faults
             break
+    for target in targets.values():
+        target.ends_the_run = target.starts[0] > went_on_at
     return targets.values()
 
 
