@@ -80,7 +80,9 @@ def test_a_state_that_the_run_never_passes_through_is_left_over(mistake, faults,
         await step.commit()
         if mistake == "order":
             await keyed(step, made, "voucher")
-        await step.do("send", send_in_two_parts if mistake == "halfway" else lambda ctx: made.update({ctx.key: 1}))
+        await step.do(
+            "send", send_in_two_parts if mistake == "halfway" else lambda ctx: made.update({ctx.key: 1})
+        )
 
     report = check(order, empty)
     assert found(report) == [("leftover", [faults])]

@@ -1,6 +1,7 @@
 """Sagas that are wrong in ways that a first run under plain failures does not show, and their mended forms."""
 
 import asyncio
+import shutil
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ import pytest
 from checked_sagas import everything
 
 import nbsaga
-from nbsaga import Fault
+from nbsaga import Fault, undo
 
 
 def check(workflow, world, observe=everything, **options):
@@ -54,7 +55,7 @@ def test_a_create_that_tolerates_what_exists_must_not_delete_it():
         "If the saga is run a second time and 'bucket' fails before it takes effect, "
         "the rollback undoes what the first run did: made has lost 'bucket'."
     )
-    assert "look first" in finding.fix and [run.status for run in finding.runs] == [
+    assert "undo.if_new" in finding.fix and [run.status for run in finding.runs] == [
         "complete",
         "rolled_back",
     ]
@@ -110,6 +111,42 @@ def test_what_already_exists_is_not_made_by_a_step_whose_reply_is_lost():
         await step.do("next", lambda: None)
 
     assert check(ensure, empty, rerun=False).ok
+
+
+@pytest.mark.parametrize("retries", [0, 2])
+def test_the_ready_undos_pass(retries, tmp_path):
+    file = tmp_path / "out" / "report"
+
+    def setup():
+        shutil.rmtree(file.parent, ignore_errors=True)
+        return {"made": {"alias": "v1"}}
+
+    async def release(step, made):
+        config = {"retries": retries}
+        bucket = undo.if_new(lambda: "bucket" in made, lambda: made.pop("bucket"))
+        await step.do("bucket", lambda: made.setdefault("bucket", 1), rollback=bucket, config=config)
+        await step.do(
+            "write",
+            lambda ctx: (file.parent.mkdir(exist_ok=True), file.write_text(ctx.key)),
+            rollback=undo.path(file),
+            config=config,
+        )
+        alias = undo.value(lambda: made["alias"], lambda old: made.update(alias=old))
+        await step.do("alias", lambda ctx: made.update(alias=ctx.key), rollback=alias, config=config)
+
+    report = check(
+        release, setup, lambda world: (world, file.parent.exists(), file.exists() and file.read_text())
+    )
+    assert report.ok, str(report)
+
+
+def test_a_step_that_looks_first_is_not_told_to():
+    async def create(step, made):
+        forgetful = undo.if_new(lambda: "a" in made, lambda: made.pop("a"))
+        await step.do("create", lambda: made.update(a=1, b=1), rollback=forgetful)
+
+    (finding,) = check(create, empty).findings
+    assert "if_new" not in finding.fix and "test_trust.py" in finding.location
 
 
 # Interrupts

@@ -332,3 +332,26 @@ def test_a_check_that_can_prove_nothing_says_why(worlds):
     panel = Panel(transfer, setup=worlds.setup)
     click(panel, "Check")
     assert panel.report is None and "observe" in text_of(panel)
+
+
+def test_check_two_runs_finds_a_race_that_reproduces_with_the_typed_params():
+    @nbsaga.saga
+    async def buy(step, shop, amount=1):
+        left = await step.do("look", lambda: shop["stock"])
+        await step.do(
+            "take", lambda: shop.update(stock=left - amount), rollback=lambda: shop.update(stock=left)
+        )
+
+    def setup():
+        return {"shop": {"stock": 5}}
+
+    def observe(world):
+        return world["shop"]
+
+    panel = Panel(buy, {"amount": 2}, setup=setup, observe=observe)
+    click(panel, "Check")
+    assert panel.report.ok
+    click(panel, "Check two runs")
+    race = panel.report.findings[0]
+    assert race.kind == "race" and "stock is 3 instead of 1" in race.sentence
+    assert eval(race.reproduce, {**locals(), "nbsaga": nbsaga}).findings[0].sentence == race.sentence

@@ -44,7 +44,10 @@ SKIP_A_REPEAT = {
     "what it has done, and look there first.",
 }
 # For a step that does not look first yet.
-LOOK_FIRST = " Or have the step look first, with `before=`, and put back what it saw."
+LOOK_FIRST = (
+    " Or use an undo that looks first: `nbsaga.undo.if_new(exists, delete)` for what the step creates, "
+    "`undo.value(get, set)` for what it overwrites, `undo.path(path)` for a file."
+)
 
 CAUSES = {
     "stub": Cause(
@@ -163,7 +166,7 @@ CAUSES = {
         "action",
         "A retry of {step} does its work twice",
         "{skip_a_repeat} If the undo puts back an old value from `ctx.output`, a retry has returned the new one: "
-        "read it with `before=`.",
+        "use `nbsaga.undo.value(get, set)`.",
     ),
     "late-retry": Cause(
         "retry",

@@ -99,9 +99,10 @@ class Judge:
 
         Beside a step that fails, others may go on: so it is also run with that step slow.
         """
-        faults, allowed = trial.faults, []
+        faults = trial.faults
+        allowed: list[Any] = []
         commits = sum(event.name == "committed" for event in trial.execution.journal.events)
-        forms = [faults[:size] for size in range(max(len(faults), 1))]
+        forms = [faults[:size] for size in range(len(faults))]
         slow = [
             replace(fault, kind="slow", delay="1 day", point=None, error=None)
             if fault.phase == "do"
@@ -109,7 +110,9 @@ class Judge:
             for fault in faults
         ]
         forms += [(*faults[:size], *slow[size:]) for size in range(len(faults))]
-        for form in forms:
+        for form in [*forms, faults]:
+            if form is faults and allowed:  # it stands for itself only where no other run gets to its commit
+                break
             allowed += (await self._passage(form, trial.first is not None)).get(commits, [])
             if any(same(state, trial.state) for state in allowed):
                 break

@@ -21,6 +21,10 @@ class Writer:
         self._options = options
         self._setup_gives_params = setup_gives_params
         self._finding = finding
+        # A panel wraps the user's functions, to add its own params to what `setup` gives.
+        origin: Any = getattr(options.setup, "__nbsaga_setup__", (options.setup, options.observe, {}))
+        self._setup, self._observe, typed = origin
+        self._params = [{**typed, **own} for own in options.params]
         self._imports: dict[str, None] = {}
         ipython = sys.modules.get("IPython")
         shell = ipython and ipython.get_ipython()
@@ -30,12 +34,8 @@ class Writer:
         )
 
     def run(self, faults: FaultSet, *, twice: bool, resumed: bool) -> str:
-        options = self._options
-        # A panel adds its own params to what the user's setup gives.
-        origin: Any = getattr(options.setup, "__nbsaga_setup__", (options.setup, {}))
-        setup, added = origin
-        opening, world = self._world(setup, is_used_twice=twice)
-        if added := {**added, **options.params[0]}:
+        opening, world = self._world(self._setup, is_used_twice=twice)
+        if added := self._params[0]:
             world = self._literal(added).replace(
                 "{", f"{{**{world}, " if self._setup_gives_params else "{", 1
             )
@@ -46,11 +46,15 @@ class Writer:
 
     def race(self, schedule: str, faults: list[FaultSet]) -> str:
         options = self._options
-        concurrent = "True" if options.has_like_runs else f"[{', '.join(map(self._literal, options.params))}]"
+        concurrent = (
+            "True"
+            if options.has_like_runs and not self._params[0]
+            else f"[{', '.join(map(self._literal, self._params))}]"
+        )
         arguments = [
             self._saga(),
-            f"setup={self._name(options.setup, 'setup')}",
-            f"observe={self._name(options.observe, 'observe')}",
+            f"setup={self._name(self._setup, 'setup')}",
+            f"observe={self._name(self._observe, 'observe')}",
             *([f"events={self._literal(options.events)}"] if options.events else []),
             f"concurrent={concurrent}",
             f"replay=({_quoted(schedule)}, {', '.join(map(self.faults, faults))})",

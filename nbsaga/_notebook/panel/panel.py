@@ -157,6 +157,7 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         }
         if self._subject.has_setup:
             actions["Check"] = partial(self._command, self._check)
+            actions["Check two runs"] = partial(self._command, partial(self._check, concurrent=True))
         return actions
 
     def _shown_trial(self) -> Trial | None:
@@ -189,9 +190,9 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         if asyncio._get_running_loop() is None:
             self._draw()  # in a script, nothing ticks once the loop has stopped
 
-    def _check(self) -> None:
+    def _check(self, concurrent: bool = False) -> None:
         if self._screen is not None:
-            self._runner.check(self._params.values)
+            self._runner.check(self._params.values, concurrent)
             self._screen.results.open("Report")
 
     def _show_error(self, error: Exception) -> None:

@@ -89,9 +89,9 @@ class Runner:
     def can_roll_back(self, trial: Trial | None) -> bool:
         return trial is not None and trial in self.kept and trial.can_roll_back
 
-    def check(self, params: Mapping[str, Any]) -> None:
+    def check(self, params: Mapping[str, Any], concurrent: bool) -> None:
         if self._is_free():
-            self._start("check", self._check(params))
+            self._start("check", self._check(params, concurrent))
 
     def toggle_pause(self) -> None:
         if self.live is None:
@@ -302,7 +302,7 @@ class Runner:
         """What a report is true of."""
         return self._subject.setup.get(), self._subject.observe.get(), params
 
-    async def _check(self, params: Mapping[str, Any]) -> None:
+    async def _check(self, params: Mapping[str, Any], concurrent: bool) -> None:
         setup, observe, world = self._subject.setup.get(), self._subject.observe.get(), None
         if observe is None:
             raise TypeError("Check has no state to compare. Make the panel with an observe function.")
@@ -313,7 +313,7 @@ class Runner:
                 yield {**(world or {}), **params}
 
         # For the line that reproduces a finding.
-        setup_with_params.__dict__["__nbsaga_setup__"] = setup, dict(params)
+        setup_with_params.__dict__["__nbsaga_setup__"] = setup, observe, dict(params)
 
         def show_progress(done: int, total: int) -> None:
             self.progress = done, total
@@ -328,6 +328,7 @@ class Runner:
             setup=setup_with_params if params else setup,
             observe=(lambda _: observe(world)) if params else observe,
             events=self._events_sent or None,
+            concurrent=concurrent,
             progress=show_progress,
         )
 

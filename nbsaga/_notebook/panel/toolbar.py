@@ -15,6 +15,7 @@ _BUTTONS = {
     "Terminate": ("stop", "End the run and roll it back"),
     "Roll back": ("undo", "Finish the rollback of a stuck run, or undo a complete one"),
     "Check": ("check", "Try every failure in fresh worlds, and show which undo is wrong"),
+    "Check two runs": ("", "Check, and also try two runs at once in one world, to find races"),
     "Stop rollback": ("ban", "Stop the walk. The undos that are left stay owed"),
     "Reset faults": ("", "Turn every fault off"),
 }
@@ -51,6 +52,7 @@ class Toolbar:
             "Terminate": not is_idle and not is_walking,
             "Roll back": is_idle and runner.can_roll_back(shown),
             "Check": is_idle,
+            "Check two runs": is_idle,
             "Stop rollback": is_walking,
             "Reset faults": has_faults,
         }
