@@ -248,7 +248,7 @@ class Run(Frames, Generic[T]):
         execution = self._execution
         if execution is not None and execution.store_error is None:
             return "" if execution.quiet else None
-        return "" if execution is None else f"db.recover({self._journal.saga})[{self.id!r}]"
+        return "" if execution is None else f"db.get({self._journal.saga}, {self.id!r})"
 
     def _revived(self) -> None:
         for tell in Run._on_revival:
@@ -261,7 +261,7 @@ class Run(Frames, Generic[T]):
         if self._execution is None:
             raise RuntimeError(
                 f"run {self.id!r} {lack}: only its journal was kept. To keep a whole run, hold it in a "
-                "variable (%%saga -o run). A durable run comes back whole from db.recover(saga) or db.run(...)."
+                "variable (%%saga -o run). A durable run comes back whole from db.get(saga, id)."
             )
         return self._execution
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.error import UsageError
 from IPython.display import display
 
+from nbsaga import durable
 from nbsaga._engine import ConfigError, explain_unmatched
 from nbsaga._history import history
 from nbsaga._launching import launch
@@ -24,6 +25,7 @@ from nbsaga._notebook.namespace import check_rebinding, evaluate_defaults, expan
 from nbsaga._notebook.open_worlds import close_when_nothing_is_owed
 from nbsaga._notebook.options import parse_line
 from nbsaga._notebook.output import CellTimeline, show_output
+from nbsaga._notebook.stored import recover, warn_of_left_runs
 from nbsaga._notebook.unfinished import unfinished_runs, warn_of
 from nbsaga._run import Run
 from nbsaga._saga import Saga, saga
@@ -71,7 +73,9 @@ class Invocation:
         """Do what takes no waiting. True if `finish` is still to be awaited."""
         if self._options.panel:
             self._show_panel()
-        return not (self._options.panel or self._options.no_run)
+        if self._options.recover and self._url is not None:
+            self._bind(recover(durable.connect(self._url), self._saga))
+        return not (self._options.panel or self._options.no_run or self._options.recover)
 
     async def finish(self) -> None:
         await (self._check() if self._options.check else self._run_once())
@@ -194,11 +198,9 @@ class Invocation:
             )
             run, workflow = self._saga._prepare(execution, params)
             return run, partial(launch, run, workflow)
-        from nbsaga import durable
-
-        return durable.connect(self._url).start(
-            self._saga, params, faults=options.faults
-        ), lambda at_once: None
+        db = durable.connect(self._url)
+        warn_of_left_runs(db, self._saga)
+        return db.start(self._saga, params, faults=options.faults), lambda at_once: None
 
     def _explain_background(self, run: Run[Any]) -> None:
         if not is_kernel(self._shell):

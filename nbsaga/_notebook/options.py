@@ -31,6 +31,7 @@ _OPTIONS = {
     "--setup": ("NAME", "a function that builds a fresh world, and returns the params"),
     "--observe": ("NAME", "a function of that world that returns the state that matters"),
     "--db": ("URL", "store the run in this database; $name and {name} are expanded"),
+    "--recover": ("", "with --db: finish the runs that a dead kernel left, in place of a new run"),
     "--no-run": ("", "only define the saga"),
     "--panel": ("", "show a panel of failure toggles, in place of the run"),
     "--check": ("", "try every fault and judge the undos; needs --setup and --observe"),
@@ -45,6 +46,7 @@ _CONFLICTS = {
     ),
     "--check": ("makes many runs in memory, with faults of its own", "--panel --background --fail --db"),
     "--panel": ("starts its own runs, in memory", "--background --db"),
+    "--recover": ("starts no new run", "--no-run --background --fail --setup"),
     "--db": ("runs on the real clock", "--virtual-time"),
 }
 
@@ -84,6 +86,7 @@ class Options(argparse.Namespace):
     setup: str | None
     observe: str | None
     db: str | None
+    recover: bool
     no_run: bool
     panel: bool
     check: bool
@@ -190,6 +193,8 @@ def _check_together(options: Options) -> None:
             raise UsageError(f"{option} is an option of the checker. Add --check.")
     if options.has("--observe") and not (options.panel or options.check):
         raise UsageError("--observe has no effect on a single run. Add --panel or --check.")
+    if options.recover and not options.has("--db"):
+        raise UsageError("--recover finishes stored runs. Write: %%saga transfer --db URL --recover")
     if options.has("--db") and options.header.name is None:
         raise UsageError("a durable run is recovered by its saga's name. Write: %%saga transfer --db URL")
     if options.o is not None and (not is_name(options.o) or options.o in (options.header.name, "step")):

@@ -29,7 +29,7 @@ def history_html(journals: Sequence[Journal]) -> str:
         content += f'<div style="display:flex;gap:2px;height:6px;margin:8px 0;max-width:640px">{shares}</div>'
         table = markup.table(_HEADER, ([_cell(row, place) for place in range(len(row))] for row in rows))
         content += markup.div("overflow-x:auto", table)
-        content += f'<div style="{MUTED};font-size:12px">{note}</div>'
+        content += f'<div style="{MUTED};font-size:12px">{escape(note)}</div>'
     return markup.view(content, "history")
 
 
@@ -49,11 +49,16 @@ def _summarise(journals: Sequence[Journal]) -> tuple[dict[str, int], list[list[s
     tally: Counter[str] = Counter(statuses)
     # A stuck run has left something behind, so no newer run pushes it off the list.
     by_need = sorted(range(len(statuses)), key=lambda i: (statuses[i] == "stuck", statuses[i] not in ENDED))
-    rows = [_row(Trace(journals[index])) for index in sorted(by_need[-_LISTED:])]
+    traces = [Trace(journals[index]) for index in sorted(by_need[-_LISTED:])]
+    rows = list(map(_row, traces))
     note = "As DataFrames: .runs, .steps, .attempts, .journal"
     if len(statuses) > _LISTED:
         note = f"{_LISTED} shown: stuck and live runs before the latest others. {note}"
-    return {status: tally[status] for status in _STATUSES if tally[status]}, rows, note
+    return (
+        {status: tally[status] for status in _STATUSES if tally[status]},
+        rows,
+        "".join(map(_waits, traces)) + note,
+    )
 
 
 def _row(trace: Trace) -> list[str]:
@@ -68,6 +73,14 @@ def _row(trace: Trace) -> list[str]:
         clip_name(trace.failed_step.name, 40) if trace.failed_step else "",
         clip(trace.error or "", 80),
     ]
+
+
+def _waits(trace: Trace) -> str:
+    waits = [step for step in trace.steps if step.status == "running" and step.kind != "do"]
+    if not waits or trace.status != "running":
+        return ""
+    what = f"waits for {clip(str(waits[0].waits_for), 40)}" if waits[0].kind == "wait" else "sleeps"
+    return f"Run {clip(trace.journal.run_id, 80)} {what}. "
 
 
 def _cell(row: list[str], place: int) -> str:

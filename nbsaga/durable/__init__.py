@@ -1,4 +1,4 @@
-"""Runs that survive their process, stored in DBOS: SQLite on one machine, Postgres for many.
+"""Runs that survive their process, stored in SQLite on one machine, or in Postgres for many.
 
 with durable.connect("sqlite:///nbsaga.sqlite") as db:
     db.recover(transfer)

@@ -21,12 +21,12 @@ class Address:
         scheme = url.get_backend_name()
         self.is_sqlite = scheme == "sqlite"
         if self.is_sqlite:
-            if url.database in (None, "", ":memory:") or url.query or url.host or url.username:
+            if url.database in (None, "", ":memory:") or url.host or url.username or "uri" in url.query:
                 raise ConfigError(
-                    "a SQLite URL names a file, after three slashes and with no options. "
-                    'Write "sqlite:///nbsaga.sqlite".'
+                    'a SQLite URL names a file, after three slashes. Write "sqlite:///nbsaga.sqlite".'
                 )
-            self.url = URL.create("sqlite", database=os.path.realpath(os.path.expanduser(url.database or "")))
+            path = os.path.realpath(os.path.expanduser(url.database or ""))
+            self.url = url.set(drivername="sqlite", database=path)
         elif scheme not in _POSTGRES:
             raise ConfigError(f"durable runs are stored in SQLite or Postgres, not {scheme!r}. {_EXAMPLES}")
         elif not url.database:
@@ -59,6 +59,7 @@ def _parse(text: object) -> URL:
         url = make_url(scheme.lower() + slashes + rest)
     if url is None:
         raise ConfigError(f"the database's URL is malformed. {_EXAMPLES}")
-    if url.password is not None and rest.partition(":")[2].count("@") > 1:
+    # The rest of the password would be taken for a host, and shown as one.
+    if url.password is not None and "@" in f"{url.host}{url.database}":
         raise ConfigError("the database's URL has more than one '@'. In a password, write it as %40.")
     return url

@@ -4,12 +4,13 @@ import logging
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 import dbos
-from sqlalchemy import Connection
+from sqlalchemy import Connection, event
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from nbsaga.durable._address import Address
@@ -20,6 +21,8 @@ from nbsaga.durable._sqlite import SQLite
 
 T = TypeVar("T")
 
+# In seconds. An outage that is over within this time, such as a restart, stops no run.
+LONGEST_OUTAGE = 5.0
 _FAILURES = (SQLAlchemyError, sqlite3.Error, dbos.error.DBOSException, OSError, UnicodeError)
 
 
@@ -28,56 +31,64 @@ class Link:
         self.address = address
         self._lock = threading.RLock()
         self._why_unusable: str | None = None
+        self._lost_at: float | None = None
         self.server: Server = (SQLite if address.is_sqlite else Postgres)(address.url, os.urandom(8).hex())
-        try:
+        # A thread of DBOS's would otherwise wait out an outage after the close, and keep the process from ending.
+        event.listen(self.server.dbos_engine, "do_connect", lambda *_: self.check_usable())
+
+    def open(self, make_tables: Callable[[Connection], None]) -> None:
+        def open() -> None:
             with dbos_silenced():
-                self._connection = self.server.open()
-            return
-        except BaseException as failure:
-            self.server.close()
-            if not isinstance(failure, _FAILURES):
-                raise
-            reason = self._reason(failure)
-        # Out here the error has no context, in which a traceback would show the driver's own words.
-        raise DurableError(f"cannot open {address}: {reason}. {self.server.advice}")
+                self.server.open()
+            with self.server.engine.connect() as connection, self.transaction(connection):
+                self.server.prepare(connection)
+                make_tables(connection)
+
+        try:
+            self.explain(open, f"cannot open {self.address}", f" {self.server.advice}")
+        except BaseException:
+            self.close()
+            raise
 
     def use(self, work: Callable[[Connection], T]) -> T:
-        """`work` runs a second time if the connection was lost, whether or not its first run had committed."""
+        """`work` runs again if the connection was lost, whether or not it had committed."""
         self.check_usable()  # a forked child may have inherited the lock as taken
         with self._lock:
             self.check_usable()
-            for _ in range(2):
-                try:
-                    return work(self._connection)
-                except _FAILURES as failure:
-                    reason = self._reason(failure)
-                finally:
-                    if was_lost := self._connection.invalidated:
-                        self._connection.rollback()
-                if not was_lost:
-                    break
-        raise DurableError(f"{self.address} failed: {reason}.")
+            return self.explain(lambda: self._outlast_outage(work))
+
+    def explain(self, work: Callable[[], T], problem: str = "", advice: str = "") -> T:
+        """Run `work`, and raise trouble with the database as a `DurableError`."""
+        try:
+            return work()
+        except _FAILURES as failure:
+            # SQLAlchemy's own text quotes the statement's parameters, and with them a step's output.
+            cause = str(getattr(failure, "orig", failure))
+        reason = self.address.scrub(cause).strip().partition("\n")[0].rstrip(".")
+        # Out here the error has no context, in which a traceback would show the driver's own words.
+        raise DurableError(f"{problem or f'{self.address} failed'}: {reason}.{advice}")
 
     def check_usable(self) -> None:
         if self._why_unusable is not None:
             raise DurableError(self._why_unusable)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, connection: Connection) -> Iterator[None]:
         """For use inside `work`, where each statement otherwise commits by itself."""
         try:
-            self._connection.exec_driver_sql(self.server.begin)
+            connection.exec_driver_sql(self.server.begin)
             yield
-            self._connection.exec_driver_sql("COMMIT")
+            connection.exec_driver_sql("COMMIT")
         except BaseException:
             with suppress(SQLAlchemyError):
-                self._connection.exec_driver_sql("ROLLBACK")
+                connection.exec_driver_sql("ROLLBACK")
             raise
 
     def close(self) -> None:
         with self._lock:
             self._why_unusable = f"{self.address} is closed. Open it again with durable.connect(url)."
-            self._connection.close()
+            self.server.engine.dispose()
+            self.server.dbos_engine.dispose()
             self.server.close()
 
     def disown(self) -> None:
@@ -87,10 +98,21 @@ class Link:
         )
         self.server.disown()
 
-    def _reason(self, failure: BaseException) -> str:
-        # SQLAlchemy's own text quotes the statement's parameters, and with them a step's output.
-        cause = failure.orig if isinstance(failure, DBAPIError) else failure
-        return self.address.scrub(str(cause)).strip().partition("\n")[0].rstrip(".")
+    def _outlast_outage(self, work: Callable[[Connection], T]) -> T:
+        while True:
+            try:
+                with self.server.engine.connect() as connection:
+                    result = work(connection)
+                self._lost_at = None
+                return result
+            except DBAPIError as failure:
+                if not self.server.is_lost(failure):
+                    raise
+                # From the outage's start, or each of a worker's runs would wait for as long in its turn.
+                self._lost_at = self._lost_at or time.monotonic()
+                if time.monotonic() > self._lost_at + LONGEST_OUTAGE:
+                    raise
+                time.sleep(0.05)
 
 
 @contextmanager

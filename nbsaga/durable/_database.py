@@ -5,27 +5,28 @@ from __future__ import annotations
 import asyncio
 import atexit
 import os
+import sys
 import threading
 from asyncio import AbstractEventLoop
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import wait
-from functools import partial
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._engine import ConfigError, Faults, current_run, log, whole_number
+from nbsaga._engine import ENDED, ConfigError, Faults, Status, check_name, current_run, whole_number
 from nbsaga._history import History
-from nbsaga._launching import block, launch, loop_for
+from nbsaga._launching import loop_for
 from nbsaga._run import Run
 from nbsaga._saga import Saga
-from nbsaga.durable._elsewhere import RunElsewhere, wait_for_turn
 from nbsaga.durable._errors import DurableError
-from nbsaga.durable._format import Record
-from nbsaga.durable._keeper import AnySaga, Keeper, Ready, journal_of
-from nbsaga.durable._serving import Recovery, Worker
+from nbsaga.durable._format import UNFINISHED, Record
+from nbsaga.durable._keeper import AnySaga, Keeper, if_the_same
+from nbsaga.durable._serving import Recovery
 from nbsaga.durable._stopping import Stop
+from nbsaga.durable._stored_run import StoredRun, finish
 
 if TYPE_CHECKING:
     from nbsaga.durable._store import RunStore
@@ -46,7 +47,7 @@ def connect(url: str) -> Database:
     One database is open in a process at a time: its URL gives it again. Close it with `with`, or `db.close()`.
     """
     global _open
-    if find_spec("dbos") is None:
+    if not all(map(find_spec, ["dbos", "filelock"])):
         raise ImportError('durable runs need DBOS. Install it: pip install "nbsaga[dbos]"', name="dbos")
     from nbsaga.durable._address import Address
     from nbsaga.durable._tables import Tables
@@ -72,8 +73,9 @@ class Database:
     db.run(saga, params), db.start(...)     as `saga.run` and `saga.start`, with the journal stored
     db.recover(saga)                        finishes the runs that a dead process left
     db.submit(saga, params), db.work(saga)  a queue, and a worker that serves it
-    db.send_event(id, type, payload)        reaches a run in any process
-    db.history()                            every stored run
+    db.get(saga, id)                        one run, ready for `rollback()`
+    db.send_event(id, type, payload)        reaches a run in any process, as `db.terminate(id)` does
+    db.history()                            the stored runs
     """
 
     def __init__(self, keeper: Keeper) -> None:
@@ -94,15 +96,7 @@ class Database:
         """
         _check_saga(saga, "run")
         loop = blocking_loop()
-        ready: Ready | Record | None = self._keeper.begin(saga, params, id, faults, loop)
-        if isinstance(ready, Record):
-            ready = self._wait_for_turn(saga, ready, loop)
-        assert ready is not None
-        if ready.workflow is not None:
-            block(loop, ready.run, ready.workflow)
-        if (failure := ready.store.failure) is not None:
-            raise failure
-        return ready.run
+        return finish(self._keeper, saga, self._keeper.begin(saga, params, id, faults, loop), loop)
 
     def start(
         self,
@@ -111,18 +105,36 @@ class Database:
         id: str | None = None,
         faults: Faults = (),
     ) -> Run[T]:
-        """As `run`, in the background. It needs a running loop, and `await run` waits for the end."""
+        """As `run`, in the background. It needs a running loop, and `await run` waits for the end.
+
+        If a stored run's steps differ from its record, that raises `ConfigError`, and the run stays as it was.
+        """
         _check_saga(saga, "start")
         loop = loop_for("db.start")
         found = self._keeper.begin(saga, params, id, faults, loop)
         ready = self._keeper.take_up(saga, found, loop) if isinstance(found, Record) else found
-        if ready is None:
-            assert isinstance(found, Record)
-            return RunElsewhere(self._keeper, saga, found, loop)
-        if ready.workflow is not None:
-            ready.execution.on_end.append(partial(self._log_failure, ready))
-            launch(ready.run, ready.workflow, at_once=False)
+        if ready is not None and ready.workflow is not None:
+            ready.execution.on_end.append(
+                lambda: self._keeper.log_failure(ready.run.id, ready.execution.store_error)
+            )
+        if isinstance(found, Record) and (ready is None or ready.workflow is not None):
+            return StoredRun[T](self._keeper, found, saga)._start_following(ready)
+        assert ready is not None
+        ready.launch()
         return ready.run
+
+    def get(self, saga: Saga[..., T], id: str) -> Run[T]:
+        """That run alone, ready for `rollback()`. This calls no action or handler, and waits for no run.
+
+        A run that has ended comes back whole. Any other is shown as it is now, and `await run` waits for it.
+        """
+        _check_saga(saga, "get")
+        record = if_the_same(self._keeper.find(id), saga, None)
+        if (live := self._keeper.live_copy(record)) is not None:
+            return live
+        if record.ended:
+            return finish(self._keeper, saga, record, blocking_loop())
+        return StoredRun(self._keeper, record, saga)
 
     def recover(self, *sagas: AnySaga) -> History:
         """Finish these sagas' runs that a dead process left, and give them with the stuck ones.
@@ -152,17 +164,50 @@ class Database:
         by_name = _by_name(sagas, "work")
         concurrency = whole_number(concurrency, "a worker's concurrency", 1)
         self._keeper.check_open()
-        stop = Stop(blocking_loop())
-        stop.block(Worker(self._keeper, by_name, stop, concurrency).serve(until_idle), on_sigterm=True)
+        from nbsaga.durable._worker import Worker
+
+        Worker(self._keeper, by_name, Stop(blocking_loop()), concurrency).work(until_idle)
 
     def send_event(self, id: str, type: str, payload: Any = None) -> None:
         """As `run.send_event`, for a run that is on the queue, in another process, or waiting to be recovered."""
         self._keeper.send_event(id, type, payload)
 
-    def history(self) -> History:
-        """Every stored run as it is now, oldest first, for frames and timelines. It needs no saga's code."""
+    def terminate(self, id: str, rollback: bool = True) -> None:
+        """As `run.terminate`, from any process. This does not wait for the run to end.
+
+        A queued run ends at once. A dead process's run is terminated by whichever process takes it up.
+        """
+        if not isinstance(rollback, bool):
+            raise TypeError(
+                f"rollback is True or False, not a {type(rollback).__name__}. Write: db.terminate(id)"
+            )
+        self._keeper.terminate(id, rollback)
+
+    def history(
+        self,
+        status: Status | Collection[Status] | None = None,
+        saga: AnySaga | str | None = None,
+        limit: int | None = None,
+    ) -> History:
+        """The stored runs as they are now, oldest first, for frames and timelines. It needs no saga's code.
+
+        status  only runs with this status, or one of these
+        saga    only runs of this saga, or of the saga with this name
+        limit   only so many, the newest
+        """
+        wanted = _statuses(status)
+        name = saga.name if isinstance(saga, Saga) else saga
+        if name is not None:
+            check_name(name, "a saga's name")
+        if limit is not None:
+            limit = whole_number(limit, "the limit", 0, sys.maxsize)
         self._keeper.check_open()
-        return History(Run(journal_of(record)) for record in self._keeper.tables.read_all())
+        # Only its journal tells whether an unfinished run is paused, or rolling back.
+        stored = wanted.union(() if wanted <= ENDED else UNFINISHED)
+        runs = (
+            StoredRun[Any](self._keeper, record) for record in self._keeper.tables.newest_first(stored, name)
+        )
+        return History(list(islice((run for run in runs if run.status in wanted), limit))[::-1])
 
     def close(self) -> None:
         """Close the database. Live runs stop after their running attempts, and `recover` finishes them later."""
@@ -191,14 +236,10 @@ class Database:
     def __repr__(self) -> str:
         return f"<Database {self._address}{', closed' if self._keeper.holdings.closing else ''}>"
 
-    def _wait_for_turn(self, saga: AnySaga, record: Record, loop: AbstractEventLoop) -> Ready | None:
-        stop = Stop(loop)
-        return stop.block(wait_for_turn(self._keeper, saga, record, lambda _: not stop.requests))
-
-    def _log_failure(self, ready: Ready) -> None:
-        failure = ready.store.failure
-        if failure is not None and not self._keeper.holdings.closing:
-            log.error("run %r did not finish here: %s", ready.run.id, failure)
+    def _left_behind(self, saga: AnySaga) -> list[str]:
+        """The ids of the runs that `recover` would give, as far as can be said without waiting."""
+        dead, in_doubt = self._keeper.dead_owners([saga.name])
+        return self._keeper.without_a_live_owner([saga.name], dead + in_doubt)
 
 
 def _hand_over(loop: AbstractEventLoop, stores: list[RunStore]) -> None:
@@ -227,6 +268,19 @@ def _check_saga(saga: object, method: str) -> None:
             f"db.{method}() takes a saga, not a {type(saga).__name__}. "
             f"Decorate the workflow with @nbsaga.saga, and write: db.{method}(transfer)"
         )
+
+
+def _statuses(status: Any) -> set[str]:
+    known = get_args(Status)
+    if status is None:
+        return set(known)
+    given: list[Any] = (
+        list(status) if isinstance(status, Collection) and not isinstance(status, str) else [status]
+    )
+    for each in given:
+        if each not in known:
+            raise ConfigError(f"no run has the status {each!r}. The statuses are {', '.join(known)}.")
+    return set(given)
 
 
 def _by_name(sagas: tuple[AnySaga, ...], method: str) -> dict[str, AnySaga]:

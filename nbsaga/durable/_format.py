@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from nbsaga._engine import SECOND, Event, Fault, Status, StepInfo, nanoseconds
 from nbsaga.durable._errors import DurableError
@@ -16,9 +16,10 @@ from nbsaga.durable._values import Unstorable, decode, encode
 # None, an exception, or a value that can be stored (an output, an event's payload, a step's place).
 Entry = tuple[Event, Any]
 
-VERSION = 1
-# A stuck run's executor, in place of a process. It stays PENDING, so that DBOS's retention spares what is owed.
-STUCK = "stuck"
+VERSION = 2
+# A run's row has one of these as its status, or says how the run ended.
+QUEUED = "queued"
+UNFINISHED = (QUEUED, "running")
 
 _to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
@@ -40,14 +41,15 @@ class Header:
 class Record:
     """A run as it is stored, at one moment."""
 
+    number: int
     id: str
     header: Header
     entries: list[Entry]
     pages: int
     # The process that wrote the last page, unless it let go of the run there.
     owner: str | None
-    # How many of the events in its inbox are in its journal.
-    events_taken: int
+    # How many of the messages in its inbox its journal has taken in.
+    messages_taken: int
 
     @property
     def ended(self) -> bool:
@@ -60,19 +62,26 @@ class Record:
         return status
 
 
+class Message(NamedTuple):
+    """An "event" with its type and payload, or "terminate" with whether to roll back."""
+
+    kind: str
+    type: str | None
+    payload: Any
+
+
 def check_storable(value: object, subject: str, fix: str) -> None:
     try:
         encode(value)
     except Unstorable as what:
         raise TypeError(
-            f"{subject} {what}. A durable run stores JSON values, tuples, sets, bytes, Decimals, UUIDs "
-            f"and datetimes. {fix}"
+            f"{subject} {what}. A durable run stores JSON values, tuples, sets, bytes, Decimals, UUIDs, "
+            f"paths, times and NumPy's numbers. {fix}"
         ) from None
 
 
-def write_header(header: Header) -> dict[str, Any]:
-    return {
-        "format": VERSION,
+def write_header(header: Header) -> str:
+    fields = {
         "saga": header.saga,
         "params": {name: encode(value) for name, value in header.params.items()},
         "faults": [_write_fault(fault) for fault in header.faults],
@@ -80,22 +89,28 @@ def write_header(header: Header) -> dict[str, Any]:
         "token": header.token,
         "created": header.created,
     }
+    return _to_json(fields)
 
 
-def write_page(owner: str | None, events_taken: int, entries: Sequence[Entry] = ()) -> str:
+def write_page(owner: str | None, messages_taken: int, entries: Sequence[Entry] = ()) -> str:
     rows = [
         [*event[:5], _write_item(_plain(event.detail)), _write_item(payload)] for event, payload in entries
     ]
-    return _to_json({"format": VERSION, "owner": owner, "inbox": events_taken, "entries": rows})
+    return _to_json({"owner": owner, "inbox": messages_taken, "entries": rows})
 
 
 def _plain(detail: object) -> object:
     return tuple(detail) if isinstance(detail, StepInfo) else detail
 
 
-def read_record(run_id: str, inputs: str | None, pages: Sequence[str]) -> Record:
+def read_record(number: int, run_id: str, version: int, header_text: str, pages: Sequence[str]) -> Record:
+    if version > VERSION:
+        raise DurableError(
+            f"run {run_id!r} is stored in format {version}, and this nbsaga reads up to format "
+            f"{VERSION}. Upgrade it: pip install --upgrade nbsaga"
+        )
     with _reading(run_id):
-        stored = _versioned(run_id, json.loads(inputs or "")["positionalArgs"][0])
+        stored = json.loads(header_text)
         header = Header(
             stored["saga"],
             {name: decode(value) for name, value in stored["params"].items()},
@@ -104,28 +119,26 @@ def read_record(run_id: str, inputs: str | None, pages: Sequence[str]) -> Record
             stored["token"],
             stored["created"],
         )
-        owner, events_taken = None, 0
+        owner, messages_taken = None, 0
         entries: list[Entry] = []
         for text in pages:
-            page = _versioned(run_id, json.loads(text))
-            owner, events_taken = page["owner"], page["inbox"]
+            page = json.loads(text)
+            owner, messages_taken = page["owner"], page["inbox"]
             for time, event, step, phase, attempt, detail, payload in page["entries"]:
                 detail = StepInfo(*_read_item(detail)) if event == "step_started" else _read_item(detail)
                 entries.append((Event(time, event, step, phase, attempt, detail), _read_item(payload)))
-        return Record(run_id, header, entries, len(pages), owner, events_taken)
+        return Record(number, run_id, header, entries, len(pages), owner, messages_taken)
 
 
-def write_event(event_type: str, payload: object) -> str:
-    """The id tells two senders' equal events apart."""
-    return _to_json(
-        {"format": VERSION, "id": os.urandom(8).hex(), "type": event_type, "payload": encode(payload)}
-    )
+def write_message(message: Message) -> str:
+    """The id tells two senders' equal messages apart."""
+    return _to_json(message._asdict() | {"id": os.urandom(8).hex(), "payload": encode(message.payload)})
 
 
-def read_event(run_id: str, text: str) -> tuple[str, object]:
+def read_message(run_id: str, text: str) -> Message:
     with _reading(run_id):
-        event = _versioned(run_id, json.loads(text))
-        return event["type"], decode(event["payload"])
+        message = json.loads(text)
+        return Message(message.get("kind", "event"), message["type"], decode(message["payload"]))
 
 
 def _write_fault(fault: Fault) -> dict[str, Any]:
@@ -139,15 +152,6 @@ def _write_item(item: object) -> Any:
 
 def _read_item(data: Any) -> Any:
     return decode_error(data["$error"]) if type(data) is dict and "$error" in data else decode(data)
-
-
-def _versioned(run_id: str, part: dict[str, Any]) -> dict[str, Any]:
-    if part["format"] > VERSION:
-        raise DurableError(
-            f"run {run_id!r} is stored in format {part['format']}, and this nbsaga reads up to format "
-            f"{VERSION}. Upgrade it: pip install --upgrade nbsaga"
-        )
-    return part
 
 
 @contextmanager

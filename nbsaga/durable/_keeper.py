@@ -5,17 +5,18 @@ from __future__ import annotations
 import asyncio
 import time
 from asyncio import AbstractEventLoop
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Collection, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from weakref import WeakValueDictionary
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._engine import ConfigError, Event, Execution, Faults, check_name
+from nbsaga._engine import ConfigError, Event, Execution, Faults, TerminatedError, check_name, log
 from nbsaga._history import history
+from nbsaga._launching import launch
 from nbsaga._run import Run
 from nbsaga._saga import Saga
 from nbsaga.durable._errors import DurableError
-from nbsaga.durable._format import Entry, Header, Record, check_storable
+from nbsaga.durable._format import Entry, Header, Message, Record, check_storable, write_page
 from nbsaga.durable._recorded_steps import restore_journal
 from nbsaga.durable._recovery import DurableRun
 from nbsaga.durable._store import Holdings, RunStore
@@ -46,6 +47,17 @@ class Ready(NamedTuple):
     def store(self) -> RunStore:
         return cast(RunStore, cast(DurableRun, self.run._whole("is not durable").storage).store)
 
+    def launch(self) -> None:
+        """In the background, unless it has been launched before."""
+        if self.workflow is not None:
+            launch(self.run, self.workflow, at_once=False)
+            self.execution.on_end.append(self.forget_if_refused)
+
+    def forget_if_refused(self) -> None:
+        """`nbsaga.history` would show it as failed and owing nothing, while its record stays as it was."""
+        if self.store.durable.refusal is not None:
+            history._drop(self.run._journal)
+
 
 class Keeper:
     def __init__(self, tables: Tables) -> None:
@@ -64,18 +76,52 @@ class Keeper:
         return made.id if isinstance(made, Record) else made.run.id
 
     def send_event(self, run_id: str, event_type: str, payload: object) -> None:
-        check_name(run_id, "a run's id")
         check_name(event_type, "an event's type")
         check_storable(
             payload, f"the payload of event {event_type!r} cannot be stored: it holds", "Convert it."
         )
+        record = self.find(run_id)
+        if record.ended or not self._send(record, Message("event", event_type, payload)):
+            raise RuntimeError(f"run {run_id!r} has ended, so the event {event_type!r} would be lost.")
+
+    def terminate(self, run_id: str, rollback: bool) -> None:
+        record = self.find(run_id)
+        if not record.ended and not self._end_on_the_queue(record):
+            self._send(record, Message("terminate", None, rollback))
+
+    def log_failure(self, run_id: str, failure: BaseException | None) -> None:
+        """For a run in the background, which nobody may be awaiting."""
+        if failure is not None and not self.holdings.closing:
+            log.error("run %r did not finish here: %s", run_id, failure)
+
+    def find(self, run_id: str) -> Record:
+        """The run that a user names."""
+        check_name(run_id, "a run's id")
         self.check_open()
         record = self.tables.read(run_id)
         if record is None:
             raise KeyError(f"no run has the id {run_id!r}. See the ids in db.history().")
-        if record.ended:
-            raise RuntimeError(f"run {run_id!r} has ended, so the event {event_type!r} would be lost.")
-        self.tables.send_event(run_id, event_type, payload)
+        return record
+
+    def dead_owners(self, sagas: Collection[str]) -> tuple[list[str], list[str]]:
+        """The dead processes that left runs of these sagas, and those of which it is too early to say."""
+        lives = {process: self.tables.is_alive(process) for process in self.tables.owners(sagas)}
+        return [name for name in lives if lives[name] is False], [
+            name for name in lives if lives[name] is None
+        ]
+
+    def without_a_live_owner(self, sagas: Collection[str], dead: Collection[str]) -> list[str]:
+        """The runs that are stuck, were let go, or were left by these processes."""
+        found = self.tables.to_recover([*dead, self.tables.process], sagas)
+        return [run_id for run_id, is_stuck in found if is_stuck or run_id not in self.holdings.stores]
+
+    def free(self, run_id: str) -> None:
+        """Take a run from its dead owner, so that any worker may claim it at once."""
+        with self.holdings.lock:
+            record = self.read(run_id)
+            if record.owner is not None and not self.holdings.is_owned(run_id, record.owner):
+                page = write_page(None, record.messages_taken)
+                self.tables.append_and_mark(record.number, record.pages, page, None, record.status)
 
     def read(self, run_id: str) -> Record:
         record = self.tables.read(run_id)
@@ -108,11 +154,36 @@ class Keeper:
                     _discard(ready)
             return _register(ready) if is_ours else None
 
+    def live_copy(self, record: Record) -> Run[Any] | None:
+        store = self.holdings.stores.get(record.id)
+        return None if store is None or store.execution.ended else _copies.get(record.header.token)
+
     def check_open(self) -> None:
         if self.holdings.closing:
             raise DurableError(
                 f"{self.tables.link.address} is closed. Open it again with durable.connect(url)."
             )
+
+    def _send(self, record: Record, message: Message) -> bool:
+        is_sent = self.tables.send(record.number, message)
+        if (store := self.holdings.stores.get(record.id)) is not None:
+            store.notice_mail()
+        return is_sent
+
+    def _end_on_the_queue(self, record: Record) -> bool:
+        """A run that has not begun needs no worker to end."""
+        if record.entries or record.owner is not None:
+            return False
+        now, error = time.time_ns(), TerminatedError("the run was terminated")
+        text = f"TerminatedError: {error}"
+        entries: list[Entry] = [
+            (Event(now, "run_started"), None),
+            (Event(now, "interrupted", detail=text), 0),
+            (Event(now, "workflow_failed", detail=text), error),
+            (Event(now, "run_ended", detail="failed"), None),
+        ]
+        page = write_page(None, record.messages_taken, entries)
+        return self.tables.append_and_mark(record.number, record.pages, page, None, "failed")
 
     def _create(
         self,
@@ -133,7 +204,7 @@ class Keeper:
         if isinstance(params, Mapping):
             params = _stored_copy(saga, params)
         elif params is None and run_id is not None and (known := self.tables.read(run_id)) is not None:
-            return _if_the_same(known, saga, None)
+            return if_the_same(known, saga, None)
         ready = _prepare(saga, execution, store, params)
         header = Header(
             saga.name,
@@ -147,8 +218,9 @@ class Keeper:
         try:
             with self.holdings.lock:
                 self.check_open()
-                if not self.tables.create(store.run_id, header, claim=claim):
-                    return _if_the_same(self.read(store.run_id), saga, params)
+                if (number := self.tables.create(store.run_id, header, claim=claim)) is None:
+                    return if_the_same(self.read(store.run_id), saga, params)
+                store.number = number
                 if is_ours := claim:
                     store.hold()
                     _register(ready)
@@ -170,7 +242,10 @@ class Keeper:
 def journal_of(record: Record) -> Journal:
     """A run that is still on the queue has begun, as far as its journal can say."""
     entries = record.entries or [(Event(record.header.created, "run_started"), None)]
-    return restore_journal(record.id, record.header.saga, entries, record.header.seed)
+    journal = restore_journal(record.id, record.header.saga, entries, record.header.seed)
+    # So that a view says for how long it has waited, and when it wakes.
+    journal.now = None if record.ended else time.time_ns
+    return journal
 
 
 def _prepare(
@@ -203,7 +278,7 @@ def _stored_copy(saga: AnySaga, params: Mapping[str, Any]) -> dict[str, Any]:
     return {name: decode(encode(value)) for name, value in params.items()}
 
 
-def _if_the_same(record: Record, saga: AnySaga, params: Params) -> Record:
+def if_the_same(record: Record, saga: AnySaga, params: Params) -> Record:
     """To give another request's run would say that this one was carried out."""
     header = record.header
     if header.saga != saga.name:

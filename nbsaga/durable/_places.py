@@ -11,9 +11,11 @@ import hashlib
 import sys
 from collections.abc import Mapping
 from contextvars import ContextVar
+from datetime import date, time, timedelta
 from enum import Enum
 from functools import lru_cache, partial
 from itertools import islice, takewhile
+from numbers import Number
 from pathlib import PurePath
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
@@ -23,6 +25,7 @@ from nbsaga._engine import Execution, StepState, variables_of
 
 # Of a collection, so that a step costs no more for holding a large one.
 _MOST_ITEMS = 20
+_TIMES_AND_NUMBERS = (date, time, timedelta, Number)
 _latest: ContextVar[tuple[str, int, int]] = ContextVar("nbsaga_latest_step", default=("", 0, 0))
 
 
@@ -44,7 +47,10 @@ def place_of(run: Execution, step: StepState) -> Place:
     token, order, task_id = _latest.get()
     after = order if token == run.token else 0
     frames, held = _workflow_frames(), _held_by(step.action.function)
-    targets = _digests(_loop_items(frames) | _shared_with_handler(run, step, held))
+    handler = step.undo and step.undo.function
+    # A local helper's variables count as its caller's, as in `def path(): return folder / name`.
+    through_helpers = _shared(run, *(_held_by_all(each, frames) for each in (step.action.function, handler)))
+    targets = _digests(through_helpers | _loop_items(frames) | _shared(run, held, _held_by(handler)))
     if after and task_id == id(step.starter):
         return Place(after, None, "", targets)
     if step.starter is None:
@@ -52,7 +58,8 @@ def place_of(run: Execution, step: StepState) -> Place:
     calls = [(frame.f_code.co_name, _arguments_of(frame)) for frame in frames]
     arguments = {name: value for _, values in calls for name, value in values.items() if _is_a_name(value)}
     outlines = [(function, *map(_outline, values.values())) for function, values in calls]
-    return Place(after, _digests(arguments), _digest((outlines, held)), targets)
+    names = {name: value for name, value in held.items() if _is_a_name_or_path(value)}
+    return Place(after, _digests(arguments), _digest((outlines, names)), targets)
 
 
 def mark_latest_step(run: Execution, step: StepState, order: int) -> None:
@@ -114,8 +121,8 @@ def _stored_by(op: dis.Instruction) -> tuple[str, ...]:
     return names[: op.opname.count("STORE_")]
 
 
-def _shared_with_handler(run: Execution, step: StepState, held: dict[str, object]) -> dict[str, object]:
-    handlers = _held_by(step.undo and step.undo.function)
+def _shared(run: Execution, held: dict[str, object], handlers: dict[str, object]) -> dict[str, object]:
+    """What both an action and its handler hold."""
     # Under another name, an equal number is more often chance than the same variable.
     shared = {id(value) for value in handlers.values() if not isinstance(value, int)}
     outside = getattr(getattr(run.definition.workflow, "__code__", None), "co_freevars", ())
@@ -124,6 +131,20 @@ def _shared_with_handler(run: Execution, step: StepState, held: dict[str, object
         for name, value in held.items()
         if (handlers.get(name) is value or id(value) in shared) and name not in outside
     }
+
+
+def _held_by_all(function: object, frames: list[FrameType]) -> dict[str, object]:
+    """By the function, and by those that it leads to and that are written in the workflow."""
+    found, held = [function], _held_by(function)
+    for each in found:
+        for value in variables_of(each)[0].values() if isinstance(each, FunctionType) else ():
+            is_local = isinstance(value, FunctionType) and any(
+                value.__code__ in f.f_code.co_consts for f in frames
+            )
+            if is_local and value not in found:
+                found.append(value)
+                held = _held_by(value) | held
+    return held
 
 
 def _held_by(function: Any) -> dict[str, object]:
@@ -146,19 +167,33 @@ def _is_a_name(value: object) -> bool:
     return isinstance(value, str | bytes | int | UUID | Enum) and type(value) is not bool
 
 
-def _is_a_target(value: object) -> bool:
+def _is_a_name_or_path(value: object) -> bool:
     return _is_a_name(value) or isinstance(value, PurePath)
+
+
+def _is_a_target(value: object) -> bool:
+    """Times and numbers too, since a name is often made from one. They tell no branches apart."""
+    if isinstance(value, tuple):
+        return len(value) <= _MOST_ITEMS and all(map(_is_a_target, value))
+    return _is_a_name_or_path(value) or (type(value) is not bool and isinstance(value, _TIMES_AND_NUMBERS))
 
 
 def _outline(value: Any) -> object:
     if type(value) in (list, tuple, dict):
         items = value.values() if type(value) is dict else value
         return [item for item in islice(items, _MOST_ITEMS) if type(item) in (str, int)]
-    return value if _is_a_target(value) else None
+    return value if _is_a_name_or_path(value) else None
 
 
 def _digests(values: Mapping[str, object]) -> dict[str, str]:
-    return {name: _digest(value) for name, value in values.items()}
+    return {name: _digest(_comparable(value)) for name, value in values.items()}
+
+
+def _comparable(value: object) -> object:
+    """A time's repr may hold an address, and a number's may depend on its library's version."""
+    if _is_a_name_or_path(value):
+        return value
+    return tuple(map(_comparable, value)) if isinstance(value, tuple) else str(value)
 
 
 def _digest(value: object) -> str:

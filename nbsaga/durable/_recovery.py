@@ -51,6 +51,10 @@ class DurableRun:
             self._recorder.commit()
             self._recorder.cut_off(TerminatedError("the run was left for another process: db.recover(saga)"))
 
+    def before_going_on(self, change: Callable[[], None]) -> None:
+        """For a run that is yet to be launched: make a change before any action or handler is called."""
+        self._held.append(change)
+
     # What the engine asks
 
     def check(self, value: object) -> None:
@@ -62,6 +66,8 @@ class DurableRun:
     def begins(self) -> None:
         if self._replay is not None:
             self._replay.start()
+        while self._held and self._replay is None:
+            self._held.pop(0)()
 
     def replays(self, step: StepState) -> bool:
         if self._replay is None:
@@ -155,8 +161,8 @@ class DurableRun:
             for payload in payloads:
                 run.mailboxes[event_type].put_nowait(payload)
         # An event has to be there before a wait whose deadline has passed can time out.
-        for change in self._held:
-            change()
+        while self._held:
+            self._held.pop(0)()
         now = run.journal.epoch + run.clock.now()
         for call, step in list(run.live.items()):
             call.stopped |= call is step.action and replay.verdict is not None

@@ -63,6 +63,10 @@ class Stop:
         self.stores.add(store)
         store.execution.on_end.append(ended)
 
+    def wake(self) -> None:
+        """End a nap, from any thread."""
+        self.loop.call_soon_threadsafe(self._woken.set)
+
     async def nap(self, seconds: float) -> None:
         """Sleep, unless a run ends or a signal comes."""
         timer = self.loop.call_later(seconds, self._woken.set)
@@ -97,7 +101,7 @@ class Stop:
         for store in list(self.stores):
             store.execution.gate.held = True
             store.sealed = self.requests > 1
-        self.loop.call_soon_threadsafe(self._woken.set)
+        self.wake()
         if self.requests > 1 and is_user_code(frame):
             raise KeyboardInterrupt
 

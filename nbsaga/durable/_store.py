@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
 from nbsaga._engine import Execution, Status
 from nbsaga.durable._errors import DurableError
 from nbsaga.durable._format import Entry, Record, check_storable, write_page
-from nbsaga.durable._inbox import Inboxes
+from nbsaga.durable._inbox import Watcher
 
 if TYPE_CHECKING:
     import asyncio
@@ -27,14 +28,16 @@ class Holdings:
         self.tables = tables
         self.lock = threading.RLock()
         self.stores: dict[str, RunStore] = {}
-        self.inboxes = Inboxes(tables)
+        self.watcher = Watcher(self.stores, tables.inbox_sizes)
         self.closing = False
+        self._workers = 0
 
-    def is_owned(self, run_id: str, owner: str | None) -> bool:
+    def is_owned(self, run_id: str, owner: str | None, *, in_doubt: bool = True) -> bool:
         """Whether a live process, this one included, still has the run whose record names `owner`."""
         if owner is None or owner == self.tables.process:
             return run_id in self.stores
-        return self.tables.is_alive(owner)
+        is_alive = self.tables.is_alive(owner)
+        return in_doubt if is_alive is None else is_alive
 
     def drop(self, store: RunStore) -> None:
         with self.lock:
@@ -42,9 +45,22 @@ class Holdings:
                 del self.stores[store.run_id]
                 self.close_if_done()
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Keep the database open, as a worker needs it until its runtime has stopped."""
+        with self.lock:
+            self._workers += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self._workers -= 1
+                self.close_if_done()
+
     def close_if_done(self) -> None:
         with self.lock:
-            if self.closing and not self.stores:
+            if self.closing and not self.stores and not self._workers:
+                self.watcher.stop()
                 self.tables.close()
 
 
@@ -56,12 +72,12 @@ class RunStore:
     def __init__(self, holdings: Holdings, record: Record | None) -> None:
         self.holdings = holdings
         self._tables = holdings.tables
+        self.number = 0 if record is None else record.number
         self.pages = 0 if record is None else record.pages
         self._owner = None if record is None else record.owner
         self._status: Status = "running" if record is None else record.status
         self._is_owner = False
-        self.events_taken = self._events_stored = 0 if record is None else record.events_taken
-        self._has_waited = record is not None and _starts_a_wait(record.entries)
+        self.messages_taken = self._messages_stored = 0 if record is None else record.messages_taken
         # Set from a signal handler: the run is to stop here, whatever its code goes on to do.
         self.sealed = False
 
@@ -71,7 +87,12 @@ class RunStore:
         return self.execution.store_error or self.durable.refusal
 
     def check(self, value: object) -> None:
-        check_storable(value, "it holds", "Convert it, or pass on an id by which to look it up.")
+        check_storable(
+            value,
+            "it holds",
+            "Convert it, or pass on an id by which to look it up. To drop an output that is not needed, "
+            "make the action a `def` that returns nothing.",
+        )
 
     def write(self, entries: Sequence[Entry]) -> None:
         if self.failure is not None:
@@ -85,7 +106,7 @@ class RunStore:
             # The engine's line on a stuck run would advise `rollback()`, where only a recovery can help.
             self.execution.quiet = True
             raise
-        self._events_stored = self.events_taken
+        self._messages_stored = self.messages_taken
 
     def _append(self, entries: Sequence[Entry]) -> None:
         if self.sealed:
@@ -97,24 +118,34 @@ class RunStore:
             self._must(self._change_hands(entries, process if self._still_running() else None, status))
         else:
             self._must(
-                self._tables.append(self.run_id, self.pages, write_page(process, self.events_taken, entries))
+                self._tables.append(
+                    self.number, self.pages, write_page(process, self.messages_taken, entries)
+                )
             )
             self.pages += 1
             if _starts_a_wait(entries):
-                self.holdings.inboxes.watch(self)
+                # An event that came early must be there before the wait runs out.
+                self.notice_mail()
 
     def claim(self) -> bool:
         """Call this with the lock of the holdings, on a run that no live process owns."""
         if claimed := self._change_hands((), self._tables.process, "running"):
             self.hold()
-            if self._has_waited:
-                self.holdings.inboxes.watch(self)
+            self.durable.before_going_on(self._read_inbox)
         return claimed
 
     def hold(self) -> None:
         self.pages, self._is_owner = self.pages or 1, True
         self.holdings.stores[self.run_id] = self
+        self.holdings.watcher.start()
         self.execution.on_end.append(self._let_go_once_idle)
+
+    def notice_mail(self) -> None:
+        """From any thread."""
+        with suppress(RuntimeError):  # its loop is closed
+            self.execution.loop.call_soon_threadsafe(
+                self.durable.once_live, self._read_inbox, context=Context()
+            )
 
     def let_go(self) -> None:
         with self.holdings.lock:
@@ -125,28 +156,44 @@ class RunStore:
             self._is_owner = False
             self.holdings.drop(self)
 
+    def _read_inbox(self) -> None:
+        with suppress(DurableError):
+            for message in self._tables.read_inbox(self.run_id, self.number, self.messages_taken):
+                if self.execution.ended:
+                    return
+                self.messages_taken += 1
+                if message.type is not None:
+                    self.execution.send_event(message.type, message.payload)
+                # Unlike a second `run.terminate()`, one that crosses a failure or is sent twice stops no walk.
+                elif not message.payload or (
+                    self.execution.outcome == "running" and not self.execution.interruption
+                ):
+                    self.execution.terminate(message.payload)
+
     def _reopen(self, entries: Sequence[Entry]) -> None:
         """`run.rollback()` takes up a run that has ended, and its first page is the claim."""
         with self.holdings.lock:
             refusal = f"run {self.run_id!r} was not rolled back:"
             if self.holdings.closing:
                 raise DurableError(
-                    f"{refusal} its database is closed. Connect again, and get the run from db.run(saga, id=...)."
+                    f"{refusal} its database is closed. Connect again, and get the run from db.get(saga, id)."
                 )
             if not self._is_owner and self.holdings.is_owned(self.run_id, self._owner):
                 raise DurableError(
-                    f"{refusal} its work still runs elsewhere. Wait, then call db.recover(saga)."
+                    f"{refusal} its work still runs elsewhere. Wait, then get it from db.get(saga, id)."
                 )
+            # What came too late for the run must not stop this walk.
+            self.messages_taken = self._tables.count_messages(self.number)
             if not self._change_hands(entries, self._tables.process, "running"):
                 raise DurableError(
                     f"{refusal} it has been taken up elsewhere since this copy was read. "
-                    "Get it as it is now from db.run(saga, id=...)."
+                    "Get it as it is now from db.get(saga, id)."
                 )
             self.hold()
 
     def _change_hands(self, entries: Sequence[Entry], owner: str | None, status: Status) -> bool:
-        page = write_page(owner, self.events_taken if entries else self._events_stored, entries)
-        if written := self._tables.append_and_mark(self.run_id, self.pages, page, owner, status):
+        page = write_page(owner, self.messages_taken if entries else self._messages_stored, entries)
+        if written := self._tables.append_and_mark(self.number, self.pages, page, owner, status):
             self.pages += 1
             self._owner, self._is_owner, self._status = owner, owner is not None, status
         return written

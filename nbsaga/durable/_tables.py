@@ -1,219 +1,212 @@
-"""Runs in DBOS's tables: each is a workflow on the queue "nbsaga", and its pages are that workflow's stream.
+"""Reading and writing runs, alike on SQLite and Postgres.
 
-A page is written at the offset that its writer expects to be the next. The stream's primary key lets only one
+A page is written at the position that its writer expects to be the next. The table's primary key lets only one
 writer have it, and that is the whole fence: a process claims a run by writing its next page, after which the
-earlier owner's write fails. The workflow's status only says where to look for work.
+earlier owner's write fails. A run's status and owner are kept in its row too, only to say where to look for work.
 """
 
-import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
-from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowSerializationFormat, error
-from sqlalchemy import Connection, Executable, String, bindparam, text
+from sqlalchemy import ColumnElement, Connection, Executable, Table, bindparam, func, select
+from sqlalchemy.exc import IntegrityError
 
-from nbsaga._engine import Status
 from nbsaga.durable._address import Address
-from nbsaga.durable._connection import Link, dbos_silenced
+from nbsaga.durable._connection import Link
 from nbsaga.durable._format import (
-    STUCK,
+    QUEUED,
+    UNFINISHED,
+    VERSION,
     Header,
+    Message,
     Record,
-    read_event,
+    read_message,
     read_record,
-    write_event,
     write_header,
+    write_message,
     write_page,
 )
+from nbsaga.durable._format_1 import Move
+from nbsaga.durable._queue import Queue
+from nbsaga.durable._schema import inbox, metadata, pages, runs
 
-_PREFIX = "nbsaga:"
-_DBOS_STATUS = {"complete": "SUCCESS", "rolled_back": "ERROR", "failed": "ERROR"}
+_AT_ONCE = 500
+# What every run needs is built once: building a statement costs more than running it.
+_INSERT = {table: table.insert() for table in (pages, inbox)}
+_CREATE = runs.insert().returning(runs.c.number)
+_MARK = runs.update().where(runs.c.number == bindparam("run"))
+_RUN = select(runs).where(runs.c.id == bindparam("id"))
+_PAGES = select(pages).where(pages.c.run.in_(bindparam("runs", expanding=True))).order_by(*pages.primary_key)
+_INBOX = (
+    select(inbox.c.json)
+    .where(inbox.c.run == bindparam("run"), inbox.c.position >= bindparam("start"))
+    .order_by(inbox.c.position)
+)
 
 
 class Tables:
+    """A run is named by its `id` where users name it, and otherwise by its `number`."""
+
     def __init__(self, address: Address) -> None:
         self.link = link = Link(address)
         self.process = link.server.process
-        with dbos_silenced():
-            self._client = DBOSClient(
-                system_database_engine=link.server.engine,
-                dbos_system_schema=link.server.schema.rstrip(".") or None,
-                serializer=DBOSPortableJSONSerializer(),
-                application_name="nbsaga",
-                lazy=True,
-            )
-        self._sql = _Statements(link.server.schema, link.server.skip_locked)
+        link.open(self._make_tables)
+        self.queue = Queue(link)
 
-    def create(self, run_id: str, header: Header, *, claim: bool) -> bool:
-        """Put a new run on the queue, or with `claim` make it this process's at once. False if the id is taken."""
-        options: EnqueueOptions = {
-            "workflow_id": _PREFIX + run_id,
-            "workflow_name": header.saga,
-            "queue_name": "nbsaga",
-            "workflow_id_reuse_policy": "reject",
-            "serialization_type": WorkflowSerializationFormat.PORTABLE,
-        }
+    def create(self, run_id: str, header: Header, *, claim: bool) -> int | None:
+        """Put a new run on the queue, or with `claim` make it this process's at once. None if the id is taken."""
+        row = {"id": run_id, "format": VERSION, "saga": header.saga, "header": write_header(header)}
 
-        def create(connection: Connection) -> bool:
+        def create(connection: Connection) -> int | None:
             try:
-                with self.link.transaction():
-                    self._client.enqueue_in_transaction(connection, options, write_header(header))
+                with self.link.transaction(connection):
                     if claim:
-                        self._insert(connection, run_id, 0, write_page(self.process, 0))
-                        self._mark(connection, run_id, self.process, "running")
-            except error.DBOSWorkflowIDInUseError:
-                return False
-            return True
+                        state = {"status": "running", "owner": self.process}
+                    else:
+                        state = {"status": QUEUED, "turn": self.queue.add(connection, run_id, header.saga)}
+                    number: int = connection.execute(_CREATE, row | state).scalar_one()
+                    if claim:
+                        _insert(connection, pages, number, 0, write_page(self.process, 0))
+                return number
+            except IntegrityError:
+                return None
 
         return self.link.use(create)
 
-    def append(self, run_id: str, offset: int, page: str) -> bool:
+    def append(self, run: int, position: int, page: str) -> bool:
         """False if another process has written that page."""
-        return self.link.use(partial(self._insert, run_id=run_id, offset=offset, page=page))
+        return self._write_once(pages, run, position, page, _insert)
 
-    def append_and_mark(self, run_id: str, offset: int, page: str, owner: str | None, status: Status) -> bool:
+    def append_and_mark(self, run: int, position: int, page: str, owner: str | None, status: str) -> bool:
         """As `append`, for a page with which the run changes hands or ends."""
 
-        def append(connection: Connection) -> bool:
-            with self.link.transaction():
-                if written := self._insert(connection, run_id, offset, page):
-                    self._mark(connection, run_id, owner, status)
-            return written
+        def write(connection: Connection, *where: Any) -> None:
+            with self.link.transaction(connection):
+                _insert(connection, *where)
+                connection.execute(_MARK, {"run": run, "status": status, "owner": owner, "turn": None})
 
-        return self.link.use(append)
+        return self._write_once(pages, run, position, page, write)
 
     def read(self, run_id: str) -> Record | None:
-        found = self._rows(self._sql.header, id=_PREFIX + run_id)
-        if not found:
-            return None
-        pages = self._rows(self._sql.pages, id=_PREFIX + run_id, key="journal", offset=0)
-        return read_record(run_id, found[0].inputs, [page.value for page in pages])
+        return next(self._with_pages(self._rows(_RUN, id=run_id)), None)
 
-    def read_all(self) -> list[Record]:
-        headers = self._rows(self._sql.all_headers)
-        pages = defaultdict(list)
-        for workflow, page in self._rows(self._sql.all_pages):
-            pages[workflow].append(page)
-        records = [read_record(_run_id(workflow), inputs, pages[workflow]) for workflow, inputs in headers]
-        return sorted(records, key=lambda record: record.header.created)
+    def newest_first(self, statuses: Collection[str], saga: str | None) -> Iterator[Record]:
+        wanted = (
+            select(runs).where(runs.c.status.in_(statuses)).order_by(runs.c.number.desc()).limit(_AT_ONCE)
+        )
+        if saga is not None:
+            wanted = wanted.where(runs.c.saga == saga)
+        rows = self._rows(wanted)
+        while rows:
+            yield from self._with_pages(rows)
+            rows = self._rows(wanted.where(runs.c.number < rows[-1].number))
 
-    def count_pages(self, run_id: str) -> int:
-        return self._count(run_id, "journal")
+    def count_pages(self, run: int) -> int:
+        return self._count(pages, run)
 
-    def send_event(self, run_id: str, event_type: str, payload: object) -> None:
-        event = write_event(event_type, payload)
-        offset = self._count(run_id, "inbox")
-        while not self.link.use(partial(self._insert, run_id=run_id, offset=offset, page=event, key="inbox")):
-            offset += 1
+    def count_messages(self, run: int) -> int:
+        return self._count(inbox, run)
 
-    def read_inbox(self, run_id: str, offset: int) -> list[tuple[str, object]]:
-        rows = self._rows(self._sql.pages, id=_PREFIX + run_id, key="inbox", offset=offset)
-        return [read_event(run_id, row.value) for row in rows]
+    def send(self, run: int, message: Message) -> bool:
+        """False if the run has been deleted."""
+        text, position = write_message(message), -1
+        while position < (position := self._count(inbox, run)):
+            if self._write_once(inbox, run, position, text, _insert):
+                return True
+        return False
+
+    def read_inbox(self, run_id: str, run: int, start: int) -> list[Message]:
+        return [read_message(run_id, row.json) for row in self._rows(_INBOX, run=run, start=start)]
 
     def inbox_sizes(self) -> dict[str, int]:
         """Of this process's runs."""
-        rows = self._rows(self._sql.inbox_sizes, process=self.process)
-        return {_run_id(workflow): size for workflow, size in rows}
+        ours = runs.c.status == "running", runs.c.owner == self.process
+        sizes = select(runs.c.id, func.count()).join_from(runs, inbox).where(*ours).group_by(runs.c.id)
+        return dict(map(tuple, self._rows(sizes)))
 
-    def reserve(self, sagas: Collection[str], most: int) -> list[str]:
-        """Take the oldest runs off the queue, so that workers do not all try to claim the same ones."""
-        if not self._rows(self._sql.any_queued, sagas=list(sagas)):
-            return []  # an idle worker never takes SQLite's write lock
-        rows = self._rows(self._sql.reserve, sagas=list(sagas), most=most, process=self.process)
-        return [_run_id(row.workflow_uuid) for row in sorted(rows, key=lambda row: row.created_at)]
+    def owners(self, sagas: Collection[str]) -> list[str]:
+        """The processes that have a run of these sagas, or had when they died."""
+        found = select(runs.c.owner).where(*_of(sagas, "running", "stuck"), runs.c.owner.is_not(None))
+        return [row.owner for row in self._rows(found.distinct())]
 
-    def unreserve(self, run_id: str) -> None:
-        parameters = {"id": _PREFIX + run_id, "process": self.process}
-        self.link.use(lambda connection: connection.execute(self._sql.unreserve, parameters))
+    def left_by(self, owners: Collection[str], sagas: Collection[str]) -> list[str]:
+        found = select(runs.c.id).where(*_of(sagas, "running"), runs.c.owner.in_(owners))
+        return [row.id for row in self._rows(found)]
 
-    def unfinished(self, sagas: Collection[str]) -> dict[str, str | None]:
-        """The runs that are off the queue and not over, oldest first, each with its process or `STUCK`."""
-        rows = self._rows(self._sql.unfinished, sagas=list(sagas))
-        return {_run_id(workflow): process for workflow, process in rows}
+    def to_recover(self, dead: Collection[str], sagas: Collection[str]) -> list[Any]:
+        """Each run's id, and whether it is stuck."""
+        is_stuck = runs.c.status == "stuck"
+        is_left = is_stuck | runs.c.owner.is_(None) | runs.c.owner.in_(dead)
+        found = select(runs.c.id, is_stuck).where(*_of(sagas, "running", "stuck"), is_left)
+        return self._rows(found.order_by(runs.c.number))
 
-    def is_alive(self, process: str) -> bool:
+    def without_owner(self, sagas: Collection[str], most: int) -> list[Any]:
+        """The runs that wait for a worker: first those that have no turn, then the oldest."""
+        found = select(runs.c.number, runs.c.id, runs.c.saga, runs.c.turn)
+        found = found.where(*_of(sagas, *UNFINISHED), runs.c.owner.is_(None))
+        return self._rows(found.order_by(runs.c.turn.is_not(None), runs.c.number).limit(most))
+
+    def enqueue_again(self, found: list[Any]) -> None:
+        """Of the workers that find a run without a turn, one gives it a new one."""
+
+        def enqueue(connection: Connection) -> None:
+            with self.link.transaction(connection):
+                for run in sorted(found, key=lambda run: run.number):  # in one order, against deadlocks
+                    as_found = runs.update().filter_by(number=run.number, turn=run.turn, owner=None)
+                    if connection.execute(as_found.values(turn=None)).rowcount:
+                        turn = self.queue.add(connection, run.id, run.saga, first=True)
+                        connection.execute(_MARK, {"run": run.number, "turn": turn})
+
+        if found:
+            self.link.use(enqueue)
+
+    def is_alive(self, process: str) -> bool | None:
+        """None while a process that shows no life may yet connect again."""
         return self.link.use(partial(self.link.server.is_alive, process=process))
 
     def close(self) -> None:
+        self.queue.close()
         self.link.close()
-        self._client.destroy()
+
+    def _make_tables(self, connection: Connection) -> None:
+        metadata.create_all(connection)
+        Move(connection, self.link.server.dbos_schema).move_all()
 
     def _rows(self, statement: Executable, **parameters: object) -> list[Any]:
         return self.link.use(lambda connection: list(connection.execute(statement, parameters)))
 
-    def _count(self, run_id: str, key: str) -> int:
-        return int(self._rows(self._sql.count_pages, id=_PREFIX + run_id, key=key)[0].pages)
+    def _count(self, table: Table, run: int) -> int:
+        last = self._rows(select(func.max(table.c.position)).where(table.c.run == run))[0][0]
+        return 0 if last is None else int(last) + 1
 
-    def _insert(
-        self, connection: Connection, run_id: str, offset: int, page: str, key: str = "journal"
+    def _with_pages(self, rows: list[Any]) -> Iterator[Record]:
+        texts = defaultdict(list)
+        for page in self._rows(_PAGES, runs=[row.number for row in rows]) if rows else ():
+            texts[page.run].append(page.json)
+        return (read_record(row.number, row.id, row.format, row.header, texts[row.number]) for row in rows)
+
+    def _write_once(
+        self, table: Table, run: int, position: int, text: str, write: Callable[..., None]
     ) -> bool:
-        parameters = {"id": _PREFIX + run_id, "key": key, "offset": offset, "page": page}
-        if connection.execute(self._sql.append, parameters).rowcount:
-            return True
-        # The page may be this writer's own, committed just before its connection was lost.
-        return bool(connection.execute(self._sql.page, parameters).scalar() == page)
+        def write_once(connection: Connection) -> bool:
+            try:
+                write(connection, table, run, position, text)
+                return True
+            except IntegrityError:
+                # What is there may be this writer's own, committed just before its connection was lost.
+                there = connection.scalar(select(table.c.json).filter_by(run=run, position=position))
+                if there is None and connection.scalar(select(runs.c.id).filter_by(number=run)) is not None:
+                    raise
+                return bool(there == text)
 
-    def _mark(self, connection: Connection, run_id: str, owner: str | None, status: Status) -> None:
-        now = time.time_ns() // 1_000_000
-        parameters = {
-            "id": _PREFIX + run_id,
-            "status": _DBOS_STATUS.get(status, "PENDING"),
-            "process": STUCK if status == "stuck" else owner,
-            "now": now,
-            "completed": now if status in _DBOS_STATUS else None,
-        }
-        connection.execute(self._sql.mark, parameters)
+        return self.link.use(write_once)
 
 
-class _Statements:
-    def __init__(self, schema: str, skip_locked: str) -> None:
-        runs, streams = f"{schema}workflow_status", f"{schema}streams"
-        ours = f"queue_name = 'nbsaga' AND substr(workflow_uuid, 1, {len(_PREFIX)}) = '{_PREFIX}'"
-        headers = f"SELECT workflow_uuid, i.inputs FROM {runs} LEFT JOIN {schema}workflow_input i USING (workflow_uuid)"
-        stream = f"FROM {streams} WHERE workflow_uuid = :id AND key = :key"
-        # The second condition repeats the one of DBOS's partial index, or SQLite would not use it.
-        in_flight = f"FROM {runs} WHERE {ours} AND status IN ('ENQUEUED', 'PENDING')"
-        of_sagas = f"{in_flight} AND name IN :sagas"
-        queued = f"SELECT workflow_uuid {of_sagas} AND status = 'ENQUEUED' ORDER BY priority, created_at"
-        sagas = bindparam("sagas", expanding=True, type_=String)
-
-        self.header = text(f"{headers} WHERE workflow_uuid = :id")
-        self.all_headers = text(f"{headers} WHERE {ours}")
-        self.page = text(f'SELECT value {stream} AND "offset" = :offset')
-        self.pages = text(f'SELECT value {stream} AND "offset" >= :offset ORDER BY "offset"')
-        self.count_pages = text(f'SELECT coalesce(max("offset") + 1, 0) AS pages {stream}')
-        self.all_pages = text(
-            f"SELECT workflow_uuid, value FROM {streams} JOIN {runs} USING (workflow_uuid) "
-            f"WHERE {ours} AND key = 'journal' ORDER BY workflow_uuid, \"offset\""
-        )
-        self.inbox_sizes = text(
-            f"SELECT workflow_uuid, count(*) FROM {streams} WHERE key = 'inbox' AND workflow_uuid IN "
-            f"(SELECT workflow_uuid {in_flight} AND status = 'PENDING' AND executor_id = :process) "
-            "GROUP BY workflow_uuid"
-        )
-        self.append = text(
-            f'INSERT INTO {streams} (workflow_uuid, key, "offset", value, serialization) '
-            "VALUES (:id, :key, :offset, :page, 'portable_json') ON CONFLICT DO NOTHING"
-        )
-        self.mark = text(
-            f"UPDATE {runs} SET status = :status, executor_id = :process, updated_at = :now, "
-            "completed_at = :completed WHERE workflow_uuid = :id"
-        )
-        self.any_queued = text(f"{queued} LIMIT 1").bindparams(sagas)
-        self.reserve = text(
-            f"WITH next AS ({queued} LIMIT :most {skip_locked}) "
-            f"UPDATE {runs} SET status = 'PENDING', executor_id = :process "
-            "WHERE workflow_uuid IN (SELECT workflow_uuid FROM next) RETURNING workflow_uuid, created_at"
-        ).bindparams(sagas)
-        self.unreserve = text(
-            f"UPDATE {runs} SET executor_id = NULL WHERE workflow_uuid = :id AND executor_id = :process"
-        )
-        self.unfinished = text(
-            f"SELECT workflow_uuid, executor_id {of_sagas} AND status = 'PENDING' ORDER BY created_at"
-        ).bindparams(sagas)
+def _insert(connection: Connection, table: Table, run: int, position: int, text: str) -> None:
+    connection.execute(_INSERT[table], {"run": run, "position": position, "json": text})
 
 
-def _run_id(workflow: str) -> str:
-    return workflow.removeprefix(_PREFIX)
+def _of(sagas: Collection[str], *statuses: str) -> tuple[ColumnElement[bool], ...]:
+    return runs.c.status.in_(statuses), runs.c.saga.in_(list(sagas))

@@ -6,6 +6,8 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from importlib import import_module
+from pathlib import Path, PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -15,6 +17,14 @@ _LARGEST_EXACT_INT = 2**63
 # JSON would merge two of these into one character.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _COLLECTIONS: dict[type, str] = {tuple: "$tuple", set: "$set", frozenset: "$frozenset"}
+_PATHS: dict[type, str] = {
+    PosixPath: "$path",
+    WindowsPath: "$path",
+    PurePosixPath: "$posix_path",
+    PureWindowsPath: "$windows_path",
+}
+# Python has a type that holds each of these exactly.
+_NUMPY = re.compile(r"bool_?|str_|u?int\d+|u?longlong|float(16|32|64)")
 
 
 class Unstorable(TypeError):
@@ -55,6 +65,19 @@ def encode(value: Any, depth: int = _DEEPEST) -> Any:
         return {"$date": value.isoformat()}
     if kind is timedelta:
         return {"$timedelta": [value.days, value.seconds, value.microseconds]}
+    if kind in _PATHS:
+        return {_PATHS[kind]: encode(str(value))}
+    # By name, so that a run that has no such value imports neither.
+    package, name = kind.__module__.partition(".")[0], kind.__name__
+    if package == "numpy" and _NUMPY.fullmatch(name):
+        return {"$numpy": [value.dtype.str, encode(value.item())]}
+    if package == "pandas" and name == "Timestamp":
+        zone = getattr(value.tz, "key", None) or getattr(value.tz, "zone", None)  # zoneinfo's, or pytz's
+        return {"$timestamp": [value.isoformat(), zone, value.unit]}
+    if package == "pandas" and name == "Timedelta":
+        return {"$pandas_timedelta": [int(value.asm8.astype("int64")), value.unit]}
+    if package == "pandas" and name == "NaTType":
+        return {"$nat": None}
     module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
     raise Unstorable(f"a value of type {module}{kind.__qualname__}")
 
@@ -83,6 +106,16 @@ def _datetime(parts: list[Any]) -> datetime:
     return moment if zone is None else moment.replace(tzinfo=ZoneInfo(zone))
 
 
+def _timestamp(parts: list[Any]) -> Any:
+    text, zone, unit = parts
+    moment = import_module("pandas").Timestamp(text).as_unit(unit)
+    return moment if zone is None else moment.tz_convert(zone)
+
+
+def _pandas_timedelta(parts: list[Any]) -> Any:
+    return import_module("pandas").Timedelta(import_module("numpy").timedelta64(*parts))
+
+
 _DECODERS: dict[str, Callable[[Any], Any]] = {
     "$str": lambda text: b64decode(text).decode(errors="surrogatepass"),
     "$int": lambda text: int(text, 16),
@@ -97,4 +130,11 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "$datetime": _datetime,
     "$date": date.fromisoformat,
     "$timedelta": lambda parts: timedelta(*parts),
+    "$path": lambda text: Path(decode(text)),
+    "$posix_path": lambda text: PurePosixPath(decode(text)),
+    "$windows_path": lambda text: PureWindowsPath(decode(text)),
+    "$numpy": lambda parts: import_module("numpy").dtype(parts[0]).type(decode(parts[1])),
+    "$timestamp": _timestamp,
+    "$pandas_timedelta": _pandas_timedelta,
+    "$nat": lambda _: import_module("pandas").NaT,
 }

@@ -1,5 +1,6 @@
 """A durable step against a plain DBOS step, on the same database."""
 
+import multiprocessing
 import sys
 import tempfile
 import time
@@ -13,7 +14,7 @@ sys.path.append(str(Path(__file__).parents[1] / "durable"))
 from postgres_server import PostgresServer, find_binaries
 
 STEPS = 300
-RUNS = 100
+RUNS = 1000
 ROUNDS = 7
 
 
@@ -33,11 +34,32 @@ def define():
     return chain
 
 
+def serve(url, barrier):
+    with durable.connect(url) as db:
+        barrier.wait()
+        db.work(define(), until_idle=True)
+
+
+def runs_a_second(db, url, workers):
+    """From the first run's start to the last one's end, on a full queue."""
+    chain, context = define(), multiprocessing.get_context("spawn")
+    for _ in range(RUNS):
+        db.submit(chain, {"steps": 3})
+    barrier = context.Barrier(workers)
+    processes = [context.Process(target=serve, args=(url, barrier)) for _ in range(workers)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    runs = db.history(limit=RUNS).runs
+    assert (runs["status"] == "complete").all()
+    return RUNS / ((runs["started_at"] + runs["duration"]).max() - runs["started_at"].min()).total_seconds()
+
+
 def measure_on(name, url):
     from dbos import DBOS
 
     chain = define()
-    # nbsaga connects first, so that DBOS too has SQLite in WAL mode.
     with durable.connect(url) as db:
         DBOS(config={"name": "benchmark", "system_database_url": url, "log_level": "ERROR"})
 
@@ -62,15 +84,15 @@ def measure_on(name, url):
         long_run = db.run(chain, {"steps": STEPS * 10})
         replay = seconds(lambda: db.run(define(), id=long_run.id).result())
         submit = seconds(lambda: [db.submit(chain, {"steps": 3}) for _ in range(RUNS)])
-        work = seconds(lambda: db.work(chain, until_idle=True))
+        db.work(chain, until_idle=True)
+        rates = {workers: runs_a_second(db, url, workers) for workers in (1, 2, 4)}
     return {
         f"{name}: durable step (ms)": median(ours for ours, _ in rounds) / STEPS * 1000,
         f"{name}: plain DBOS step (ms)": median(theirs for _, theirs in rounds) / STEPS * 1000,
         f"{name}: durable step / plain DBOS step": median(ours / theirs for ours, theirs in rounds),
         f"{name}: replayed step (ms)": replay / (STEPS * 10) * 1000,
         f"{name}: submit (ms)": submit / RUNS * 1000,
-        f"{name}: 3-step runs a second, one worker": RUNS / work,
-    }
+    } | {f"{name}: 3-step runs a second, workers: {workers}": rate for workers, rate in rates.items()}
 
 
 def measure() -> dict[str, float]:

@@ -9,6 +9,7 @@ pytest.importorskip("dbos", reason="the dbos extra is not installed")
 from durable_support import Effects, wait_until_dead
 
 from nbsaga import durable
+from nbsaga.durable import _postgres
 
 
 @pytest.fixture(scope="session")
@@ -40,6 +41,18 @@ def nothing_left_open():
         durable._database._open.close()
 
 
+@pytest.fixture(autouse=True)
+def no_time_to_reconnect(request, monkeypatch):
+    """Most tests know that a process is dead, and need not wait to see."""
+    if "time_to_reconnect" not in request.fixturenames:
+        monkeypatch.setattr(_postgres, "TIME_TO_RECONNECT", 0)
+
+
+@pytest.fixture
+def time_to_reconnect():
+    return _postgres.TIME_TO_RECONNECT
+
+
 @pytest.fixture
 def effects(tmp_path):
     return Effects(tmp_path / "effects")
@@ -50,7 +63,7 @@ class Processes:
 
     def __init__(self):
         self.context = multiprocessing.get_context("forkserver")
-        self.context.set_forkserver_preload(["pytest", "psycopg", "nbsaga.durable._tables"])
+        self.context.set_forkserver_preload(["pytest", "psycopg", "nbsaga.durable._worker"])
         self.started = []
 
     def start(self, function, *args):

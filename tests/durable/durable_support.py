@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import time
 from pathlib import Path
@@ -39,14 +40,17 @@ def wait_until(condition, patience=60):
         time.sleep(0.02)
 
 
-def sql(url, statement, **parameters):
-    """`dbos.` before a table's name is dropped for SQLite."""
-    if url.startswith("sqlite"):
-        statement = statement.replace("dbos.", "")
-    engine = sqlalchemy.create_engine(
+def engine_of(url):
+    return sqlalchemy.create_engine(
         url.replace("postgresql:", "postgresql+psycopg:"), poolclass=sqlalchemy.NullPool
     )
-    with engine.begin() as connection:
+
+
+def sql(url, statement, **parameters):
+    """The schema before a table's name is dropped for SQLite."""
+    if url.startswith("sqlite"):
+        statement = re.sub(r"\b(dbos|nbsaga)\.", "", statement)
+    with engine_of(url).begin() as connection:
         result = connection.execute(sqlalchemy.text(statement), parameters)
         return [tuple(row) for row in result] if result.returns_rows else None
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from nbsaga import durable
 
-STATUSES = {"complete": "SUCCESS", "rolled_back": "ERROR", "failed": "ERROR"}
-PAGES = "FROM streams WHERE workflow_uuid = ? AND key = 'journal'"
+PAGES = "FROM nbsaga_pages JOIN nbsaga_runs ON run = number WHERE id = ?"
 
 
 class Entry(NamedTuple):
@@ -25,7 +24,7 @@ class StoredRuns:
         self.url = f"sqlite:///{path}"
         durable.connect(self.url).close()
         self.connection = sqlite3.connect(path, timeout=30)
-        self.connection.row_factory = sqlite3.Row
+        self.connection.execute("PRAGMA journal_mode=TRUNCATE")
         self._numbers = itertools.count(1)
 
     def new(self):
@@ -33,7 +32,7 @@ class StoredRuns:
 
     def delete_all(self):
         with self.connection:
-            for table in ("streams", "workflow_input", "workflow_status"):
+            for table in ("nbsaga_pages", "nbsaga_runs"):
                 self.connection.execute(f"DELETE FROM {table}")
 
     def close(self):
@@ -43,30 +42,28 @@ class StoredRuns:
 class StoredRun:
     def __init__(self, runs, id):
         self.url, self.id = runs.url, id
-        self._runs, self._connection, self._key = runs, runs.connection, f"nbsaga:{id}"
+        self._runs, self._connection = runs, runs.connection
 
     def entries(self):
         return [Entry(*row[1:4]) for row in self._rows()]
 
     def count(self):
-        query = f"SELECT total(json_array_length(value, '$.entries')) {PAGES}"
-        return int(self._connection.execute(query, [self._key]).fetchone()[0])
+        query = f"SELECT total(json_array_length(json, '$.entries')) {PAGES}"
+        return int(self._connection.execute(query, [self.id]).fetchone()[0])
 
     def cut(self, length, seconds_earlier=0):
         """A copy under another id, as if its process had died after so many entries."""
         rows = [[time - seconds_earlier * 10**9, *rest] for time, *rest in self._rows()[:length]]
-        status = rows[-1][5] if rows and rows[-1][1] == "run_ended" else None
-        page = json.dumps({"format": 1, "owner": None, "inbox": 0, "entries": rows})
+        status = rows[-1][5] if rows and rows[-1][1] == "run_ended" else "running"
+        page = json.dumps({"owner": None, "inbox": 0, "entries": rows})
         copy = self._runs.new()
         with self._connection:
-            self._copy_row(
-                "workflow_status",
-                workflow_uuid=copy._key,
-                status=STATUSES.get(status, "PENDING"),
-                executor_id="stuck" if status == "stuck" else None,
-            )
-            self._copy_row("workflow_input", workflow_uuid=copy._key)
-            self._copy_row("streams", workflow_uuid=copy._key, key="journal", offset=0, value=page)
+            number = self._connection.execute(
+                "INSERT INTO nbsaga_runs (id, status, format, saga, header) "
+                "SELECT ?, ?, format, saga, header FROM nbsaga_runs WHERE id = ?",
+                [copy.id, status, self.id],
+            ).lastrowid
+            self._connection.execute("INSERT INTO nbsaga_pages VALUES (?, 0, ?)", [number, page])
         return copy
 
     def cut_after(self, event, step=None):
@@ -79,9 +76,9 @@ class StoredRun:
         """Make the commit that holds this entry fail with "disk full"."""
         self._connection.execute(
             f"""
-            CREATE TRIGGER "{self.id}" BEFORE INSERT ON streams
-            WHEN new.workflow_uuid = '{self._key}' AND EXISTS (
-                SELECT 1 FROM json_each(new.value, '$.entries') AS entry
+            CREATE TRIGGER "{self.id}" BEFORE INSERT ON nbsaga_pages
+            WHEN new.run = (SELECT number FROM nbsaga_runs WHERE id = '{self.id}') AND EXISTS (
+                SELECT 1 FROM json_each(new.json, '$.entries') AS entry
                 WHERE json_extract(entry.value, '$[1]') = '{event}' AND json_extract(entry.value, '$[2]') = {step}
             )
             BEGIN SELECT RAISE(ABORT, 'disk full'); END
@@ -89,11 +86,5 @@ class StoredRun:
         )
 
     def _rows(self):
-        pages = self._connection.execute(f'SELECT value {PAGES} ORDER BY "offset"', [self._key])
+        pages = self._connection.execute(f"SELECT json {PAGES} ORDER BY position", [self.id])
         return [row for (page,) in pages for row in json.loads(page)["entries"]]
-
-    def _copy_row(self, table, **changes):
-        found = self._connection.execute(f"SELECT * FROM {table} WHERE workflow_uuid = ?", [self._key])
-        row = dict(found.fetchall()[0]) | changes
-        columns, marks = ", ".join(f'"{name}"' for name in row), ", ".join("?" * len(row))
-        self._connection.execute(f"INSERT INTO {table} ({columns}) VALUES ({marks})", list(row.values()))

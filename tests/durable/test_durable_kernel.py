@@ -5,7 +5,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from durable_support import wait_until, wait_until_dead
+from durable_support import sql, wait_until, wait_until_dead
 from kernels import Kernel
 from postgres_server import PASSWORD
 
@@ -81,6 +81,34 @@ def test_after_a_kernel_is_killed_the_defining_cell_and_recover_finish_the_rollb
     assert kernel.value("[run.status for run in db.history()]") == ["rolled_back"]
 
 
+def test_a_cell_that_is_run_again_names_the_dead_kernels_run_first_and_recover_finishes_it(
+    url, start_kernel, effects, tmp_path
+):
+    kernel = start_kernel()
+    pid = kernel.value("os.getpid()")
+    kernel.send("%%saga deploy --db $url" + BODY)
+    wait_until(lambda: "route" in effects.names())
+    kill(kernel, pid, url)
+    (tmp_path / "go").touch()
+    ((dead,),) = sql(url, "SELECT id FROM nbsaga.nbsaga_runs")
+
+    kernel = start_kernel()
+    again = kernel.ok("%%saga deploy --db $url" + BODY)
+    assert dead in again.stderr and "--recover" in again.stderr
+    recovery = kernel.ok("%%saga deploy --db $url --recover -o runs" + BODY)
+
+    assert effects.names()[6:] == ["unroute", "delete b", "delete a"]
+    assert "rolled back" in recovery.displays[0]["text/html"]
+    assert kernel.value("[run.id for run in runs]") == [dead]
+    assert "No run" in kernel.ok("%%saga deploy --db $url --recover" + BODY).stdout
+    assert kernel.ok("%%saga deploy --db $url" + BODY).stderr == ""
+    for line, says in [
+        ("--recover", "--db URL --recover"),
+        ("--db $url --recover --fail route", "cannot go"),
+    ]:
+        assert says in kernel.run(f"%%saga deploy {line}" + BODY).stderr
+
+
 @sqlite_only
 def test_cells_share_the_open_database_and_a_stored_run_can_be_undone(start_kernel, effects, tmp_path):
     (tmp_path / "go").touch()
@@ -102,7 +130,7 @@ def test_cells_share_the_open_database_and_a_stored_run_can_be_undone(start_kern
 def test_a_cell_raises_if_its_journal_cannot_be_written(start_kernel, effects):
     kernel = start_kernel()
     kernel.ok(
-        "import sqlite3\ndef spoil(): sqlite3.connect('runs.sqlite').execute('ALTER TABLE streams RENAME TO gone')"
+        "import sqlite3\ndef spoil(): sqlite3.connect('runs.sqlite').execute('ALTER TABLE nbsaga_pages RENAME TO gone')"
     )
     cell = kernel.run("%%saga deploy --db $url\nawait step.do('spoil', spoil)" + BODY)
     assert (cell.status, cell.error["ename"], effects.all()) == ("error", "DurableError", [])
@@ -128,11 +156,15 @@ def test_closing_or_interrupting_a_recovery_leaves_a_run_for_later(start_kernel,
     assert (kernel.value("again.output"), effects.names()) == (7, ["first"])
 
 
-def test_the_notebook_runs_and_leaves_no_file_behind(tmp_path):
+def test_the_notebook_runs_once_its_extra_is_there_and_leaves_no_file_behind(tmp_path):
     (folder := tmp_path / "notebooks").mkdir()
     (temporary := tmp_path / "tmp").mkdir()
     with Kernel(cwd=folder, env={"TMPDIR": str(temporary)}) as kernel:
-        cells = kernel.run_notebook(Path(__file__).parents[2] / "notebooks" / "durable.ipynb")
+        notebook = Path(__file__).parents[2] / "notebooks" / "durable.ipynb"
+        kernel.ok("import sys; sys.modules['dbos'] = None")
+        assert 'pip install "nbsaga[dbos]"' in kernel.run_notebook(notebook)[0].error["evalue"]
+        kernel.ok("del sys.modules['dbos']")
+        cells = kernel.run_notebook(notebook)
         assert [cell.text for cell in cells if cell.status != "ok"] == []
         assert "UnknownOutcomeError" in "".join(cell.text for cell in cells)
         assert [*folder.iterdir(), *temporary.iterdir()] == []

@@ -114,7 +114,7 @@ def recover_and_judge(url, db, run_id, effects, retries, fails):
         assert set(last_phase.values()) <= {"undo"}
     assert len(db.recover(saga)) == 0
     # Or each later kill would read this run's record too.
-    sql(url, "DELETE FROM dbos.workflow_status")
+    sql(url, "DELETE FROM nbsaga.nbsaga_runs")
     return status
 
 

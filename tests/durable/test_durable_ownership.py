@@ -74,8 +74,8 @@ def test_starting_another_processes_run_follows_it_and_takes_over_if_it_dies(db,
         run = db.start(order(effects), id="a")
         await asyncio.sleep(0.2)
         assert (run.status, run.steps["status"].tolist()) == ("running", ["complete", "running"])
-        with pytest.raises(RuntimeError, match="another process"):
-            run.terminate()
+        with pytest.raises(RuntimeError, match="only its record"):
+            run.pause()
         holder.kill() if dies else effects.add("go")
         assert await run is run
         assert (run.status, run.output) == (("rolled_back", None) if dies else ("complete", "shipped"))
@@ -88,7 +88,7 @@ def test_starting_another_processes_run_follows_it_and_takes_over_if_it_dies(db,
 
 def test_a_process_that_only_seemed_dead_starts_nothing_more(url, db, holder, processes, effects, tmp_path):
     if url.startswith("sqlite"):
-        (path,) = (p for p in tmp_path.glob("*-process-*") if db._keeper.tables.process not in p.name)
+        (path,) = (p for p in tmp_path.glob("*-owner-*") if db._keeper.tables.process not in p.name)
         path.unlink()
     else:
         sql(url, "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'")
@@ -134,7 +134,7 @@ def leave_many(url, path):
     async def main():
         db = durable.connect(url)
         runs = [db.start(order(Effects(path), lambda: asyncio.sleep(60)), id=run_id) for run_id in IDS]
-        while len(runs[-1]._execution.steps) < 2:
+        while any(events(run).count("attempt_started") < 2 for run in runs):
             await asyncio.sleep(0.01)
         die()
 

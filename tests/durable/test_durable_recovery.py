@@ -1,7 +1,6 @@
 """What a record brings back, and what it refuses."""
 
 import asyncio
-import json
 import time
 
 import pandas as pd
@@ -10,6 +9,7 @@ from durable_support import Effects, die, events, sql, statuses
 
 import nbsaga
 from nbsaga import durable
+from nbsaga.durable import _connection
 from nbsaga.durable._tables import Tables
 
 sqlite_only = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
@@ -83,22 +83,38 @@ def recover_trip(url, path, first):
 
 
 @sqlite_only
-def test_a_refused_run_cannot_be_rolled_back(db, effects, caplog):
-    db.run(trip(effects), id="a")
+@pytest.mark.parametrize("status", ["complete", "stuck", "running"])
+def test_a_run_whose_steps_have_changed_raises_and_stays_as_it_was(
+    url, db, processes, effects, caplog, status
+):
+    if status == "running":
+        processes.crash(die_in_trip, url, effects.path)
+    else:
+        db.run(trip(effects), id="a", faults=["pay", "undo:*"] if status == "stuck" else ())
+    before = db.history()["a"]
 
     @nbsaga.saga(name="trip")
-    async def changed(step):
+    async def changed(step, city=None):
         await step.do("flight", print, rollback=lambda: effects.add("wrong"))
         await step.do("boat", print)
 
     async def main():
-        run = await db.start(changed, id="a")
+        run = db.start(changed, id="a")
+        with pytest.raises(nbsaga.ConfigError, match="differ"):
+            await run
         with pytest.raises(nbsaga.ConfigError, match="differ"):
             await run.rollback_async()
+        return run
 
-    asyncio.run(main())
+    run = asyncio.run(main())
     assert "'a' did not finish here" in caplog.text
-    assert (statuses(db), effects.names()) == ({"a": "complete"}, ["flight", "hotel"])
+    with pytest.raises(nbsaga.ConfigError, match="differ"):
+        db.get(changed, "a").rollback()
+    for after in (run, db.history()["a"]):
+        assert (after.status, after.owed, events(after)) == (status, before.owed, events(before))
+    assert effects.names() == ["flight", "hotel"]
+    if status == "running":
+        assert db.run(trip(effects), id="a").status == "rolled_back"
 
 
 @sqlite_only
@@ -117,16 +133,15 @@ def test_params_that_no_longer_fit_run_nothing(url, db, processes, effects):
 @pytest.mark.parametrize(
     ("change", "says"),
     [
-        ("workflow_input SET inputs = replace(inputs, :one, :two)", "format 2.*Upgrade"),
-        ('streams SET value = replace(value, :one, :two) WHERE "offset" = 3', "format 2.*Upgrade"),
-        ("streams SET value = '{' WHERE \"offset\" = 3", "record of run 'a' cannot be read"),
+        ("nbsaga_runs SET format = 3", "format 3.*Upgrade"),
+        ("nbsaga_pages SET json = '{' WHERE position = 3", "record of run 'a' cannot be read"),
     ],
 )
 def test_a_newer_or_damaged_record_gives_a_clear_error_and_runs_nothing(
     url, db, processes, effects, change, says
 ):
     processes.crash(die_in_trip, url, effects.path)
-    sql(url, f"UPDATE dbos.{change}", one='"format":1', two='"format":2')
+    sql(url, f"UPDATE nbsaga.{change}")
     saga = trip(effects)
     for call in (lambda: db.recover(saga), lambda: db.run(saga, id="a"), db.history):
         with pytest.raises(durable.DurableError, match=says):
@@ -163,7 +178,7 @@ def test_a_known_id_finishes_a_queued_run_and_a_dead_processes(url, db, processe
 
 
 def test_ids_are_taken_as_they_are(db, effects):
-    ids = ["a", "A", "a ", "a#1", "nbsaga:a", "'; DROP TABLE streams --", "заказ%_:id"]
+    ids = ["a", "A", "a ", "a#1", "nbsaga:a", "'; DROP TABLE nbsaga_runs --", "заказ%_:id"]
     for run_id in ids:
         db.run(trip(effects), id=run_id)
     assert list(statuses(db)) == ids
@@ -186,6 +201,13 @@ def test_mistakes_raise_before_anything_is_stored(db, effects):
         (lambda: db.work(saga, trip(effects)), nbsaga.ConfigError, "two sagas are named 'trip'"),
         (lambda: db.work(saga, concurrency=0), nbsaga.ConfigError, "concurrency"),
         (lambda: db.send_event("a", "go"), KeyError, "no run has the id"),
+        (lambda: db.terminate("a"), KeyError, "no run has the id"),
+        (lambda: db.terminate(saga, "a"), TypeError, r"db\.terminate\(id\)"),
+        (lambda: db.get(saga, "a"), KeyError, "no run has the id"),
+        (lambda: db.get("a", saga), TypeError, "takes a saga"),
+        (lambda: db.history("stuk"), nbsaga.ConfigError, "'stuk'.*stuck"),
+        (lambda: db.history(saga=7), nbsaga.ConfigError, "not text"),
+        (lambda: db.history(limit=-1), nbsaga.ConfigError, "limit"),
     ]:
         with pytest.raises(kind, match=says):
             call()
@@ -332,17 +354,19 @@ def test_once_the_journal_cannot_be_written_no_further_action_starts(url, db, ef
             await step.do(
                 "flight", lambda: effects.add("flight"), rollback=lambda: effects.add("undo flight")
             )
-            await step.do("break", lambda: sql(url, "ALTER TABLE dbos.streams RENAME TO hidden") or "hunter2")
+            await step.do(
+                "break", lambda: sql(url, "ALTER TABLE nbsaga.nbsaga_pages RENAME TO hidden") or "hunter2"
+            )
             await step.do("hotel", lambda: effects.add("hotel"))
         finally:
             await step.do("tidy", lambda: effects.add("tidy"))
 
-    with pytest.raises(durable.DurableError, match="failed: .*streams") as raised:
+    with pytest.raises(durable.DurableError, match="failed: .*nbsaga_pages") as raised:
         db.run(trip, id="a")
     assert effects.names() == ["flight"]
     assert "hunter2" not in str(raised.value) + caplog.text
 
-    sql(url, "ALTER TABLE dbos.hidden RENAME TO streams")
+    sql(url, "ALTER TABLE nbsaga.hidden RENAME TO nbsaga_pages")
     assert db.recover(trip)["a"].status == "rolled_back"
     assert effects.names() == ["flight", "tidy", "undo flight"]
 
@@ -357,14 +381,15 @@ def test_a_run_goes_on_after_a_restart_of_the_server(postgres, db, effects):
 
 @pytest.mark.postgres
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)
-def test_a_run_stops_while_the_server_is_down(postgres, db, effects):
+def test_a_run_stops_while_the_server_is_down(postgres, db, effects, monkeypatch):
+    monkeypatch.setattr(_connection, "LONGEST_OUTAGE", 0.2)
     try:
         with pytest.raises(durable.DurableError, match="failed.*refused"):
             db.run(trip(effects, postgres.stop))
     finally:
         postgres.start()
     assert effects.names() == ["flight", "hotel"]
-    assert db.recover(trip(effects))[0].status == "rolled_back"
+    assert db.get(trip(effects), db.history()[0].id).rollback().status == "rolled_back"
 
 
 def test_a_page_that_was_committed_before_its_reply_was_lost_counts_once(db, effects, monkeypatch):
@@ -372,29 +397,3 @@ def test_a_page_that_was_committed_before_its_reply_was_lost_counts_once(db, eff
     monkeypatch.setattr(Tables, "append", lambda *args: append(*args) and append(*args))
     run = db.run(trip(effects))
     assert (run.status, events(db.history()[0])) == ("complete", events(run))
-
-
-def test_dbos_reads_the_runs(url, db, effects):
-    from dbos import DBOSClient
-
-    saga = trip(effects)
-    db.run(saga, id="done")
-    db.run(saga, id="undone", faults="pay")
-    db.run(saga, id="stuck", faults=["pay", "undo:*"])
-    db.submit(saga, {"city": "Bern"}, id="queued")
-    client = DBOSClient(system_database_url=url)
-    try:
-        found = {each.workflow_id: each for each in client.list_workflows()}
-        pages = list(client.read_stream("nbsaga:done", "journal"))
-        client.delete_workflow("nbsaga:undone")
-    finally:
-        client.destroy()
-    assert {name: each.status for name, each in found.items()} == {
-        "nbsaga:done": "SUCCESS",
-        "nbsaga:undone": "ERROR",
-        "nbsaga:stuck": "PENDING",
-        "nbsaga:queued": "ENQUEUED",
-    }
-    assert "Bern" in json.dumps(found["nbsaga:queued"].input)
-    assert [entry[1] for page in pages for entry in page["entries"]] == events(db.history()["done"])
-    assert list(statuses(db)) == ["done", "stuck", "queued"]

@@ -6,8 +6,11 @@ import os
 import tempfile
 import time
 import uuid
+from datetime import UTC, datetime
 from functools import partial
 
+import numpy as np
+import pandas as pd
 import pytest
 from effects import World, boom, in_a_loop, until
 from generated import Stage, workflows
@@ -49,6 +52,13 @@ def start(workflow, store, arguments=None, **options):
 
     saga = nbsaga.saga(with_arguments if arguments else workflow, name="saga", **options)
     return durable.connect(store.url).start(saga, id=store.id)
+
+
+async def try_to_start(*arguments, **options):
+    run = start(*arguments, **options)
+    with contextlib.suppress(nbsaga.ConfigError):
+        await run
+    return run
 
 
 def refusal(run):
@@ -226,7 +236,7 @@ async def test_changed_steps_are_refused_and_nothing_runs(store, world, edited):
     await start(two_steps(World()), store)
     store = store.cut_after("attempt_started", 2)
     stored = store.count()
-    run = await start(edited, store, {"world": world})
+    run = await try_to_start(edited, store, {"world": world})
     assert "differ from its record" in refusal(run)
     nbsaga.history.clear()  # which leaves the runs that are live or stuck
     assert (world.log, store.count(), run in nbsaga.history) == ([], stored, False)
@@ -240,8 +250,43 @@ async def test_a_step_that_would_now_aim_at_something_else_is_refused(store, wor
         boom()
 
     await start(workflow, store)
-    run = await start(workflow, store.cut_after("step_complete"))
+    run = await try_to_start(workflow, store.cut_after("step_complete"))
     assert "another value of 'name'" in refusal(run)
+
+
+CLOCKS = [
+    datetime.now,
+    time.time,
+    pd.Timestamp.now,
+    lambda: (datetime.now(UTC), 1),
+    np.random.default_rng().random,
+]
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+@pytest.mark.parametrize("through_a_helper", [False, True])
+@in_a_loop
+async def test_a_name_made_from_the_time_is_refused_unless_a_step_read_it(
+    stored_runs, clock, through_a_helper
+):
+    async def workflow(step, in_a_step):
+        now = await step.do("now", clock) if in_a_step else clock()
+
+        def name():
+            return f"backup-{now}"
+
+        if through_a_helper:
+            await step.do("create", lambda: made.append(name()), rollback=lambda: undone.append(name()))
+        else:
+            await step.do("create", lambda: made.append(f"{now}"), rollback=lambda: undone.append(f"{now}"))
+        boom()
+
+    for in_a_step in (False, True):
+        made, undone, store = [], [], stored_runs.new()
+        await start(workflow, store, {"in_a_step": in_a_step})
+        run = await try_to_start(workflow, store.cut_after("workflow_failed"), {"in_a_step": in_a_step})
+        assert undone == made * (1 + in_a_step)
+        assert in_a_step or "another value of 'now'" in refusal(run)
 
 
 @in_a_loop
@@ -291,10 +336,10 @@ async def two_at_a_time(step, hosts, log):
 async def test_a_loop_in_another_order_neither_repeats_nor_skips_an_item(store, workflow):
     await start(workflow, store, {"hosts": "ABC", "log": []})
     store, log = store.cut_after("attempt_started", 2), []
-    run = await start(workflow, store, {"hosts": "CBA", "log": log})
+    run = await try_to_start(workflow, store, {"hosts": "CBA", "log": log})
     assert "sort a set" in refusal(run)
     assert log == []
-    run = await start(workflow, store, {"hosts": "ABC", "log": log})
+    run = await try_to_start(workflow, store, {"hosts": "ABC", "log": log})
     assert isinstance(run.error, nbsaga.UnknownOutcomeError)
 
 
@@ -355,7 +400,7 @@ async def test_a_notebooks_global_that_a_restart_made_anew_is_refused_but_not_a_
     exec(NOTEBOOK.replace("order_id", name), namespace)
     await start(namespace["workflow"], store)
     namespace.update({name: 43, "log": []})
-    run = await start(namespace["workflow"], store.cut_after("workflow_failed"))
+    run = await try_to_start(namespace["workflow"], store.cut_after("workflow_failed"))
     assert namespace["log"] == undone
     assert undone or "another value of 'order_id'" in refusal(run)
 
@@ -422,7 +467,7 @@ async def test_a_timeout_around_a_changed_workflow_does_not_hold_up_its_refusal(
     monkeypatch.setattr("nbsaga.durable._pace._TIMER_SLACK", 0)
     await start(workflow, store, {"name": "a"})
     async with asyncio.timeout(20):
-        run = await start(workflow, store.cut_after("attempt_started"), {"name": "b"})
+        run = await try_to_start(workflow, store.cut_after("attempt_started"), {"name": "b"})
     assert "does not start it, but 'b'" in refusal(run)
 
 
@@ -436,7 +481,7 @@ async def test_a_refusal_names_what_the_replay_raised(store, world):
         raise ConnectionError("no route")
 
     await start(workflow, store, {"service": contextlib.nullcontext})
-    run = await start(workflow, store.cut_after("attempt_started"), {"service": down})
+    run = await try_to_start(workflow, store.cut_after("attempt_started"), {"service": down})
     assert "The replay raised ConnectionError: no route" in refusal(run)
 
 

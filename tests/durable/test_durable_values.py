@@ -8,9 +8,12 @@ import sys
 import types
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,6 +35,19 @@ AWKWARD = [
         datetime.min,
         datetime(2024, 1, 1, tzinfo=UTC),
         datetime(2024, 1, 1, tzinfo=timezone(timedelta(hours=-3))),
+    ],
+    [Path("data/ü\udcff.csv"), PurePosixPath("/a"), PureWindowsPath("C:/a")],
+    [np.int8(-1), np.uint64(2**64 - 1), np.float32(0.1), np.float64("nan"), np.True_, np.str_("a")],
+    {np.int64(1): pd.Series([1.5]).sum()},
+    [
+        pd.Timestamp("2024-01-01 00:00:00.000000001"),
+        pd.Timestamp("2024-10-27 01:30", tz="UTC").tz_convert("Europe/Berlin"),
+        pd.Timestamp("2024-01-01", tz="UTC"),
+        pd.Timestamp("2024-01-01 00:00-03:00"),
+        pd.Timestamp("9999-01-01"),
+        pd.Timedelta(1, "ns"),
+        pd.Timedelta(days=-2).as_unit("s"),
+        pd.NaT,
     ],
 ]
 
@@ -110,6 +126,8 @@ def holds_itself():
         (Colour.RED, "Colour"),
         (collections.OrderedDict(), "OrderedDict"),
         (collections.namedtuple("Point", "x")(1), "Point"),
+        (np.zeros(2), "ndarray"),
+        (np.complex64(1), "complex64"),
         (holds_itself(), "contains itself"),
     ],
 )
@@ -129,7 +147,7 @@ def test_another_param_raises_before_a_run_exists_and_another_output_fails_its_s
 
     run = db.run(make)
     assert (run.status, type(run.error), calls) == ("rolled_back", TypeError, [1])
-    assert "'make'" in str(run.error) and named in str(run.error)
+    assert "'make'" in str(run.error) and named in str(run.error) and "To drop" in str(run.error)
     assert [type(output) for output in undone] == [type(value)]
     assert db.history()[0].status == "rolled_back"
 

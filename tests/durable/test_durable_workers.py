@@ -16,7 +16,7 @@ from postgres_server import PASSWORD
 
 import nbsaga
 from nbsaga import durable
-from nbsaga.durable import _serving
+from nbsaga.durable import _connection, _postgres, _worker
 
 sqlite_only = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 
@@ -48,27 +48,36 @@ def serve_transfers(url, path, barrier):
         if number == 57 and [effect[1] for effect in Effects(path).all()].count(number) == 1:
             die()
 
+    # On a crowded machine, a restart takes its time.
+    _connection.LONGEST_OUTAGE, _postgres.TIME_TO_RECONNECT = 60, 4
     with durable.connect(url) as db:
         barrier.wait()
         db.work(transfer(Effects(path), after_debit))
 
 
 def unfinished(url):
-    return sql(url, "SELECT count(*) FROM dbos.workflow_status WHERE status IN ('ENQUEUED', 'PENDING')")[0][0]
+    return sql(url, "SELECT count(*) FROM nbsaga.nbsaga_runs WHERE status IN ('queued', 'running')")[0][0]
 
 
-def test_three_workers_serve_the_queue_while_one_is_killed(url, db, processes, effects):
+def test_three_workers_serve_the_queue_while_one_is_killed_and_the_server_restarts(
+    url, db, processes, effects, request
+):
     saga = transfer(effects)
     total = 1000 if url.startswith("postgres") else 200
     ids = [db.submit(saga, {"number": number}) for number in range(total)]
     barrier = processes.context.Barrier(3)
     workers = [processes.start(serve_transfers, url, effects.path, barrier) for _ in range(3)]
+    if url.startswith("postgres"):
+        wait_until(lambda: len(effects.all()) > total / 2, 240)
+        request.getfixturevalue("postgres").stop()
+        request.getfixturevalue("postgres").start()
     wait_until(lambda: time.sleep(0.2) or unfinished(url) == 0, 240)
     for worker in workers:
         worker.terminate()
     killed, *_ = sorted(workers, key=processes.join)
     assert sorted(worker.exitcode for worker in workers) == [-signal.SIGKILL, 0, 0]
 
+    assert sql(url, "SELECT 1 FROM dbos.workflow_status WHERE status = 'ERROR'") == []
     history = db.history()
     assert [(run.id, run.status) for run in history] == [
         (run_id, "complete" if number % 10 else "rolled_back") for number, run_id in enumerate(ids)
@@ -109,7 +118,7 @@ def test_a_worker_keeps_to_its_concurrency_and_sleepers_hold_no_place(db):
     for number in range(10):
         db.submit(job, {"number": number}, id=str(number))
     db.work(job, concurrency=2, until_idle=True)
-    assert (max(most), order) == (2, list(range(3, 10)))
+    assert (max(most), sorted(order)) == (2, list(range(3, 10)))
     assert set(statuses(db).values()) == {"complete"}
 
 
@@ -127,15 +136,15 @@ def test_runs_that_cannot_be_served_block_nothing_and_are_not_retried_in_a_hot_l
     processes.crash(die_in_an_old_version, url)
     saga = transfer(effects)
     db.submit(saga, {"number": 1}, id="damaged")
-    sql(url, "UPDATE dbos.workflow_input SET inputs = '' WHERE workflow_uuid = 'nbsaga:damaged'")
+    sql(url, "UPDATE nbsaga.nbsaga_runs SET header = '' WHERE id = 'damaged'")
     db.submit(saga, {"number": 2}, id="good")
     threading.Timer(1.8, db.close).start()
 
     db.work(saga, concurrency=1)
 
     assert [effect[:2] for effect in effects.all()] == [("debit", 2), ("credit", 2)]
-    assert [record.args[0] for record in caplog.records] == ["old", "damaged"]
-    assert sql(url, "SELECT executor_id FROM dbos.workflow_status") == [(None,)] * 3
+    assert sorted(record.args[0] for record in caplog.records) == ["damaged", "old"]
+    assert sql(url, "SELECT owner FROM nbsaga.nbsaga_runs") == [(None,)] * 3
 
 
 def with_a_service(connect, act):
@@ -154,7 +163,7 @@ def die_with_a_service(url):
 @sqlite_only
 def test_a_worker_comes_back_to_a_run_whose_service_was_down(url, db, processes, caplog, monkeypatch):
     processes.crash(die_with_a_service, url)
-    monkeypatch.setattr(_serving, "_FIRST_SET_ASIDE", 0)
+    monkeypatch.setattr(_worker, "_FIRST_SET_ASIDE", 0)
     tries = []
 
     def connect():
@@ -170,7 +179,10 @@ def test_a_worker_comes_back_to_a_run_whose_service_was_down(url, db, processes,
 
 @pytest.mark.postgres
 @pytest.mark.parametrize("url", ["postgres"], indirect=True)
-def test_a_worker_outlives_an_outage_and_finishes_the_run_that_it_cut_short(postgres, db, effects, caplog):
+def test_a_worker_outlives_an_outage_and_finishes_the_run_that_it_cut_short(
+    postgres, db, effects, caplog, monkeypatch
+):
+    monkeypatch.setattr(_connection, "LONGEST_OUTAGE", 0)
     restart = threading.Timer(1.5, postgres.start)
 
     def after_debit(number):

@@ -120,7 +120,7 @@ def test_run_whose_store_failed_is_finished_by_recovery(kernel, database):
         f"%%saga t --db $url -o run{TWO_STEPS}step._execution.storage.store.write = full{TWO_STEPS}"
     )
     command = kernel.value("run._handle") + ".rollback()"
-    assert command.startswith("db.recover(t)") and command in cell.displays[0]["text/plain"]
+    assert command.startswith("db.get(t, ") and command in cell.displays[0]["text/plain"]
     assert "nbsaga.history" not in cell.text + kernel.ok(f"%%saga t --no-run{TWO_STEPS}").stderr
 
 
