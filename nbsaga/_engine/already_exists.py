@@ -107,5 +107,5 @@ def _goes_by(step: StepState, *attributes: str) -> bool:
     if step.undo is None or step.undo.passing is without_ctx:
         return False
     modules = {"__main__", getattr(step.undo.function, "__module__", None)}
-    functions = Reach(step.undo.function, modules, {}).functions
+    functions = Reach(step.undo.function, modules).functions
     return any(not facts.attributes.isdisjoint(attributes) for facts in functions.values())

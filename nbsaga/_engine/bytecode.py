@@ -15,7 +15,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 # How a variable is assigned after a call. "turn": only by a loop that gives each turn its own value.
 # "result": for the first and last time, by the call's own statement. "once": likewise, by a later one.
-Later: TypeAlias = Literal["no", "turn", "result", "once", "unclear"]
+# "own": by the call's own statement, and at some other time too.
+Later: TypeAlias = Literal["no", "turn", "result", "once", "own", "unclear"]
 # "private" is the target of a comprehension, which from Python 3.12 is inlined, with a cell of its own.
 _Kind: TypeAlias = Literal["value", "for", "private", "none"]
 
@@ -65,9 +66,11 @@ class Facts:
         self.assigns = _names(ops, "STORE_GLOBAL", "DELETE_GLOBAL")
         if self.name == "<module>":
             self.assigns |= _names(ops, "STORE_NAME", "DELETE_NAME")
-        # Of those globals, the ones that it does more than clear.
-        self.fills = {name for name in self.assigns if flow.gives_a_value_to(name)}
         self.nonlocals = {name for name in self.free if flow.writes_to(name)}
+        # Of these, the ones that it does more than clear, and those that it cannot return without assigning.
+        self.fills = {name for name in self.assigns | self.nonlocals if flow.gives_a_value_to(name)}
+        returns = {op.offset for op in ops if op.opname in ("RETURN_VALUE", "RETURN_CONST")}
+        self.renews = {name for name in self.fills if returns.isdisjoint(flow.until_assigned(name))}
         # The variables that may get another value once they have one.
         self.changing = {name for name in flow.writes if flow.changes(name)}
         # The interpreter writes to a function's globals, and reads them in a class's body, as a plain dict.
@@ -82,6 +85,7 @@ class Facts:
             self.attributes |= child.attributes
             self.assigns |= child.assigns
             self.fills |= child.fills
+            self.renews |= child.renews
             self.nonlocals |= child.nonlocals.intersection(self.free)
             self.changing |= child.assigns | child.nonlocals | child.changing.intersection(child.free)
             self.needs_real_globals |= child.needs_real_globals
@@ -185,6 +189,9 @@ class Flow:
     def gives_a_value_to(self, name: str) -> bool:
         return any(write.kind != "none" for write in self.writes_to(name))
 
+    def until_assigned(self, name: str) -> Iterable[int]:
+        return _reach([0], self._next, avoid=[write.offset for write in self.writes[name]])
+
     def changes(self, name: str) -> bool:
         first, *others = self.writes[name]
         return bool(others) or name in self._parameters or first.offset in self._after(first.offset)
@@ -229,7 +236,7 @@ class Flow:
             or (write.kind != "none" and write.start != only.start and self._meet(write.offset, call))
             for write in writes
         ):
-            return "unclear"
+            return "own" if is_its_result else "unclear"
         return "result" if is_its_result else "once"
 
     def _after(self, offset: int, avoid: Container[int] = ()) -> dict[int, int]:

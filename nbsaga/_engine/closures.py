@@ -14,17 +14,19 @@ from functools import partial
 from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, TypeAlias, TypeVar
 
+from nbsaga._engine.assigned import UNBOUND, Assigned, cell_of, contents
 from nbsaga._engine.bytecode import KNOWN, Facts, Later, facts_of, locate
 from nbsaga._engine.errors import ConfigError
 from nbsaga._engine.rebound import (
+    CONTAINERS,
     PLAIN,
-    UNBOUND,
     Reach,
-    Shared,
     Variable,
     Watched,
-    contents,
+    cells_of,
+    defaults_of,
     is_mended,
+    items_of,
 )
 
 A = TypeVar("A")
@@ -60,16 +62,19 @@ class Freezer:
                     break
             else:
                 return self._frozen  # type: ignore[no-any-return]
-        reaches: list[Reach] = []
-        frozen = _freeze(step_name, action, handler, frame, reaches)
-        if reaches and all(reach.depends_on_globals_alone for reach in reaches):
-            self._given, self._frozen = given, frozen
-            self._globals_read = [
-                (function.__globals__, name, function.__globals__.get(name, UNBOUND))
-                for reach in reaches
-                for function, facts in reach.functions.items()
-                for name in facts.reads
-            ]
+        if (simple_action := _at_a_glance(action, frame)) is not _UNCLEAR:
+            simple_handler = simple_action if handler is action else _at_a_glance(handler, frame)
+            if simple_handler is not _UNCLEAR:
+                return simple_action, simple_handler, None
+        callers, modules, writers = _workflow_at(frame)
+        acting = Reach(action, modules, (), writers)
+        undoing = Reach(handler, modules, acting.classes, writers)
+        may_move = writers or acting.holds_more or undoing.holds_more
+        if may_move or acting.shared or undoing.shared:
+            _choose_what_to_keep(step_name, acting, undoing, callers, writers)
+        frozen = _copy_both(action, handler, acting, undoing)
+        if not (may_move or undoing.assigned):
+            self._given, self._frozen, self._globals_read = given, frozen, acting.read + undoing.read
         return frozen
 
 
@@ -80,58 +85,96 @@ def _identity(value: Any) -> object:
     return None if value is None else object()
 
 
-def _freeze(
-    step_name: str, action: A, handler: H, frame: FrameType, reaches: list[Reach]
-) -> tuple[A, H, Watched | None]:
-    if (simple_action := _at_a_glance(action, frame)) is not _UNCLEAR:
-        simple_handler = simple_action if handler is action else _at_a_glance(handler, frame)
-        if simple_handler is not _UNCLEAR:
-            return simple_action, simple_handler, None
-    callers, modules, writers = _workflow_at(frame)
-    shared: Shared = {}
-    acting, undoing = Reach(action, modules, shared), Reach(handler, modules, shared)
-    reaches += [] if writers else [acting, undoing]
+def _choose_what_to_keep(
+    step_name: str, acting: Reach, undoing: Reach, callers: _Callers, writers: dict[Facts, str | None]
+) -> None:
     acted, undone = _moving_variables(acting, writers), _moving_variables(undoing, writers)
-    # The variables that the workflow itself keeps assigning.
-    pinned: set[Variable] = set()
+    if acting.shared:
+        _keep_what_the_action_leaves(acting, undoing)
+    acting.shared |= undoing.shared
     for variable, use in (acted | undone).items():
         name, value, owner, _ = use
-        if not _keeps_its_value(step_name, variable, use, variable in acted, variable in undone, callers):
-            shared[variable] = True
+        later = _later(use, callers) if variable in undone else None
+        if later == "own" or (later == "result" and (type(variable) is str or variable in undoing.assigned)):
+            raise _unclear(step_name, name)
+        if variable in acting.shared:
+            continue
+        if not _keeps_its_value(step_name, variable, use, variable in acted, later, callers):
+            acting.shared[variable] = undoing.shared[variable] = True
             continue
         if owner is not None and name in owner.changing:
-            pinned.add(variable)
+            acting.pinned.add(variable)
+            undoing.pinned.add(variable)
         if type(variable) is int:
-            acting.cells[variable] = value
+            acting.cells[variable] = cell_of(value)
             if variable in undone:
-                undoing.cells[variable] = value
-    if writers:
-        _refuse_unfrozen_readers(step_name, undoing, undone, callers)
-    # One copy of a helper serves both, so that the handler can remove a listener that the action added.
-    helpers: dict[int, Any] = {}
-    action = _Copier(acting, pinned, helpers).copy(action)
-    handler = _Copier(undoing, pinned, helpers).copy(handler)
-    return action, handler, (handler, undoing) if undoing.globals or undoing.cells else None
+                undoing.cells[variable] = acting.cells[variable]
+    for facts in undoing.functions.values() if writers else ():
+        # A function that needs the real globals cannot be given earlier ones, so its undo would end stuck.
+        for name in facts.reads.intersection(undone) if facts.needs_real_globals else ():
+            if name not in acting.shared and _later(undone[name], callers) != "no":
+                raise ConfigError(
+                    f"the rollback of step {step_name!r} reads the global {name!r}, which the workflow assigns "
+                    f"again, in {facts.name}(). That function assigns globals, or uses eval, globals() or a "
+                    f"class body, so it cannot keep the present value. Give it {name!r} as an argument."
+                )
+
+
+def _keep_what_the_action_leaves(acting: Reach, undoing: Reach) -> None:
+    """Make a place for each variable that the action assigns and the handler reads, unless both assign it."""
+    read = {
+        id(cell)
+        for function, facts in undoing.functions.items()
+        for name, cell in cells_of(function).items()
+        if name in facts.uses or facts.children
+    }
+    for function, facts in acting.functions.items():
+        cells = cells_of(function)
+        for name in facts.nonlocals | facts.assigns.intersection(acting.shared):
+            variable: Variable = id(cells[name]) if name in facts.nonlocals else name
+            each = Assigned(name, cells.get(name, function.__globals__), False)
+            each = undoing.assigned.setdefault(variable, each)
+            each.is_renewed |= name in facts.renews
+            if undoing.shared.get(variable):
+                continue
+            if type(variable) is int and variable in read:
+                each.kept = undoing.cells[variable] = cell_of(each.value())
+            elif variable in (values := undoing.globals.get(id(each.real), {})):
+                each.kept = values
+            # A handler that clears it needs the real variable, so there `rebound` stands guard.
+            if each.kept is not None and variable not in undoing.shared:
+                undoing.pinned.add(variable)
+
+
+def _copy_both(action: A, handler: H, acting: Reach, undoing: Reach) -> tuple[A, H, Watched | None]:
+    # One copy of a helper serves both, so that the handler can remove a listener that the action added. It is
+    # the handler's, which must not hold what only the action reads.
+    copier = _Copier(undoing, {})
+    handler = copier.copy(handler)
+    for values in undoing.globals.values() if undoing.pinned else ():
+        for value in values.values():
+            copier.copy_helper(value)
+    action = _Copier(acting, dict(copier.helpers) if acting.pinned == undoing.pinned else {}).copy(action)
+    is_watched = undoing.globals or undoing.cells or undoing.assigned
+    return action, handler, (handler, undoing) if is_watched else None
 
 
 def with_todays_globals(handler: H) -> H:
     """A frozen handler with the present globals. The workflow's own variables keep their earlier values."""
-    thawed: H = _Thawer(Reach(None, (), {}), set(), {}).copy(handler)
+    thawed: H = _Thawer(Reach(None, ()), {}).copy(handler)
     return thawed
 
 
 def variables_of(function: FunctionType) -> tuple[dict[str, object], dict[str, object], dict[str, Any]]:
     """The closure variables and defaults that a function only reads, the globals likewise, and its namespace."""
-    code, namespace, defaults = function.__code__, function.__globals__, function.__defaults__ or ()
-    facts = facts_of(code)
-    held = dict(zip(code.co_varnames[code.co_argcount - len(defaults) :], defaults, strict=False))
-    for name, cell in zip(facts.free, function.__closure__ or (), strict=True):
+    facts, namespace, held = facts_of(function.__code__), function.__globals__, defaults_of(function)
+    for name, cell in cells_of(function).items():
         if name not in facts.nonlocals and contents(cell) is not UNBOUND:
             held[name] = cell.cell_contents
     read = {name: namespace[name] for name in sorted(facts.reads - facts.assigns) if name in namespace}
     while type(namespace) is _FrozenGlobals:
         namespace = namespace.real
-    return held | (function.__kwdefaults__ or {}), read, namespace
+    return held, read, namespace
 
 
 def global_names(code: CodeType) -> frozenset[str]:
@@ -148,9 +191,18 @@ def _at_a_glance(value: Any, frame: FrameType, depth: int = 3) -> Any:
                 return _UNCLEAR
         return value
     if kind is not FunctionType:
+        if kind in CONTAINERS:
+            return _UNCLEAR if items_of(value) else value
         return value if kind in PLAIN or _is_library_object(value, frame) else _UNCLEAR
     facts = KNOWN.get(id(value.__code__))
-    if not depth or facts is None or facts.moving is None or facts.assigns or facts.is_redefined:
+    if (
+        not depth
+        or facts is None
+        or facts.moving is None
+        or facts.assigns
+        or facts.nonlocals
+        or facts.is_redefined
+    ):
         return _UNCLEAR
     if value.__kwdefaults__ or (value.__defaults__ and not PLAIN.issuperset(map(type, value.__defaults__))):
         return _UNCLEAR
@@ -211,7 +263,7 @@ def _workflow_at(frame: FrameType | None) -> tuple[_Callers, set[str | None], di
 
 
 def _moving_variables(reach: Reach, writers: dict[Facts, str | None]) -> dict[Variable, _Use]:
-    """The variables that these functions read, and that the workflow may assign. Shared ones are left out."""
+    """The variables that these functions read, and that the workflow may assign."""
     found: dict[Variable, _Use] = {}
     for function, facts in reach.functions.items():
         namespace = function.__globals__
@@ -219,28 +271,27 @@ def _moving_variables(reach: Reach, writers: dict[Facts, str | None]) -> dict[Va
             continue
         for at, name, owner in locate(function.__code__, namespace) if facts.moving is None else facts.moving:
             cell = (function.__closure__ or ())[at]
-            if id(cell) not in reach.shared:
-                found[id(cell)] = name, contents(cell), owner, facts
+            found[id(cell)] = name, contents(cell), owner, facts
         for writer in writers:
             if writers[writer] == namespace.get("__name__"):
-                for name in (facts.reads & writer.assigns).difference(reach.shared):
+                for name in facts.reads & writer.assigns:
                     found.setdefault(name, (name, namespace.get(name, UNBOUND), writer, facts))
     return found
 
 
 def _keeps_its_value(
-    step_name: str, variable: Variable, use: _Use, is_acted_on: bool, is_undone: bool, callers: _Callers
+    step_name: str, variable: Variable, use: _Use, is_acted_on: bool, later: Later | None, callers: _Callers
 ) -> bool:
     """Whether a variable keeps its present value for this step, or else is shared. An unclear one is refused."""
     name, value, owner, _ = use
     is_bound = value is not UNBOUND
     assigners = owner.assigners.get(name) if owner else None
     if assigners and not all(_is_workflow_code(each, callers) for each in assigners):
-        # Another step's code assigns it, but an undo must still act on what its action acted on.
-        return is_bound and is_acted_on and is_undone
-    if not is_undone:
+        # Another step assigns it. An undo follows it only from where it has no value yet.
+        has_a_value = is_acted_on or (value is not None and value is not False)
+        return is_bound and has_a_value and later not in (None, "result")
+    if later is None:
         return is_bound
-    later = _later(use, callers)
     if later in _SETTLED and (is_bound or owner):
         return True
     if owner and not assigners:
@@ -249,9 +300,13 @@ def _keeps_its_value(
             return False
         if later == "once" and any(child.name == name for child in owner.children):
             return False
-    if is_bound and is_acted_on:
+    if is_bound and is_acted_on and later != "result":
         return True
-    raise ConfigError(
+    raise _unclear(step_name, name)
+
+
+def _unclear(step_name: str, name: str) -> ConfigError:
+    return ConfigError(
         f"the rollback of step {step_name!r} reads {name!r}, which the workflow assigns at or after this "
         "call, so it is unclear which value to undo.\n"
         "For this step's result, write: rollback=lambda ctx: ...ctx.output...\n"
@@ -275,32 +330,19 @@ def _later(use: _Use, callers: _Callers) -> Later:
         # One that waits in another task stands where it uses the function that is written in it.
         for offset in [callers[assigner]] if assigner in callers else assigner.uses_of(reader):
             if (later := assigner.flow.later(name, offset)) != "no":
-                answer = later if answer in ("no", later) else "unclear"
+                is_own = not {"result", "own"}.isdisjoint([answer, later])
+                answer = later if answer in ("no", later) else "own" if is_own else "unclear"
     return answer
-
-
-def _refuse_unfrozen_readers(
-    step_name: str, undoing: Reach, undone: dict[Variable, _Use], callers: _Callers
-) -> None:
-    """A function that needs the real globals cannot be given earlier ones, so its undo would end stuck."""
-    for facts in undoing.functions.values():
-        for name in facts.reads.intersection(undone) if facts.needs_real_globals else ():
-            if name not in undoing.shared and _later(undone[name], callers) != "no":
-                raise ConfigError(
-                    f"the rollback of step {step_name!r} reads the global {name!r}, which the workflow assigns "
-                    f"again, in {facts.name}(). That function assigns globals, or uses eval, globals() or a "
-                    f"class body, so it cannot keep the present value. Give it {name!r} as an argument."
-                )
 
 
 class _Copier:
     """Copies a callable, and the helpers that read the workflow's variables, with other cells and globals."""
 
-    __slots__ = ("helpers", "pinned", "reach")
+    __slots__ = ("helpers", "reach")
 
-    def __init__(self, reach: Reach, pinned: set[Variable], helpers: dict[int, Any]) -> None:
+    def __init__(self, reach: Reach, helpers: dict[int, Any]) -> None:
         # `helpers` has each copy of a helper, or of the cell that holds one, by the original's id.
-        self.reach, self.pinned, self.helpers = reach, pinned, helpers
+        self.reach, self.helpers = reach, helpers
 
     def copy(self, value: Any) -> Any:
         kind = type(value)
@@ -327,9 +369,9 @@ class _Copier:
 
     def is_stale(self, helper: object) -> bool:
         """Whether it leads to a variable that the workflow itself will change."""
-        return bool(self.pinned) and any(
-            not self.pinned.isdisjoint([*facts.reads, *map(id, function.__closure__ or ())])
-            for function, facts in Reach(helper, self.reach.modules, {}).functions.items()
+        return bool(self.reach.pinned) and any(
+            not self.reach.pinned.isdisjoint([*facts.reads, *map(id, function.__closure__ or ())])
+            for function, facts in Reach(helper, self.reach.modules).functions.items()
         )
 
     def globals_for(self, function: FunctionType) -> dict[str, Any]:
@@ -342,7 +384,9 @@ class _Copier:
             value = earlier.get(name, UNBOUND)
             if value is not UNBOUND and not _is_definition(name, value):
                 return _frozen_globals(namespace, self, function)
-        return _frozen_globals(namespace, self, function) if str in map(type, self.pinned) else namespace
+        return (
+            _frozen_globals(namespace, self, function) if str in map(type, self.reach.pinned) else namespace
+        )
 
     def _copy_function(self, function: FunctionType) -> FunctionType:
         namespace, closure, defaults = self.globals_for(function), function.__closure__, function.__defaults__
@@ -361,9 +405,10 @@ class _Copier:
         return made
 
     def _copy_cell(self, cell: CellType, wrapped: object) -> CellType:
-        key, kept = id(cell), self.reach.cells
-        value = kept[key] if key in kept else contents(cell)
-        if type(value) in _COPIED and key not in self.reach.shared:
+        if (key := id(cell)) in self.reach.shared:
+            return cell
+        kept = self.reach.cells.get(key, cell)
+        if type(value := contents(kept)) in _COPIED and key not in self.reach.assigned:
             if key in self.helpers:
                 made: CellType = self.helpers[key][0]
                 return made
@@ -373,9 +418,7 @@ class _Copier:
                 self.helpers[key] = (made := CellType()), cell
                 made.cell_contents = self.copy(value) if value is wrapped else self.copy_helper(value)
                 return made
-        if key not in kept:
-            return cell
-        return CellType() if value is UNBOUND else CellType(value)
+        return kept
 
 
 class _Thawer(_Copier):
@@ -384,18 +427,18 @@ class _Thawer(_Copier):
     __slots__ = ()
 
     def is_stale(self, helper: object) -> bool:
-        return any(type(each.__globals__) is _FrozenGlobals for each in Reach(helper, (), {}).functions)
+        return any(type(each.__globals__) is _FrozenGlobals for each in Reach(helper, ()).functions)
 
     def globals_for(self, function: FunctionType) -> dict[str, Any]:
         frozen = function.__globals__
         if type(frozen) is not _FrozenGlobals:
             return frozen
-        reach, pinned = copy(frozen.copier.reach), frozen.copier.pinned
+        reach = copy(frozen.copier.reach)
         reach.globals = {
-            namespace: {name: value if name in pinned else UNBOUND for name, value in values.items()}
+            namespace: {name: value if name in reach.pinned else UNBOUND for name, value in values.items()}
             for namespace, values in reach.globals.items()
         }
-        return _frozen_globals(frozen.real, _Copier(reach, pinned, {}), function)
+        return _frozen_globals(frozen.real, _Copier(reach, {}), function)
 
 
 class _FrozenGlobals(dict[str, Any]):
@@ -410,7 +453,7 @@ class _FrozenGlobals(dict[str, Any]):
         return vars(builtins)[name] if value is UNBOUND else value
 
     def get(self, name: str, default: Any = None) -> Any:
-        reach, pinned = self.copier.reach, self.copier.pinned
+        reach, pinned = self.copier.reach, self.copier.reach.pinned
         value = reach.globals[id(self.real)].get(name, UNBOUND)
         if name not in pinned:
             today = self.real.get(name, UNBOUND)
@@ -442,6 +485,7 @@ def _frozen_globals(real: dict[str, Any], copier: _Copier, function: FunctionTyp
     # Nor does DuckDB call it, when it looks for a DataFrame that a query names.
     if "duckdb" in sys.modules and not _QUERYING.isdisjoint(facts_of(function.__code__).attributes):
         for name, value in list(real.items()):
-            if not (type(value) in PLAIN or callable(value) or name in copier.reach.shared):
+            is_late = name in copier.reach.shared or name in copier.reach.assigned
+            if not (type(value) in PLAIN or type(value) in CONTAINERS or callable(value) or is_late):
                 frozen[name] = frozen.get(name)
     return frozen

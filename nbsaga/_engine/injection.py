@@ -1,5 +1,6 @@
 """The seam for faults: an attempt that one strikes."""
 
+from collections.abc import Callable
 from functools import partial
 
 from nbsaga._engine.attempt import Attempt
@@ -57,7 +58,7 @@ async def strike(attempt: Attempt, began: int, fault: Fault, plan: FaultPlan) ->
     if kind == "error":
         return injected("failed before it was called")
     if kind == "late":
-        run.late_calls.append(partial(_call_late, attempt))
+        run.late_calls.append(partial(_call_late, attempt, call.function))
     if kind == "slow":
         delay = SECOND if fault.delay is None else nanoseconds(fault.delay, "the fault's delay")
         error = await _hold_back(attempt, delay) or await attempt.make(began)
@@ -78,13 +79,11 @@ async def _hold_back(attempt: Attempt, delay: int | None) -> BaseException | Non
     return attempt.why_it_was_stopped() if times_out or call.cancelled else None
 
 
-async def _call_late(struck: Attempt) -> None:
+async def _call_late(struck: Attempt, function: Callable[..., object]) -> None:
     """Make the call that a `late` fault held back. Nobody takes its result."""
     run, step, call = struck.run, struck.step, struck.call
     limit = max(run.definition.grace, call.policy.timeout or 0, CLEANUP_TIME)
-    attempt = Attempt(
-        run, step, Call(call.phase, call.function, call.passing, call.policy), struck.number, limit
-    )
+    attempt = Attempt(run, step, Call(call.phase, function, call.passing, call.policy), struck.number, limit)
     witness = run.faults and run.faults.witness
     if witness:
         await witness.before(step, call.phase, "late")

@@ -9,6 +9,7 @@ from nbsaga._engine.closures import with_todays_globals
 from nbsaga._engine.errors import ConfigError, did_you_mean
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.ready import ReadyUndo
+from nbsaga._engine.rebound import changed_by_force
 from nbsaga._engine.run import walk_again
 from nbsaga._engine.state import StepState
 
@@ -44,8 +45,8 @@ def take_up_walk(
     owed = [step for step in steps if step.owed]
     if not owed and run.outcome not in ("stuck", "open"):
         return
-    if not force and any(step not in skipped and step not in replaced for step in owed):
-        _refuse_if_closed(run)
+    if not force and (kept := [step for step in owed if step not in skipped and step not in replaced]):
+        _refuse_if_closed(run, kept)
     for step in owed:
         if step.undo is not None and step in replaced:
             step.undo.function, step.undo.passing = replaced[step]
@@ -101,9 +102,15 @@ def _finder(run: Execution, steps: list[StepState]) -> Callable[[object, str], l
     return find
 
 
-def _refuse_if_closed(run: Execution) -> None:
+def _refuse_if_closed(run: Execution, steps: list[StepState]) -> None:
     if run.resources_closed or (run.resources is not None and run.loop.is_closed()):
+        names = ", ".join(map(repr, changed_by_force(*[each for step in steps for each in step.watched])))
+        advice = (
+            f". Or first restore {names}: force=True would undo with today's value, which is not the step's."
+            if names
+            else ", or pass force=True."
+        )
         raise RuntimeError(
             f"run {run.journal.run_id!r} was not rolled back: what it entered with step.enter is closed, and its "
-            "handlers may need it. Give new handlers with replace={...}, or pass force=True."
+            f"handlers may need it. Give new handlers with replace={{...}}{advice}"
         )

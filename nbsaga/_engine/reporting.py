@@ -90,9 +90,9 @@ def inner_run_is_stuck(title: str, inner: Execution) -> RuntimeError:
 
 def global_was_rebound(step: StepState, names: list[str]) -> RuntimeError:
     return RuntimeError(
-        f"{step.title('undo')} was not run: it calls a function that reads {', '.join(map(repr, names))}, rebound "
-        "since the step began, so it could undo the wrong thing. Restore the old value and call run.rollback(), "
-        "or use replace={...}, or pass force=True."
+        f"{step.title('undo')} was not run: it reads {', '.join(map(repr, names))}, where it might find another "
+        "value than its step's, and undo the wrong thing. If that was rebound, restore it and call "
+        "run.rollback(). Or use replace={...}. With force=True it runs all the same, on today's globals."
     )
 
 

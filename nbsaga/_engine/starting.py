@@ -5,6 +5,7 @@ from asyncio import CancelledError, Task, current_task
 from functools import partial
 from typing import Any
 
+from nbsaga._engine.assigned import Assigned, action_begins, action_has_ended
 from nbsaga._engine.asyncio_internals import follow_error, has_unseen_cancel, running_loop
 from nbsaga._engine.errors import TerminatedError
 from nbsaga._engine.execution import ATTEMPT, RUN, Execution
@@ -31,12 +32,17 @@ def start_step(run: Execution, step: StepState) -> asyncio.Future[Any]:
 async def run_step(run: Execution, step: StepState, wait: int | None = None) -> None:
     """`wait` is what is left until the next retry of a step that was recovered."""
     action = step.action
+    assigned = step.watched and [v for each in step.watched if each for v in each[1].assigned.values()]
+    if assigned:
+        action_begins(assigned)
     try:
         if not step.order:
             enrol(run, step)
         if step.kind != "do":
             end_with_its_awaiter(run, step)
         await with_retries(run, step, action, wait)
+        if assigned:
+            _note_what_it_left(step, assigned)
         if step.looks is not None:
             await look_after(run, step, step.looks)
         if action.cancelled:
@@ -46,6 +52,15 @@ async def run_step(run: Execution, step: StepState, wait: int | None = None) -> 
     finally:
         if run.live.pop(action, None) is not None:
             run.wake(step)
+            if assigned:
+                _note_what_it_left(step, assigned)
+
+
+def _note_what_it_left(step: StepState, assigned: list[Assigned]) -> None:
+    if running := step.still_running:
+        running[0].add_done_callback(lambda _: _note_what_it_left(step, assigned))
+    else:
+        action_has_ended(assigned, step.action.returned)
 
 
 def enrol(run: Execution, step: StepState) -> None:
@@ -76,6 +91,11 @@ def end_step(run: Execution, step: StepState, outcome: str) -> None:
     else:
         run.note("step_cancelled", step.order, "do")
     del run.live[step.action]
+    if not run.quiet:
+        # These hold what they read, which may be large. Only the checker looks at them again.
+        del step.action.function
+        if step.looks is not None:
+            del step.looks.first.function
     if not step.action.attempts:
         let_go(run, step)
     if outcome == "cancelled" or step.action.cancelled or future.done():

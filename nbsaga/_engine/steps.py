@@ -228,8 +228,9 @@ class Step:
             step.looks = Looks(Call("do", ready.look, by_position, do.policy), again, ready.release)
         else:
             do.function, handler, watched = freeze(name, action, handler, caller)
+            step.watched = () if watched is None else (watched,)
             if undo is not None and handler is not None:
-                undo.function, step.watched = handler, () if watched is None else (watched,)
+                undo.function = handler
         if before is not None:
             passing = how_to_pass_ctx(before, "before", name)
             first = Call("do", freeze(name, before, None, caller)[0], passing, do.policy)

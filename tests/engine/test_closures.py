@@ -9,6 +9,7 @@ import itertools
 import random
 import sqlite3
 import textwrap
+import threading
 import types
 import weakref
 
@@ -343,10 +344,47 @@ EACH_HOST = {
         host = "c"
         await step.do("s", lambda: host, rollback=lambda: undo(host))
         host = "x" """,
-    "its own result, and read by both": """
-        host = "a"
-        for _ in hosts:
-            host = await step.do("s", lambda: chr(ord(host) + 1), rollback=lambda: undo(host))""",
+    "its action assigns it": """
+        for each in hosts:
+            host = None
+            def create():
+                nonlocal host
+                host = each
+            await step.do("s", create, rollback=lambda: undo(host))""",
+    "its action assigns it, and both call a helper that reads it": """
+        def name():
+            return host
+        async def create():
+            nonlocal host
+            await asyncio.sleep(0)
+            host = each
+            assert name() == each
+        for each in hosts:
+            await step.do("s", create, rollback=lambda: undo(name()))
+        host = "x" """,
+    "its action assigns the function that undoes it": """
+        remove = None
+        def create():
+            nonlocal remove
+            remove = lambda: undo(host)
+        for host in hosts:
+            await step.do("s", create, rollback=lambda: host and remove())""",
+    "its action assigns it and then fails": """
+        def create():
+            global vm
+            vm = host
+            raise OSError
+        for host in hosts:
+            with contextlib.suppress(OSError):
+                await step.do("s", create, rollback=lambda: undo(vm))""",
+    "an earlier step assigns it": """
+        host = None
+        def create():
+            nonlocal host
+            host = each
+        for each in hosts:
+            await step.do("create", create)
+            await step.do("s", nothing, rollback=lambda: undo(host))""",
     "moved on by a helper, and read by both": """
         host = "a"
         def advance():
@@ -423,6 +461,16 @@ EACH_HOST = {
         while host < "d":
             await step.do("s", lambda: host, rollback=lambda: undo(host))
             host = chr(ord(host) + 1)""",
+    "global, assigned by a workflow that the handler's object leads to": """
+        class Job:
+            def start(self, each):
+                global target
+                target = each
+                return step.do("s", nothing, rollback=lambda: self.log(target))
+            def log(self, what):
+                undo(what, slice("", None).start)
+        for each in hosts:
+            await Job().start(each)""",
     "global, with the name of a built-in": """
         global id
         for id in hosts:
@@ -484,6 +532,36 @@ AMBIGUOUS = {
     "its own result": """
         for host in hosts:
             vm = await step.do("s", act, rollback=lambda: undo(vm))""",
+    "its own result, and read by both": """
+        vm = "prod"
+        vm = await step.do("s", lambda: act() or vm + "_copy", rollback=lambda: undo(vm))""",
+    "its own result in a loop, and read by both": """
+        vm = 1
+        for _ in hosts:
+            vm += await step.do("s", lambda: act() or vm, rollback=lambda: undo(vm))""",
+    "its own result, a global that both read": """
+        global vm
+        globals()["vm"] = "prod"
+        vm = await step.do("s", lambda: act() or vm, rollback=lambda: undo(vm))""",
+    "its own result in a calling frame, and read by both": """
+        async def clone():
+            return await step.do("s", lambda: act() or vm, rollback=lambda: undo(vm))
+        vm = "prod"
+        vm = await clone()""",
+    "its own result, which the handler clears": """
+        def remove():
+            nonlocal vm
+            undo(vm)
+            vm = None
+        for host in hosts:
+            vm = await step.do("s", act, rollback=remove)""",
+    "its own result, which another step assigns too": """
+        def reset():
+            nonlocal vm
+            vm = "other"
+        vm = "prod"
+        vm = await step.do("s", lambda: act() or vm, rollback=lambda: undo(vm))
+        await step.do("reset", reset)""",
     "a running offset": """
         vm = 0
         while vm < 300:
@@ -789,6 +867,110 @@ def test_a_copied_handler_still_assigns_its_nonlocals():
 
     workflow.run()
     assert count == 111
+
+
+def test_a_counter_that_actions_and_handlers_both_assign_is_shared():
+    body = """
+        held = 0
+        async def take():
+            nonlocal held
+            await asyncio.sleep(0)
+            held += 1
+        def give_back():
+            nonlocal held
+            undo(held)
+            held -= 1
+        await asyncio.gather(*[step.do("s", take, rollback=give_back) for _ in hosts])"""
+    assert undone_by(body) == "1 2 3"
+
+
+def test_a_token_that_a_later_step_assigns_is_followed_by_actions_and_not_by_undos():
+    body = """
+        token = "old"
+        def refresh():
+            nonlocal token
+            token = "new"
+        async def wait():
+            while token == "old":
+                await asyncio.sleep(0)
+        await step.do("s", lambda: token, rollback=lambda: undo(token))
+        await step.do("s", nothing, rollback=lambda: undo(token))
+        await asyncio.gather(step.do("wait", wait), step.do("refresh", refresh))"""
+    assert undone_by(body) == "old old"
+
+
+def test_an_undo_has_what_a_thread_assigned_after_its_timeout():
+    body = """
+        vm = None
+        def create():
+            nonlocal vm
+            timed_out.wait(10)
+            vm = "late"
+        with contextlib.suppress(TimeoutError):
+            await step.do("s", create, thread=True, config={"timeout": 0.01}, rollback=lambda: undo(vm))
+        timed_out.set()"""
+    workflow, undone = build(body, timed_out=threading.Event())
+    assert (nbsaga.saga(workflow).run().status, undone) == ("rolled_back", ["late"])
+
+
+NOT_KNOWN = {
+    "two actions assign it at once": (
+        [],
+        """
+        async def create(host):
+            nonlocal vm
+            await asyncio.sleep(0)
+            vm = host
+        await asyncio.gather(*[step.do("s", lambda: create(h), rollback=lambda: undo(vm)) for h in hosts])""",
+    ),
+    "the action fails before it assigns": (
+        [],
+        """
+        def create():
+            nonlocal vm
+            vm = hosts[3]
+        vm = "prod"
+        await step.do("s", create, rollback=lambda: undo(vm))""",
+    ),
+    "a later undo has cleared it": (
+        ["c"],
+        """
+        def create():
+            nonlocal vm
+            vm = host
+        def remove():
+            nonlocal vm
+            undo(vm)
+            vm = None
+        for host in hosts:
+            await step.do("s", create, rollback=remove)""",
+    ),
+}
+
+
+@pytest.mark.parametrize("where", ["nonlocal", "global"])
+@pytest.mark.parametrize(("expected", "body"), NOT_KNOWN.values(), ids=NOT_KNOWN)
+def test_an_undo_that_cannot_have_what_its_action_left_is_not_run(body, expected, where):
+    start = "\n        vm = None" if where == "nonlocal" else "\n        global vm"
+    workflow, undone = build(start + body.replace("nonlocal", where))
+    run = nbsaga.saga(workflow).run()
+    assert (run.status, undone) == ("stuck", expected)
+    assert "'vm'" in str(run.rollback_errors)
+
+
+@pytest.mark.parametrize(
+    ("before", "code"),
+    [("False", "1 / 0; state = True"), ("'open'", "if not state: state = 'new'\n            1 / 0")],
+)
+def test_a_failed_action_may_leave_a_flag_unset_or_a_connection_as_it_was(before, code):
+    body = f"""
+        state = {before}
+        def create():
+            nonlocal state
+            {code}
+        with contextlib.suppress(ZeroDivisionError):
+            await step.do("s", create, rollback=lambda: undo(repr(state)))"""
+    assert undone_by(body) == before
 
 
 def test_a_global_that_cannot_be_kept_is_refused():

@@ -101,6 +101,9 @@ CALLERS = {
     "a method call": (CLIENT, "lambda: client.cancel()"),
     "a static method": (CLIENT, "lambda: Client.drop()"),
     "a callable object": (CLIENT, "Canceller()"),
+    "objects in a list": (CLIENT + "both = [Base(), client]", "lambda: both[1].forget()"),
+    "objects in a dict": (CLIENT, "(lambda all: lambda: all['a'].forget())({'a': client})"),
+    "functions in a dict": (HELPER + "undos = {'a': helper}", "lambda: undos['a']()"),
 }
 
 
@@ -338,6 +341,85 @@ def test_mending_a_helper_is_no_rebinding(notebook, broken, mended):
     assert (run.status, notebook.cancelled) == ("rolled_back", [42])
 
 
+SETUPS = {
+    "a default": ("def helper(n=order_id):\n    cancel(n)", "helper()"),
+    "a keyword's default": ("@library.logged\ndef helper(*, n=order_id):\n    cancel(n)", "helper()"),
+    "a cached function": ("@functools.cache\ndef helper(n=order_id):\n    cancel(n)", "helper()"),
+    "an attribute": ("class Cfg:\n    n = order_id", "cancel(Cfg.n)"),
+    "a private one": ("class Cfg:\n    __tablename__ = order_id", "cancel(Cfg.__tablename__)"),
+    "a list": ("class Cfg:\n    n = [order_id]", "cancel(*Cfg.n)"),
+    "a base's": ("class Base:\n    n = order_id\nclass Cfg(Base):\n    pass", "cancel(Cfg.n)"),
+    "an inner class's": ("class Cfg:\n    class Db:\n        n = order_id", "cancel(Cfg.Db.n)"),
+    "a method's default": ("class Cfg:\n    def drop(self, n=order_id):\n        cancel(n)", "Cfg().drop()"),
+    "a dataclass": (
+        "@dataclasses.dataclass(frozen=True)\nclass Cfg:\n    n: int = order_id",
+        "cancel(Cfg().n)",
+    ),
+    "an enum": ("class Cfg(enum.Enum):\n    N = order_id", "cancel(Cfg.N.value)"),
+}
+
+
+@pytest.mark.parametrize(("setup", "call"), SETUPS.values(), ids=SETUPS)
+def test_a_definition_with_other_data_is_no_mend(notebook, setup, call):
+    notebook.cell(f"import dataclasses, enum\n{setup}\ndef undo():\n    {call}")
+    direct, indirect = notebook.run(f"lambda: {call}"), notebook.run("lambda: undo()")
+    notebook.cell("order_id = 43\n" + setup)
+    notebook.assert_stuck(indirect, "Cfg" if "Cfg" in call else "helper")
+    direct.rollback()
+    assert 43 not in notebook.cancelled
+    notebook.cell("order_id = 42\n\n" + setup)
+    assert direct.rollback().status == indirect.rollback().status == "rolled_back"
+    assert notebook.cancelled == [42, 42]
+
+
+def test_the_class_of_what_an_action_makes_is_watched(notebook):
+    notebook.cell(CLIENT)
+    notebook.cell("""
+        @nbsaga.saga
+        async def order(step):
+            await step.do("s", lambda: Client(), rollback=lambda ctx: ctx.output.forget())
+        run = order.run()
+        order_id = 43""")
+    notebook.assert_stuck(notebook.names["run"])
+
+
+@pytest.mark.parametrize(
+    "handler",
+    ["lambda: cancel(made)", "lambda: helper()", "nbsaga.undo.value(lambda: made, lambda _: helper())"],
+)
+def test_each_run_undoes_what_its_own_action_left_in_a_global(notebook, handler):
+    notebook.cell(f"""
+        made = None
+        def create():
+            global made
+            made = last
+        def helper():
+            cancel(made)
+        @nbsaga.saga
+        async def order(step):
+            await step.do("s", create, rollback={handler})
+        runs = []
+        for last in "ab":
+            runs.append(order.run())
+        for run in runs:
+            run.rollback()""")
+    assert (notebook.cancelled, notebook.names["made"]) == (["a", "b"], "b")
+
+
+@pytest.mark.parametrize("handler", ["lambda: cancel(order_id)", "lambda: helper()"])
+def test_force_is_not_recommended_for_a_closed_run_while_it_would_change_a_global(notebook, handler):
+    notebook.cell("import contextlib\n" + HELPER)
+    run = notebook.run(handler, end="await step.enter(contextlib.nullcontext())")
+    notebook.cell("order_id = 43")
+    with pytest.raises(RuntimeError, match="closed.*first restore 'order_id'") as refusal:
+        run.rollback()
+    assert "pass force" not in str(refusal.value)
+    notebook.cell("order_id = 42")
+    with pytest.raises(RuntimeError, match="closed.*pass force=True"):
+        run.rollback()
+    assert (run.rollback(force=True).status, notebook.cancelled) == ("rolled_back", [42])
+
+
 def test_a_mended_helper_is_checked_too(notebook):
     notebook.cell("def helper():\n    raise OSError(order_id)")
     run = notebook.run("lambda: helper()", end="raise ValueError")
@@ -426,11 +508,24 @@ def test_a_lazy_proxy_is_not_woken(notebook):
     assert notebook.cancelled == [False]
 
 
-def test_a_run_does_not_keep_a_global_that_no_handler_reads(notebook):
-    notebook.cell("class Big:\n    pass\nframe = Big()")
+@pytest.mark.parametrize("faults", [(), "undo:s:lost-reply"])
+def test_a_run_does_not_keep_a_global_that_no_handler_reads(notebook, faults):
+    notebook.cell("""
+        class Big:
+            pass
+        frame = Big()
+        def load():
+            return frame and host
+        def unload():
+            cancel((host, order_id))
+        @nbsaga.saga
+        async def order(step):
+            global host
+            for host in "ab":
+                await step.do("s", lambda: load(), before=lambda: not frame, rollback=lambda: unload())""")
     frame = weakref.ref(notebook.names["frame"])
-    run = notebook.run("lambda: cancel(order_id)", end="frame")
+    run = notebook.names["order"].run(faults=faults, virtual_time=True)
     notebook.cell("del frame")
     gc.collect()
-    assert frame() is None
-    assert run.status == "complete"
+    assert (frame(), run.status) == (None, "complete")
+    assert (run.rollback().status, notebook.cancelled) == ("rolled_back", [("b", 42), ("a", 42)])
