@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from IPython.core.displaypub import CapturingDisplayPublisher
 from IPython.core.getipython import get_ipython
 
-from nbsaga._notebook.host import is_kernel
+from nbsaga._notebook.host import asking_before_clear_output, is_kernel
 from nbsaga._notebook.live import Follower, keeping_rows_open
 from nbsaga._run import Run
 from nbsaga._views.timeline import timeline_html, timeline_text
@@ -51,18 +51,17 @@ class CellTimeline:
     @contextmanager
     def outliving_clear_output(self, run: Run[Any]) -> Iterator[None]:
         """A display that a step has cleared takes no update, so the last timeline is shown anew."""
-        clear, was_cleared = self._publisher.clear_output, False
+        was_cleared = False
 
-        def clear_output(wait: bool = False) -> None:
+        def note() -> bool:
             nonlocal was_cleared
             was_cleared |= self._id is not None
-            clear(wait)
+            return True
 
-        self._publisher.clear_output = clear_output
         try:
-            yield
+            with asking_before_clear_output(note):
+                yield
         finally:
-            self._publisher.clear_output = clear
             if was_cleared and run in _timelines:
                 # It is still there if only an Output widget was cleared.
                 self._publish({"text/plain": "", "text/html": ""})

@@ -96,6 +96,18 @@ def test_runs_in_fresh_worlds_end_with_their_panel_before_the_next_world_is_buil
         assert "before this panel" not in kernel.value("text_of(panel)")
 
 
+def test_a_step_that_clears_the_output_leaves_the_panel_and_other_cells_can_still_clear():
+    with Kernel() as kernel:
+        kernel.ok("%load_ext nbsaga\nfrom IPython.display import clear_output")
+        cell = kernel.ok(
+            "%%saga --panel --setup dict -o panel\nawait step.sleep('train', 1)\n"
+            "await step.do('plot', lambda: clear_output())\nawait step.wait_for_event('hold', type='go')"
+        )
+        other = kernel.ok("print('old', flush=True)\nawait panel.settled()\nclear_output()")
+        assert (len(cell.displays), other.stdout) == (2, "")
+        assert kernel.value("list(panel.run.steps.status)") == ["complete", "complete", "running"]
+
+
 def test_a_double_click_counts_once_by_the_browsers_clock():
     source = """
 @nbsaga.saga

@@ -204,6 +204,16 @@ def test_without_a_setup_observe_can_ask_for_a_default():
     assert panel.states[1] == (["bank"], 100)
 
 
+def test_without_a_setup_the_params_themselves_can_be_the_state():
+    @nbsaga.saga
+    async def add(step, rows):
+        await step.do("add", lambda: rows.append(1))
+
+    panel = Panel(add, {"rows": []}, observe=lambda world: world)
+    click(panel, "Run")
+    assert panel.states == ({"rows": []}, {"rows": [1]}) and "rows [] → [1]" in text_of(panel)
+
+
 def test_a_change_in_a_large_state_or_a_table_is_shown(worlds):
     def observe(world):
         table = pd.DataFrame({"balance": balances(world)})

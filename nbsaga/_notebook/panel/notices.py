@@ -13,21 +13,8 @@ from nbsaga._notebook.panel.fault_list import magic_options, python_options
 from nbsaga._notebook.panel.trial import Trial
 from nbsaga._notebook.unfinished import undo_command
 from nbsaga._run import Run
-from nbsaga._views.markup import (
-    AMBER,
-    BLUE,
-    GREY,
-    MONO,
-    MUTED,
-    RED,
-    code,
-    count,
-    div,
-    escape,
-    span,
-    tint,
-    view,
-)
+from nbsaga._views import markup
+from nbsaga._views.markup import AMBER, BLUE, MUTED, code, count, div, escape, span, tint, view
 
 _NOT_THE_USERS = (str(Path(__file__).parents[2]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 # Advice that is meant for a caller in Python, and what to do in a panel instead.
@@ -64,7 +51,7 @@ def error_notice(error: BaseException, describer: Describer) -> str:
         if source and not function.co_filename.startswith(_NOT_THE_USERS):
             content += f"\n{span(MUTED, escape(f'in {function.co_name}, line {line}:'))} {code(source)}"
             break
-    return _notice(RED, f"<b>✗</b> {content}", "error")
+    return _notice(markup.RED, f"<b>✗</b> {content}", "error")
 
 
 def stuck_notice(trials: Sequence[Trial]) -> str:
@@ -131,8 +118,10 @@ def faults_note(without_controls: Sequence[Fault], names: Sequence[str] | None) 
 def printed_note(text: str | None) -> str:
     """None stands for the text of a saga that has a sensitive step."""
     lines = escape(REDACTED if text is None else re.sub(r"\x1b\[[0-9;]*m", "", text).strip("\n"))
-    style = f"{MONO};white-space:pre-wrap;max-height:150px;overflow:auto;padding:4px 8px;border-radius:4px"
-    box = div(f"{style};background-color:{tint(GREY, 0.12)}", lines)
+    style = (
+        f"{markup.MONO};white-space:pre-wrap;max-height:150px;overflow:auto;padding:4px 8px;border-radius:4px"
+    )
+    box = div(f"{style};background-color:{tint(markup.GREY, 0.12)}", lines)
     return view(div(f"{MUTED};font-size:12px;margin-top:8px", "printed") + box, "printed")
 
 

@@ -147,21 +147,20 @@ class Panel(widgets.VBox):  # type: ignore[misc]
     def _actions(self) -> dict[str, Callable[[], None]]:
         runner = self._runner
         actions: dict[str, Callable[[], None]] = {
-            "Run": lambda: self._command(partial(runner.run, self._settings())),
-            "Pause": partial(self._command, runner.toggle_pause),
-            "Step": lambda: self._command(lambda: runner.step(self._settings(), self._shown_trial())),
-            "Terminate": partial(self._command, runner.terminate),
-            "Roll back": partial(self._command, lambda: runner.roll_back(self._shown_trial())),
-            "Stop rollback": partial(self._command, runner.stop_rollback),
+            "Run": lambda: runner.run(self._settings()),
+            "Pause": runner.toggle_pause,
+            "Step": lambda: runner.step(self._settings(), self._shown_trial()),
+            "Terminate": runner.terminate,
+            "Roll back": lambda: runner.roll_back(self._shown_trial()),
+            "Stop rollback": runner.stop_rollback,
             "Reset faults": partial(self.set_trait, "faults", ()),
         }
         if self._subject.has_setup:
-            actions["Check"] = partial(self._command, self._check)
-            actions["Check two runs"] = partial(self._command, partial(self._check, concurrent=True))
-        return actions
+            actions |= {"Check": self._check, "Check two runs": partial(self._check, concurrent=True)}
+        return {label: partial(self._command, action) for label, action in actions.items()}
 
     def _shown_trial(self) -> Trial | None:
-        return None if self._screen is None else self._screen.shown_trial
+        return None if self._screen is None else self._screen.shown()[1]
 
     def _settings(self) -> Settings:
         return Settings(self._params.values, tuple(self.faults), self._toolbar.virtual_time.value)

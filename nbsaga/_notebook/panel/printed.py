@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TextIO
 
+from nbsaga._notebook.host import asking_before_clear_output, request
+
 _KEPT = 8000
 _listener: ContextVar["Printed | None"] = ContextVar("nbsaga_printed", default=None)
 
@@ -20,8 +22,11 @@ class Printed:
         """Take a copy of what this task prints, and the tasks and threads that inherit its context."""
         _listener.set(self)
         sys.stdout = tee = _Tee(sys.stdout, self)
+        # A run that a cell began would clear that cell, and the panel with it.
+        is_in_a_cell = request().get("msg_type") == "execute_request"
         try:
-            yield
+            with asking_before_clear_output(lambda: not (is_in_a_cell and _listener.get() is self)):
+                yield
         finally:
             # Panels end their runs in any order, and a cell may have redirected the stream in the meantime.
             tee.printed = None

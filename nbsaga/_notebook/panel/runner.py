@@ -13,15 +13,8 @@ from nbsaga._checker.worlds import fresh_world
 from nbsaga._engine import Watch, end_of, outcome_of, start_task
 from nbsaga._history import History
 from nbsaga._notebook.live import Follower
+from nbsaga._notebook.panel import waits
 from nbsaga._notebook.panel.trial import Settings, Subject, Trial
-from nbsaga._notebook.panel.waits import (
-    hold_waits,
-    only_waits,
-    open_waits,
-    struck_waits,
-    time_out,
-    wants_the_user,
-)
 
 if TYPE_CHECKING:
     from nbsaga._checker import Report
@@ -103,7 +96,7 @@ class Runner:
 
     def can_step(self, trial: Trial | None) -> bool:
         if self.job is not None:
-            return self.live is not None and not only_waits(self.live.execution)
+            return self.live is not None and not waits.only_waits(self.live.execution)
         is_safe = self._subject.has_setup or self.starts_paused or not self.was_stepped
         return is_safe or (trial is not None and trial.run.status == "stuck")
 
@@ -151,8 +144,8 @@ class Runner:
 
     def time_out(self, event_type: str) -> None:
         if self.live is not None:
-            waits = [wait for wait in open_waits(self.live.execution) if wait.about == event_type]
-            time_out(self.live.execution, waits[:1])
+            chosen = [wait for wait in waits.open_waits(self.live.execution) if wait.about == event_type]
+            waits.time_out(self.live.execution, chosen[:1])
             self.live.by_hand.append(f"the timeout of {event_type!r}")
 
     def close(self) -> None:
@@ -176,7 +169,9 @@ class Runner:
                 if self.live is not None and self.live not in watches:
                     watches[self.live] = Watch(self.live.execution)
                 await asyncio.wait([self._task], timeout=0.003)
-                is_held = self.live is not None and not self._next_run and wants_the_user(self.live.execution)
+                is_held = (
+                    self.live is not None and not self._next_run and waits.wants_the_user(self.live.execution)
+                )
                 rests = rests + 1 if is_held else 0
         finally:
             for watch in watches.values():
@@ -248,7 +243,7 @@ class Runner:
 
     def _take_hold(self, trial: Trial) -> None:
         self.history._follow(trial.run)
-        hold_waits(trial.execution)
+        trial.execution.clock.hold_event_waits(True)
         if self._lets_one_through:
             trial.run.advance()
         elif self.starts_paused:
@@ -263,7 +258,7 @@ class Runner:
         def tick() -> None:
             if not execution.ended:
                 self._changed()
-                _call_soon(loop, lambda: time_out(execution, struck_waits(execution)))
+                _call_soon(loop, lambda: waits.time_out(execution, waits.struck_waits(execution)))
 
         self.live = trial
         self._changed()
@@ -290,13 +285,10 @@ class Runner:
         for trial in list(self.kept):
             is_old = self._subject.has_setup and trial not in self.kept[-_WORLDS_KEPT:]
             is_in_the_way = self._is_closed or is_old or (trial.needs_clean_up and trial is not spare)
-            if (
-                trial.run.status != "stuck"
-                and not trial.has_news
-                and (is_in_the_way or not trial.can_roll_back)
-            ):
+            is_owed = trial.run.status == "stuck" or trial.has_news
+            if not is_owed and (is_in_the_way or not trial.can_roll_back):
                 self.kept.remove(trial)
-                await trial.clean_up()
+                await trial.cleanup.aclose()
 
     def _to_check(self, params: Mapping[str, Any]) -> tuple[object, ...]:
         """What a report is true of."""
@@ -341,7 +333,7 @@ class Runner:
 
     def _resume(self, trial: Trial) -> None:
         trial.run.resume()
-        hold_waits(trial.execution)
+        trial.execution.clock.hold_event_waits(True)
 
 
 def _call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[[], None]) -> None:

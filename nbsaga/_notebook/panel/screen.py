@@ -92,16 +92,8 @@ class Screen:
             self.results.box,
         ]
 
-    @property
-    def shown(self) -> Run[Any] | None:
-        return self._shown()[0]
-
-    @property
-    def shown_trial(self) -> Trial | None:
-        """An earlier run has none, unless it could still be undone when it was chosen."""
-        return self._shown()[1]
-
-    def _shown(self) -> tuple[Run[Any] | None, Trial | None]:
+    def shown(self) -> tuple[Run[Any] | None, Trial | None]:
+        """An earlier run has no trial, unless it could still be undone when it was chosen."""
         latest = self._runner.latest
         if self._chosen is not None and latest is self._latest:
             return self._chosen
@@ -141,10 +133,8 @@ class Screen:
             self._choose(stuck[-1].run)
 
     def _other_stuck_trials(self) -> list[Trial]:
-        shown = self.shown
-        return [
-            trial for trial in self._runner.kept if trial.run is not shown and trial.run.status == "stuck"
-        ]
+        _, shown = self.shown()
+        return [trial for trial in self._runner.kept if trial is not shown and trial.run.status == "stuck"]
 
     def _learn_from_latest_run(self) -> None:
         trial = self._runner.latest
@@ -164,7 +154,7 @@ class Screen:
             yield WrittenStep(name, False, kind, has_undo)
 
     def _draw_controls(self) -> None:
-        runner, trial, faults = self._runner, self.shown_trial, self._table.faults
+        runner, trial, faults = self._runner, self.shown()[1], self._table.faults
         self._toolbar.draw(runner, trial, has_faults=bool(faults))
         live = runner.live
         waits = [] if live is None else open_waits(live.execution)
@@ -197,7 +187,7 @@ class Screen:
         show(self._stuck_bar, bool(stuck))
 
     def _draw_results(self) -> None:
-        run, trial = self._shown()
+        run, trial = self.shown()
         has_moved, self._moves_seen = self._runner.moves > self._moves_seen, self._runner.moves
         if has_moved and self.results.title == "Report":
             self.results.open("Timeline")

@@ -55,13 +55,14 @@ class Settings:
     virtual_time: bool
 
 
-class _Params(dict[str, Any]):
+def _with_defaults(saga: Saga[..., Any], params: Mapping[str, Any]) -> dict[str, Any]:
     """The params that were given or typed. Asked for another, it gives the saga's default."""
 
-    saga: Saga[..., Any]
+    class Params(dict[str, Any]):
+        def __missing__(self, name: str) -> Any:
+            return saga.__signature__.parameters[name].default
 
-    def __missing__(self, name: str) -> Any:
-        return self.saga.__signature__.parameters[name].default
+    return Params(params)
 
 
 class Trial:
@@ -78,15 +79,14 @@ class Trial:
         # What the user did to the run, which no option of `%%saga` can say.
         self.by_hand: list[str] = []
         self._saga, self._setup, self._observe = subject.saga, subject.setup.get(), subject.observe.get()
-        self._cleanup = AsyncExitStack()
+        self.cleanup = AsyncExitStack()
         self._before: Any = None
         self._events_seen = 0
 
     async def begin(self, settings: Settings) -> None:
         """Build the world and start the run, which does nothing until the loop's next turn."""
         async with AsyncExitStack() as cleanup:
-            self.world = _Params(settings.params)
-            self.world.saga = self._saga
+            self.world = _with_defaults(self._saga, settings.params)
             if self._setup is not None:
                 made = await resolved(self._setup())
                 self.needs_clean_up = not isinstance(made, Mapping | None)
@@ -96,7 +96,7 @@ class Trial:
             params = {**(self.world or {}), **settings.params}
             self.run = self._saga.start(params, faults=settings.faults, virtual_time=settings.virtual_time)
             self.execution = self.run._whole("cannot be followed")
-            self._cleanup = cleanup.pop_all()
+            self.cleanup = cleanup.pop_all()
 
     @property
     def has_news(self) -> bool:
@@ -114,6 +114,3 @@ class Trial:
         self.states = None
         if self._observe is not None:
             self.states = self._before, await observe_state(self._observe, self.world)
-
-    async def clean_up(self) -> None:
-        await self._cleanup.aclose()

@@ -12,11 +12,6 @@ def open_waits(execution: Execution) -> list[StepState]:
     ]
 
 
-def hold_waits(execution: Execution) -> None:
-    """Keep virtual time from jumping to the timeout of an event wait."""
-    execution.clock.hold_event_waits(True)
-
-
 def time_out(execution: Execution, waits: Iterable[StepState]) -> None:
     for wait in waits:
         if expire := execution.event_timeouts.get(wait.action):
