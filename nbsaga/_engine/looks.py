@@ -8,6 +8,7 @@ from typing import Any
 
 from nbsaga._engine.attempt import Attempt
 from nbsaga._engine.execution import Execution
+from nbsaga._engine.leftovers import CLEANUP_TIME
 from nbsaga._engine.outputs import copy_plain
 from nbsaga._engine.reporting import log
 from nbsaga._engine.results import failure_of_action
@@ -34,9 +35,16 @@ def _release_late(release: Callable[[Any], None], thread: ThreadFuture[Any]) -> 
 
 
 async def look_after(run: Execution, step: StepState, looks: Looks) -> None:
-    """Where this cannot see what the action left, the undo has to take whatever it finds for the action's."""
-    if looks.again is None or looks.after or not step.action.attempts or step.still_running or run.abandoned:
+    """After each attempt, before another step has its turn; else at the step's end, as after a crash.
+
+    Where this cannot see what the action left, the undo has to take whatever it finds for the action's.
+    """
+    if looks.again is None or looks.again_after_attempt == step.action.attempts:
         return
+    looks.after = ()
+    if step.still_running or run.abandoned:
+        return
+    looks.again_after_attempt = step.action.attempts
     seen, error = await _look(run, step, looks.again)
     if error is None:
         looks.after = (seen,)
@@ -48,7 +56,9 @@ async def look_after(run: Execution, step: StepState, looks: Looks) -> None:
 async def _look(run: Execution, step: StepState, call: Call) -> Outcome:
     if run.faults is not None and run.faults.witness is not None:
         await run.faults.witness.before(step, "do", "look")
-    attempt, title = Attempt(run, step, call, 1, call.policy.timeout), f"the `before` of {step.title()}"
+    # Nothing is left to cancel a look that begins after the grace, and what hung the action may hang it too.
+    limit = max(run.definition.grace, CLEANUP_TIME) if step.action.cancelled else call.policy.timeout
+    attempt, title = Attempt(run, step, call, 1, limit), f"the `before` of {step.title()}"
     seen, error = await attempt.make_aside()
     if error is None:
         error = failure_of_action(title, seen, attempt.began)
@@ -67,9 +77,7 @@ def let_go(run: Execution, step: StepState) -> None:
 
 
 def let_go_with_the_run(run: Execution) -> None:
-    """A complete run can be rolled back for as long as something holds it. So can a stuck run of a check."""
-    if run.outcome != "complete" and not run.quiet:
-        return
+    """A complete run can be rolled back for as long as something holds it."""
     kept = [(step.looks.release, step.looks.before) for step in run.steps if step.looks and step.owed]
     run.finalizer = weakref.finalize(run, _release, kept)
 

@@ -12,7 +12,7 @@ from nbsaga._engine.gate import Gate
 from nbsaga._engine.injection import strike
 from nbsaga._engine.leftovers import wait_for_leftovers
 from nbsaga._engine.limits import MAX_THREADS
-from nbsaga._engine.looks import look_before
+from nbsaga._engine.looks import look_after, look_before
 from nbsaga._engine.rebound import rebound
 from nbsaga._engine.reporting import global_was_rebound, inner_run_is_stuck
 from nbsaga._engine.state import Call, Looks, StepState
@@ -59,6 +59,8 @@ async def with_retries(run: Execution, step: StepState, call: Call, wait: int | 
         took = end_attempt(run, step, call, error) - began
         if plan is not None and plan.witness is not None:
             await plan.witness.after(step, call.phase, "attempt")
+        if step.looks is not None and call is step.action:
+            await look_after(run, step, step.looks)
 
         if gates:
             run.drive(_leave(run, step, call, gates))
@@ -81,7 +83,8 @@ def end_attempt(run: Execution, step: StepState, call: Call, error: BaseExceptio
     error = _keep_error(run, step, call, error)
     if isinstance(error, INTERRUPTIONS):
         return run.note("attempt_cancelled", step.order, call.phase, call.attempts)
-    if call.phase == "undo" and not step.action.returned and not getattr(error, "injected", False):
+    may_lack_output = call.phase == "undo" and not step.action.returned and step.looks is None
+    if may_lack_output and not getattr(error, "injected", False):
         replace_note(error, NO_OUTPUT_NOTE, NO_OUTPUT_NOTE)
     event = "attempt_timeout" if isinstance(error, StepTimeoutError) else "attempt_error"
     now = run.note(event, step.order, call.phase, call.attempts, run.describer.error(error, step.sensitive))

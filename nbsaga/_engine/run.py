@@ -244,7 +244,7 @@ async def see_to_the_end(run: Execution, coroutine: Coroutine[Any, Any, None]) -
     else:
         run.note("run_ended", detail=run.outcome)
     run.ended, run.journal.now, run.journal.at_work = True, None, list
-    if run.has_looks:
+    if run.outcome == "complete" and run.has_looks:
         let_go_with_the_run(run)
     if run.outcome == "stuck" and run.outer is not None and run.outer_step is not None:
         run.outer.inner_runs[run] = run.outer_step

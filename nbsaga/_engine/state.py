@@ -106,6 +106,7 @@ class Looks:
     before: Any = None
     # Empty until the second look has returned.
     after: tuple[Any, ...] = ()
+    again_after_attempt: int = 0
 
 
 class StepState:

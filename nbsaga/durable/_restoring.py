@@ -32,6 +32,8 @@ def restore(run: Execution, step: StepState, event: Event, payload: Any) -> Call
 
     if name == "attempt_started":
         call.attempts, call.error, call.stopped, call.cancelled = event.attempt, None, False, False
+        if step.looks is not None and call is step.action:
+            step.looks.after = ()
     elif name == "fault_injected" and run.faults is not None:
         if fault := run.faults.choose(step, call.phase, event.attempt):
             run.faults.fire(fault)
@@ -43,7 +45,7 @@ def restore(run: Execution, step: StepState, event: Event, payload: Any) -> Call
         step.looks.before, step.looks.first.returned = payload[0], True
         run.describer.output(payload[0], step.sensitive)
     elif name == "looked_again" and step.looks is not None:
-        step.looks.after = payload
+        step.looks.after, step.looks.again_after_attempt = payload, step.action.attempts
     elif name == "already_exists":
         step.found_it_there = True
     elif name in ("attempt_error", "attempt_timeout", "look_failed"):

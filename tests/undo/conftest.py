@@ -4,6 +4,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
+from effects import World
+
+
+@pytest.fixture
+def world():
+    return World()
 
 
 @pytest.fixture

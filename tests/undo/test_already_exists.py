@@ -101,11 +101,13 @@ def test_sqlalchemy_on_sqlite():
 @pytest.mark.skipif(find_binaries() is None, reason="Postgres is not installed")
 def test_psycopg_and_sqlalchemy_on_postgres():
     with PostgresServer(fsync=False) as server:
-        with psycopg.connect(server.new_url(), autocommit=True) as db:
+        home = server.new_url().rpartition("/")[0]
+        with psycopg.connect(f"{home}/postgres", autocommit=True) as db:
             try_statements(db.execute)
             assert is_skipped(lambda: db.execute("CREATE SCHEMA public"))
-            assert is_skipped(lambda: db.execute("CREATE DATABASE template1"))
-        through_sqlalchemy(server.new_url().replace("postgresql:", "postgresql+psycopg:"))
+            db.execute("CREATE DATABASE other")
+            assert is_skipped(lambda: db.execute("CREATE DATABASE other"))
+        through_sqlalchemy(f"{home}/other".replace("postgresql:", "postgresql+psycopg:"))
 
 
 def test_errors_of_dataframes_that_only_resemble_it():
@@ -330,6 +332,6 @@ def test_a_cell_that_is_run_twice_destroys_nothing(aws, moto_url, tmp_path):
         kernel.ok(CELL)
         second = kernel.run(CELL)
         assert second.error["ename"] == "FileExistsError"
-        assert ".rollback()" in second.traceback and '.rollback(skip="*")' in second.traceback
+        assert ".rollback()" in second.text and '.rollback(skip="*")' in second.text
         assert kernel.value("run.status, run.rollback(skip='*').status") == ("stuck", "rolled_back")
     assert (tmp_path / "out").exists() and len(aws("sqs").list_queues()["QueueUrls"]) == 1

@@ -154,6 +154,38 @@ def test_the_second_look_is_part_of_the_turn_too():
     assert (run(workflow, max_concurrency=1).status, store) == ("rolled_back", {"k": 0})
 
 
+def test_a_write_during_the_wait_for_a_retry_is_not_taken_for_the_actions():
+    store = {"k": 0}
+
+    async def workflow(step):
+        restore = undo.value(lambda: store["k"], lambda old: store.update(k=old))
+        step.do("a", boom, config={"retries": {"limit": 1, "delay": "1 hour"}}, rollback=restore)
+        await step.sleep("meanwhile", "1 minute")
+        store["k"] = "theirs"
+        boom()
+
+    assert (run(workflow).status, store) == ("stuck", {"k": "theirs"})
+
+
+def test_a_second_look_that_hangs_with_its_action_does_not_hang_the_run():
+    is_down = []
+
+    async def call():
+        if is_down:
+            await nbsaga.sleep("1 year")
+
+    async def workflow(step):
+        step.do(
+            "a",
+            lambda: is_down.append(1) or call(),
+            rollback=undo.value(call, print),
+            rollback_config={"timeout": 1},
+        )
+        await step.do("b", boom)
+
+    assert run(workflow).journal.time.diff().sum().total_seconds() < 100
+
+
 @in_a_loop
 async def test_a_paused_run_looks_only_when_it_goes_on(world):
     @nbsaga.saga

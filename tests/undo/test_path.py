@@ -183,8 +183,7 @@ def test_two_steps_on_one_path_pass_the_check_which_leaves_no_copy(tmp_path, cop
         write, setup=setup, observe=lambda world: picture(world["out"].parents[1], times=False)
     )
     assert report.ok, report
-    del report
-    gc.collect()
+    nbsaga.sample(write, setup=setup, runs=9, faults=nbsaga.Fault("second", rate=0.7))
     assert copies() == []
 
 
