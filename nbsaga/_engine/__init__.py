@@ -44,7 +44,7 @@ from nbsaga._engine.journal import ENDED, REDACTED, Event, Journal, Phase, Statu
 from nbsaga._engine.looks import let_go
 from nbsaga._engine.mending import Replacements, StepRef, take_up_walk
 from nbsaga._engine.outputs import copy_plain
-from nbsaga._engine.ready import ReadyUndo
+from nbsaga._engine.ready import NOTHING_TO_UNDO, ReadyUndo
 from nbsaga._engine.rebound import is_immutable
 from nbsaga._engine.reporting import NOTE_START, how_it_ended, list_steps, literals_of, log, report_exit
 from nbsaga._engine.resources import close_resources
@@ -84,6 +84,7 @@ __all__ = [
     "KINDS",
     "Kind",
     "NOTE_START",
+    "NOTHING_TO_UNDO",
     "NonRetryableError",
     "Occasion",
     "Phase",

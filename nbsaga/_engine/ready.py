@@ -7,6 +7,9 @@ from typing import Any
 
 from nbsaga._engine.context import RollbackContext, StepContext
 
+# What a ready undo returns when the action has changed nothing. The timeline says so.
+NOTHING_TO_UNDO = "nothing to undo"
+
 
 class ReadyUndo:
     """A handler that brings its own `before`. Each step works on a copy of it. Its methods may be async."""

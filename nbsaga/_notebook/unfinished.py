@@ -22,8 +22,15 @@ def unfinished_runs() -> list[Run[Any]]:
     return [run for run in list(history._runs.values()) if isinstance(run, Run) and is_unfinished(run)]
 
 
+def is_held_back(run: Run[Any]) -> bool:
+    """Its undos could remove an earlier run's work, so nothing is to run them, or advise that, unasked."""
+    return run._execution is not None and run._execution.is_held_back
+
+
 def undo_command(run: Run[Any]) -> str:
     handle = run._handle or f"nbsaga.history[{run.id!r}]"
+    if is_held_back(run):
+        return f'{handle}.rollback(skip="*")'
     return f"{handle}.{'rollback' if run.status == 'stuck' else 'terminate'}()"
 
 
@@ -34,6 +41,8 @@ def warn_of(runs: Sequence[Run[Any]]) -> None:
             if run.status == "stuck"
             else f"still {run.status.replace('_', ' ')}. To end and undo it"
         )
+        if is_held_back(run):
+            advice = "stuck, since its undos could remove a complete run's work. To leave all as it is"
         print(
             f"Warning: this saga's earlier run {run.id!r} is {advice}: {undo_command(run)}", file=sys.stderr
         )

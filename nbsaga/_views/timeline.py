@@ -208,12 +208,13 @@ class _Page:
         )
 
     def _step(self, step: Step) -> str:
-        facts = [("output", step.output)]
+        facts = [("before", step.before), ("output", step.output)]
         # The row shows the start of an error, and a short one is whole there.
-        errors = (("error", step.error), ("undo error", step.undo_error))
+        errors = (("error", step.error), ("undo error", None if step.is_not_its_own else step.undo_error))
         facts += [(what, error) for what, error in errors if error and (len(error) > 80 or "\n" in error)]
+        facts += [("undo skipped", step.undo_error)] if step.is_not_its_own else []
         facts += [("delayed call", error or "ran after the timeout") for error in step.late_calls[:1]]
-        if step.undos and not step.returned:
+        if step.undos and not (step.returned or step.has_looked):
             facts.append(("undo", "got None as ctx.output, since the action had not returned"))
         details = "".join(
             div(

@@ -36,6 +36,9 @@ class Step:
     finish_order = 0
     output: str | None = None
     error: str | None = None
+    # What its `before` returned.
+    before: str | None = None
+    has_looked = look_failed = False
     returned_late = False
     late_calls: tuple[str | None, ...] = ()
 
@@ -43,6 +46,9 @@ class Step:
     undo_order = 0
     undo_status: str | None = None
     undo_error: str | None = None
+    undo_result: str | None = None
+    # Its undo was skipped, since what the step makes was there already. `undo_error` has the reason.
+    is_not_its_own = False
     undo_time: int | None = None
     undo_since: int | None = None
     blocked = False
@@ -175,8 +181,10 @@ class Trace:
                 self.committed = max(self.committed, order)
             elif event.startswith("undo_"):
                 _end_undo(steps[order - 1], event, time, detail)
+            elif event == "looked":
+                steps[order - 1].has_looked, steps[order - 1].before = True, detail
             elif event.startswith("look"):
-                pass
+                steps[order - 1].look_failed |= event == "look_failed"
             elif order and event not in ("workflow_failed", "scope_failed"):
                 self._note_on_attempt(steps[order - 1], moment)
             else:
@@ -237,11 +245,12 @@ def _end_undo(step: Step, event: str, time: int, error: str | None) -> None:
     step.blocked = event == "undo_blocked"
     step.blocked_by = error if step.blocked else None
     if event == "undo_done":
-        step.undo_status, step.undo_error = "undone", None
+        step.undo_status, step.undo_error, step.undo_result = "undone", None, error
     elif event == "undo_failed":
         step.undo_status, step.undo_error = "failed", error
     elif event == "undo_skipped":
         step.undo_status, step.undo_error = "skipped", error or step.undo_error
+        step.is_not_its_own = error is not None
     elif step.undo_status == "running":
         step.undo_status = "owed"
 

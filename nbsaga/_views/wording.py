@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal
 
-from nbsaga._engine import REDACTED
+from nbsaga._engine import NOTHING_TO_UNDO, REDACTED
 from nbsaga._views.markup import clip, clip_name, count, duration_text
 from nbsaga._views.rows import Row
 from nbsaga._views.trace import Attempt, Step, Trace
@@ -60,11 +60,13 @@ class Wording:
         phrases = [self._cause(), self._walk_so_far() if trace.live else self._walk_result()]
         if trace.close_error is not None:
             phrases.append([("text", f"What it entered could not be closed: {clip(trace.close_error, 160)}")])
-        if trace.status == "stuck" and button is not None:
+        if handle is None:
+            handle = f"nbsaga.history[{json.dumps(trace.journal.run_id, ensure_ascii=False)}]"
+        if trace.status == "stuck" and trace.is_held_back:
+            phrases += _choice(handle, button)
+        elif trace.status == "stuck" and button is not None:
             phrases.append([("text", "To finish, click "), ("name", button), ("text", ".")])
         elif trace.status == "stuck":
-            if handle is None:
-                handle = f"nbsaga.history[{json.dumps(trace.journal.run_id, ensure_ascii=False)}]"
             words = "Finish with " if handle else "Finish with this run’s "
             phrases.append([("text", words), ("code", f"{handle}.rollback()")])
         return phrases
@@ -111,6 +113,8 @@ class Wording:
         outcome.remarks = _retried(step.attempts) + _injected(step.attempts)
         if step.status == "failed" and self.trace.status == "complete":
             outcome.remarks.append("caught")
+        if step.look_failed:
+            outcome.remarks.append("while looking first")
         if step.returned_late:
             outcome.remarks.append("returned late")
         if step.late_calls:
@@ -140,6 +144,11 @@ class Wording:
         outcome.remarks = _retried(step.undos) + _injected(step.undos)
         if step.undo_status == "running":
             outcome.text, outcome.error = self._countdown(step.undos[-1]) or "undoing", step.undos[-1].error
+        elif step.is_not_its_own:
+            outcome.error = None
+            outcome.remarks.append("it was there already")
+        elif step.undo_result == repr(NOTHING_TO_UNDO):
+            outcome.remarks.append(NOTHING_TO_UNDO)
         elif step.undo_status == "undone" and not step.returned:
             outcome.remarks.append("in case it took effect")
         if step.blocked:
@@ -227,6 +236,7 @@ class Wording:
             words = "No step had an undo" if trace.status == "failed" else f"{words}; nothing is owed"
         return [
             ("text", f"{words}."),
+            *_listed("There already, so left alone:", [step for step in trace.steps if step.is_not_its_own]),
             *_listed("Steps with no undo:", [step for step in trace.steps if left_in_place(step)]),
             *_listed("Undo failed:", [step for step in owed if step.undo_status == "failed"]),
             *_listed(
@@ -238,6 +248,16 @@ class Wording:
             ),
             *_listed("Still owed:", owed),
         ]
+
+
+def _choice(handle: str, button: str | None) -> list[Phrase]:
+    """For a walk that is held back."""
+    anyway: Phrase = [("text", "click "), ("name", button)] if button else [("code", f"{handle}.rollback()")]
+    return [
+        [("text", "This saga has completed before, so these undos could remove that run’s work.")],
+        [("text", "To leave all as it is: "), ("code", f'{handle}.rollback(skip="*")')],
+        [("text", "To undo anyway: "), *anyway],
+    ]
 
 
 def label(step: Step, length: int) -> str:

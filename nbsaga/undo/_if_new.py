@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from nbsaga._engine import ReadyUndo, RollbackContext, StepContext, http_status
+from nbsaga._engine import NOTHING_TO_UNDO, ReadyUndo, RollbackContext, StepContext, http_status
 from nbsaga.undo._asking import GONE, ask, check_callables, says_not_there, unless_uncalled
 
 _Function = Callable[[], object] | Callable[[Any], object]
@@ -38,10 +38,8 @@ class IfNew(ReadyUndo):
         return _is_yes(answer, f"the `exists` of step {ctx.name!r}")
 
     async def __call__(self, ctx: RollbackContext[Any]) -> object:
-        if ctx.before:
-            return "left alone: it was there before"
-        if not await self.look(ctx):
-            return "nothing to delete"
+        if ctx.before or not await self.look(ctx):
+            return NOTHING_TO_UNDO
         delete = self.functions[1]
         return unless_uncalled(f"the `delete` of step {ctx.name!r}", delete, await ask(self, delete, ctx))
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from nbsaga._engine import (
+    NOTHING_TO_UNDO,
     ConfigError,
     NonRetryableError,
     ReadyUndo,
@@ -86,7 +87,7 @@ class PathUndo(ReadyUndo):
     def look_again(self, ctx: StepContext) -> str:
         return _save(trees.scan(ctx.before["paths"]), ctx.before["copy"], "after")
 
-    def __call__(self, ctx: RollbackContext[Any]) -> str:
+    def __call__(self, ctx: RollbackContext[Any]) -> str | None:
         before: Before = ctx.before
         roots, copy = before["paths"], before["copy"]
         now = trees.scan(roots)
@@ -114,7 +115,7 @@ class PathUndo(ReadyUndo):
         if _is_durable():
             changed = [*trees.to_write(earlier, now), *now.keys() - earlier.keys()]
             trees.flush({*changed, *map(os.path.dirname, changed)})
-        return "unchanged" if _digest(now) == before["digest"] else "restored" if earlier else "removed"
+        return NOTHING_TO_UNDO if _digest(now) == before["digest"] else None
 
     @staticmethod
     def release(before: Before) -> None:

@@ -4,7 +4,14 @@ from collections.abc import Callable, Iterator, MappingView
 from copy import deepcopy
 from typing import Any
 
-from nbsaga._engine import NonRetryableError, ReadyUndo, RollbackContext, StepContext, http_status
+from nbsaga._engine import (
+    NOTHING_TO_UNDO,
+    NonRetryableError,
+    ReadyUndo,
+    RollbackContext,
+    StepContext,
+    http_status,
+)
 from nbsaga.undo._asking import ask, check_callables, says_not_there, unless_uncalled
 
 _Get = Callable[[], object] | Callable[[Any], object]
@@ -63,7 +70,7 @@ class Value(ReadyUndo):
                 raise
             now = []  # it has been unreadable since the action, which may have left it half written
         if _is_same(now, [ctx.before]):
-            return "unchanged"
+            return NOTHING_TO_UNDO
         if ctx._after and not _is_same(now, ctx._after[0]):
             who = (
                 "someone else"

@@ -332,6 +332,8 @@ def test_a_cell_that_is_run_twice_destroys_nothing(aws, moto_url, tmp_path):
         kernel.ok(CELL)
         second = kernel.run(CELL)
         assert second.error["ename"] == "FileExistsError"
-        assert ".rollback()" in second.text and '.rollback(skip="*")' in second.text
+        assert ".rollback()" in second.traceback and '.rollback(skip="*")' in second.traceback
+        warning = kernel.run(CELL).stderr
+        assert "To leave all as it is" in warning and ".rollback()" not in warning
         assert kernel.value("run.status, run.rollback(skip='*').status") == ("stuck", "rolled_back")
     assert (tmp_path / "out").exists() and len(aws("sqs").list_queues()["QueueUrls"]) == 1

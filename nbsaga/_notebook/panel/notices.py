@@ -11,7 +11,7 @@ from typing import Any, Literal
 from nbsaga._engine import REDACTED, Describer, Fault, explain_unmatched, list_steps
 from nbsaga._notebook.panel.fault_list import magic_options, python_options
 from nbsaga._notebook.panel.trial import Trial
-from nbsaga._notebook.unfinished import undo_command
+from nbsaga._notebook.unfinished import is_held_back, undo_command
 from nbsaga._run import Run
 from nbsaga._views import markup
 from nbsaga._views.markup import AMBER, BLUE, MUTED, code, count, div, escape, span, tint, view
@@ -59,16 +59,17 @@ def stuck_notice(trials: Sequence[Trial]) -> str:
     last = trials[-1]
     owed = list_steps(step for step in reversed(last.execution.steps) if step.owed)
     opening = "Another run is stuck:" if len(trials) == 1 else f"{count(len(trials), 'other run')} are stuck:"
-    return _notice(AMBER, f"<b>▲ {opening}</b> {escape(f'{last.run.id} still owes {owed}.')}", "stuck")
+    text = f"{last.run.id} still owes {owed}."
+    if is_held_back(last.run):
+        text += " That could remove a complete run’s work, so show it and choose."
+    return _notice(AMBER, f"<b>▲ {opening}</b> {escape(text)}", "stuck")
 
 
 def orphans_notice(runs: Sequence[Run[Any]]) -> str:
     """For the saga's unfinished runs from before this panel."""
     run = runs[-1]
-    command = code(undo_command(run))
-    content = (
-        f"<b>▲ A run from before this panel is {run.status.replace('_', ' ')}.</b> To undo it: {command}"
-    )
+    command, aim = code(undo_command(run)), "leave all as it is" if is_held_back(run) else "undo it"
+    content = f"<b>▲ A run from before this panel is {run.status.replace('_', ' ')}.</b> To {aim}: {command}"
     return _notice(AMBER, content + (f" ({len(runs) - 1:,} more)" if len(runs) > 1 else ""), "orphans")
 
 

@@ -277,7 +277,7 @@ class Runner:
 
     async def _wind_up(self) -> None:
         if self._subject.has_setup:
-            await self._roll_back([trial for trial in reversed(self.kept) if trial.run.status == "stuck"])
+            await self._roll_back([trial for trial in reversed(self.kept) if trial.can_be_finished])
         await self._clean_up()
 
     async def _clean_up(self, spare: Trial | None = None) -> None:

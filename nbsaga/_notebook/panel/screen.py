@@ -74,12 +74,12 @@ class Screen:
         self._notices = parts.make(widgets.HTML)
         self._stuck = parts.make(widgets.HTML)
         button = parts.button("Show stuck run", lambda: command(self._choose_stuck_run))
-        finish = parts.button(
+        self._finish = parts.button(
             "Finish all",
-            lambda: command(lambda: runner.roll_back(*reversed(self._other_stuck_trials()))),
+            lambda: command(lambda: runner.roll_back(*reversed(self._trials_to_finish()))),
             tooltip="Go on with the rollback of each of these runs, newest first",
         )
-        self._stuck_bar = parts.bar(self._stuck, button, finish).add_class("nbp-stuck-bar")
+        self._stuck_bar = parts.bar(self._stuck, button, self._finish).add_class("nbp-stuck-bar")
         self.children = [
             parts.make(widgets.HTML, value=self._heading()),
             self._table.box,
@@ -131,6 +131,9 @@ class Screen:
     def _choose_stuck_run(self) -> None:
         if stuck := self._other_stuck_trials():
             self._choose(stuck[-1].run)
+
+    def _trials_to_finish(self) -> list[Trial]:
+        return [trial for trial in self._other_stuck_trials() if trial.can_be_finished]
 
     def _other_stuck_trials(self) -> list[Trial]:
         _, shown = self.shown()
@@ -185,6 +188,7 @@ class Screen:
         stuck = self._other_stuck_trials()
         self._stuck.value = markup.view(notices.stuck_notice(stuck), "notices") if stuck else ""
         show(self._stuck_bar, bool(stuck))
+        show(self._finish, bool(self._trials_to_finish()))
 
     def _draw_results(self) -> None:
         run, trial = self.shown()

@@ -104,6 +104,11 @@ class Trial:
         return len(self.execution.journal.events) != self._events_seen
 
     @property
+    def can_be_finished(self) -> bool:
+        """Whether it is stuck, and may be rolled back along with others."""
+        return self.run.status == "stuck" and not self.execution.is_held_back
+
+    @property
     def can_roll_back(self) -> bool:
         status = self.run.status
         return status == "stuck" or (status == "complete" and any(s.owed for s in self.execution.steps))
