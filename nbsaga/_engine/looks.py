@@ -1,7 +1,6 @@
 """Looking at the world before an action, and for a ready undo after it too. A look is no attempt."""
 
 import weakref
-from collections.abc import Callable
 from concurrent.futures import Future as ThreadFuture
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ from nbsaga._engine.attempt import Attempt
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.leftovers import CLEANUP_TIME
 from nbsaga._engine.outputs import copy_plain
+from nbsaga._engine.ready import ReadyUndo
 from nbsaga._engine.reporting import log
 from nbsaga._engine.results import failure_of_action
 from nbsaga._engine.state import Call, Looks, StepState
@@ -24,14 +24,14 @@ async def look_before(run: Execution, step: StepState, looks: Looks) -> BaseExce
         run.note("looked", step.order, "do", 0, run.describer.output(seen, step.sensitive))
     for work in list(looks.first.work):
         if isinstance(work, ThreadFuture) and error is not None:
-            work.add_done_callback(partial(_release_late, looks.release))
+            work.add_done_callback(partial(_release_late, looks.keeper))
     return error
 
 
-def _release_late(release: Callable[[Any], None], thread: ThreadFuture[Any]) -> None:
+def _release_late(keeper: type[ReadyUndo], thread: ThreadFuture[Any]) -> None:
     """A look that was given up has returned after all, and no undo will use what it has kept."""
     if not thread.cancelled() and thread.exception() is None:
-        _release([(release, thread.result())])
+        _release([(keeper, thread.result())])
 
 
 async def look_after(run: Execution, step: StepState, looks: Looks) -> None:
@@ -73,18 +73,31 @@ async def _look(run: Execution, step: StepState, call: Call) -> Outcome:
 def let_go(run: Execution, step: StepState) -> None:
     """The step's undo will never run again, so what was kept for it can go, unless the record says otherwise."""
     if step.looks is not None and step.looks.first.returned and run.store_error is None:
-        _release([(step.looks.release, step.looks.before)])
+        _release([(step.looks.keeper, step.looks.before)])
 
 
 def let_go_with_the_run(run: Execution) -> None:
     """A complete run can be rolled back for as long as something holds it."""
-    kept = [(step.looks.release, step.looks.before) for step in run.steps if step.looks and step.owed]
+    # One whose end could not be stored will be recovered, and may yet fail.
+    kept = _kept_for(run) if run.store_error is None else []
     run.finalizer = weakref.finalize(run, _release, kept)
+    for keeper, before in kept:
+        keeper.mark(before, is_owed=False)
 
 
-def _release(kept: list[tuple[Callable[[Any], None], Any]]) -> None:
-    for release, before in kept:
+def keep_for_the_walk(run: Execution, finalizer: "weakref.finalize[Any, Any]") -> None:
+    finalizer.detach()
+    for keeper, before in _kept_for(run):
+        keeper.mark(before, is_owed=True)
+
+
+def _kept_for(run: Execution) -> list[tuple[type[ReadyUndo], Any]]:
+    return [(step.looks.keeper, step.looks.before) for step in run.steps if step.looks and step.owed]
+
+
+def _release(kept: list[tuple[type[ReadyUndo], Any]]) -> None:
+    for keeper, before in kept:
         try:
-            release(before)
+            keeper.release(before)
         except Exception as error:
             log.warning("what was kept for an undo could not be removed: %s", error)

@@ -16,6 +16,8 @@ class ReadyUndo:
 
     # The user's callables. In a step's copy they see variables as they were at `step.do`.
     functions: tuple[Callable[..., Any], ...] = ()
+    # What it acts on, if its callables do not say. A replay has to give the same.
+    target: str | None = None
     # Whether the step has `thread=True`.
     thread = False
     # If so, `look_again` is called when the action has ended, and the handler has `ctx._after`.
@@ -34,6 +36,10 @@ class ReadyUndo:
     def is_misled(self, before: Any) -> bool:
         """Whether "already exists", from the first attempt, shows that its look was wrong or has been overtaken."""
         return False
+
+    @staticmethod
+    def mark(before: Any, *, is_owed: bool) -> None:
+        """The run has completed, so the undo is not owed; or its rollback has been asked for after that."""
 
     @staticmethod
     def release(before: Any) -> None:

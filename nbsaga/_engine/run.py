@@ -16,7 +16,7 @@ from nbsaga._engine.gate import Gate
 from nbsaga._engine.injection import make_late_calls
 from nbsaga._engine.journal import Status
 from nbsaga._engine.leftovers import CLEANUP_TIME, LAST_CLEANUP_TIME, wait_for_leftovers
-from nbsaga._engine.looks import let_go_with_the_run
+from nbsaga._engine.looks import keep_for_the_walk, let_go_with_the_run
 from nbsaga._engine.reporting import inner_run_is_stuck, report_end
 from nbsaga._engine.resources import close_resources, leave
 from nbsaga._engine.results import failure_of_workflow
@@ -137,7 +137,7 @@ def walk_again(
     reopen(run, loop, "walk", "rolling_back")
     run.faults, run.walk_was_asked_for, run.going_back_to = None, True, to
     if run.finalizer is not None:
-        run.finalizer.detach()
+        keep_for_the_walk(run, run.finalizer)
     first = 0 if to is None or run.cells is None else run.cells[to].first_step
     if to is None:
         run.cells = run.cells and {}

@@ -22,6 +22,7 @@ from nbsaga._engine.definition import Definition
 from nbsaga._engine.errors import INTERRUPTIONS
 from nbsaga._engine.gate import Gate
 from nbsaga._engine.journal import Phase, StepInfo, StepKind
+from nbsaga._engine.ready import ReadyUndo
 from nbsaga._engine.rebound import Watched
 
 T = TypeVar("T")
@@ -102,7 +103,8 @@ class Looks:
 
     first: Call
     again: Call | None
-    release: Callable[[Any], None]
+    # Its class alone, which has to outlive the run.
+    keeper: type[ReadyUndo]
     before: Any = None
     # Empty until the second look has returned.
     after: tuple[Any, ...] = ()

@@ -225,7 +225,7 @@ class Step:
                 tuple(each[2] for each in frozen),
             )
             again = Call("do", ready.look_again, by_position, do.policy) if ready.looks_again else None
-            step.looks = Looks(Call("do", ready.look, by_position, do.policy), again, ready.release)
+            step.looks = Looks(Call("do", ready.look, by_position, do.policy), again, type(ready))
         else:
             do.function, handler, watched = freeze(name, action, handler, caller)
             step.watched = () if watched is None else (watched,)
@@ -234,7 +234,7 @@ class Step:
         if before is not None:
             passing = how_to_pass_ctx(before, "before", name)
             first = Call("do", freeze(name, before, None, caller)[0], passing, do.policy)
-            step.looks = Looks(first, None, ReadyUndo.release)
+            step.looks = Looks(first, None, ReadyUndo)
         if step.looks is not None:
             self._execution.has_looks = True
 

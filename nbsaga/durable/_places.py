@@ -21,7 +21,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from nbsaga._engine import Execution, StepState, variables_of
+from nbsaga._engine import Execution, ReadyUndo, StepState, variables_of
 
 # Of a collection, so that a step costs no more for holding a large one.
 _MOST_ITEMS = 20
@@ -51,6 +51,7 @@ def place_of(run: Execution, step: StepState) -> Place:
     # A local helper's variables count as its caller's, as in `def path(): return folder / name`.
     through_helpers = _shared(run, *(_held_by_all(each, frames) for each in (step.action.function, handler)))
     targets = _digests(through_helpers | _loop_items(frames) | _shared(run, held, _held_by(handler)))
+    targets |= _digests(_looked_at(handler))
     if after and task_id == id(step.starter):
         return Place(after, None, "", targets)
     if step.starter is None:
@@ -69,7 +70,7 @@ def mark_latest_step(run: Execution, step: StepState, order: int) -> None:
 def goes_by_ctx_alone(handler: object) -> bool:
     """Whether the handler, if there is one, can hold nothing that the workflow has worked out anew."""
     if not isinstance(handler, FunctionType):
-        return handler is None
+        return handler is None or (isinstance(handler, ReadyUndo) and not handler.functions)
     return not (handler.__closure__ or handler.__defaults__ or handler.__kwdefaults__ or _held_by(handler))
 
 
@@ -135,7 +136,7 @@ def _shared(run: Execution, held: dict[str, object], handlers: dict[str, object]
 
 def _held_by_all(function: object, frames: list[FrameType]) -> dict[str, object]:
     """By the function, and by those that it leads to and that are written in the workflow."""
-    found, held = [function], _held_by(function)
+    found, held = [*function.functions] if isinstance(function, ReadyUndo) else [function], _held_by(function)
     for each in found:
         for value in variables_of(each)[0].values() if isinstance(each, FunctionType) else ():
             is_local = isinstance(value, FunctionType) and any(
@@ -147,9 +148,19 @@ def _held_by_all(function: object, frames: list[FrameType]) -> dict[str, object]
     return held
 
 
+def _looked_at(handler: object) -> dict[str, object]:
+    """The path of `undo.path(out)` or of `undo.if_new(out.exists, ...)`, for which alone its recorded look holds."""
+    if not isinstance(handler, ReadyUndo):
+        return {}
+    target = getattr(handler.functions[0], "__self__", None) if handler.functions else handler.target
+    return {"the undo's path": target} if _is_a_target(target) else {}
+
+
 def _held_by(function: Any) -> dict[str, object]:
     held: dict[str, object] = {}
-    if isinstance(function, partial):
+    if isinstance(function, ReadyUndo):
+        held = {name: value for each in function.functions for name, value in _held_by(each).items()}
+    elif isinstance(function, partial):
         held = {**{f"argument {n}": value for n, value in enumerate(function.args, 1)}, **function.keywords}
     elif isinstance(function, FunctionType):
         own, read, namespace = variables_of(function)

@@ -9,7 +9,6 @@ import json
 import os
 import shutil
 import stat
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict
@@ -21,8 +20,8 @@ from nbsaga._engine import (
     ReadyUndo,
     RollbackContext,
     StepContext,
-    current_run,
 )
+from nbsaga.undo import _copies as copies
 from nbsaga.undo import _trees as trees
 from nbsaga.undo._trees import Entry, Tree
 
@@ -62,16 +61,17 @@ class Before(TypedDict):
 
 class PathUndo(ReadyUndo):
     looks_again = True
+    target: str
 
     def __init__(self, written: str) -> None:
-        self.written = written
+        self.target = written
 
     def look(self, ctx: StepContext) -> Before:
-        roots = _roots(self.written)
+        roots = _roots(self.target)
         missing = [str(above) for root in roots for above in Path(root).parents if not above.exists()]
         copy = None
         try:
-            copy = _new_copy(ctx.key)
+            copy = copies.new(ctx.key)
             tree = trees.scan(roots, copy)
             return Before(paths=roots, copy=copy, missing=missing, digest=_save(tree, copy, "before"))
         except BaseException as error:
@@ -79,7 +79,7 @@ class PathUndo(ReadyUndo):
                 shutil.rmtree(copy, ignore_errors=True)
             if isinstance(error, OSError):
                 error.add_note(
-                    f"Step {ctx.name!r} did not run, since undo.path could not copy {roots[0]} into {_copies()}. "
+                    f"Step {ctx.name!r} did not run, since undo.path could not copy {roots[0]} into {copies.home()}. "
                     "The variable XDG_STATE_HOME chooses another place for copies."
                 )
             raise
@@ -112,10 +112,14 @@ class PathUndo(ReadyUndo):
         for folder in before["missing"]:
             with suppress(OSError):  # it holds something else by now
                 os.rmdir(folder)
-        if _is_durable():
+        if copies.is_durable():
             changed = [*trees.to_write(earlier, now), *now.keys() - earlier.keys()]
             trees.flush({*changed, *map(os.path.dirname, changed)})
         return NOTHING_TO_UNDO if _digest(now) == before["digest"] else None
+
+    @staticmethod
+    def mark(before: Before, *, is_owed: bool) -> None:
+        copies.mark(before["copy"], is_owed=is_owed)
 
     @staticmethod
     def release(before: Before) -> None:
@@ -129,7 +133,8 @@ def _roots(written: str) -> list[str]:
         chain.append(_locate(os.path.join(os.path.dirname(chain[-1]), os.readlink(chain[-1]))))
     for root in chain:
         if any(
-            Path(os.path.realpath(held)).is_relative_to(root) for held in (os.path.expanduser("~"), _copies())
+            Path(os.path.realpath(held)).is_relative_to(root)
+            for held in (os.path.expanduser("~"), copies.home())
         ):
             raise ConfigError(
                 f"undo.path was given {written!r}, but {root} holds your home folder or nbsaga's own copies. "
@@ -146,30 +151,10 @@ def _locate(name: str) -> str:
     return os.path.realpath(found) if found.name in ("", "..") else str(found.parent.resolve() / found.name)
 
 
-def _copies() -> Path:
-    from platformdirs import user_state_path
-
-    return user_state_path("nbsaga", appauthor=False) / "copies"
-
-
-def _new_copy(key: str) -> str:
-    copies = _copies()
-    copies.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for cut_short in copies.glob(f"{key}-*") if _is_durable() else ():
-        shutil.rmtree(cut_short)
-    # The runs of a check share their keys.
-    return tempfile.mkdtemp(prefix=f"{key}-", dir=copies)
-
-
-def _is_durable() -> bool:
-    run = current_run()
-    return run is not None and run.storage is not None
-
-
 def _save(tree: Tree, copy: str, look: str) -> str:
     listing = Path(copy, f"{look}.json")
     listing.write_text(json.dumps(tree))
-    if _is_durable():
+    if copies.is_durable():
         files = Path(copy).rglob("*") if look == "before" else [listing]
         trees.flush([*map(str, files), copy, os.path.dirname(copy)])
     return _digest(tree)

@@ -99,7 +99,6 @@ def in_a_state_folder(state, function, *args):
     ("kind", "retries", "has_run_before"),
     [
         ("if_new", 1, False),
-        ("if_new", 0, True),
         ("value", 1, True),
         ("path", 0, False),
         ("path", 1, True),
@@ -126,7 +125,7 @@ def test_a_kill_at_any_moment_leaves_the_world_as_it_was(
             break
         assert code == -signal.SIGKILL
     assert moment > 12 and {run.status for run in db.history()} == {"rolled_back"}
-    assert was_changed or (kind, has_run_before) == ("if_new", True)
+    assert was_changed
 
 
 def overwrite(file, kind, then):
@@ -179,6 +178,24 @@ def test_recovery_knows_what_was_there_already(url, db, processes, tmp_path):
     assert (run.status, run.steps.rollback_status[0], out.exists()) == ("rolled_back", "skipped", True)
 
 
+def test_a_walk_that_is_held_back_stays_so_for_a_later_connection(url, tmp_path, monkeypatch):
+    monkeypatch.setattr(nbsaga.history, "_keeps_ended", True)
+    things = set()
+
+    @nbsaga.saga
+    async def provision(step):
+        await step.do("add", lambda: things.add("a"), rollback=things.clear)
+        await step.do("mkdir", (tmp_path / "out").mkdir)
+
+    with durable.connect(url) as db:
+        assert [db.run(provision, id=name).status for name in "ab"] == ["complete", "stuck"]
+    durable._keeper._copies.clear()
+    with durable.connect(url) as db:
+        (run,) = db.recover(provision)
+        assert (run.status, things) == ("stuck", {"a"}) and "To undo anyway" in run._repr_html_()
+        assert (run.rollback(skip="*").status, things) == ("rolled_back", {"a"})
+
+
 def die_after_a_write_to_a_random_name(url, folder, kind):
     durable.connect(url).run(random_name(folder, kind, "first", lambda: die()))
 
@@ -190,22 +207,27 @@ def random_name(folder, kind, drawn, then):
     @nbsaga.saga(config={"retries": 1})
     async def random_name(step):
         file = folder / draw()
-        remove = (
-            undo.path(file) if kind == "path" else undo.if_new(lambda: file.exists(), lambda: file.unlink())
-        )
+        remove = {
+            "lambdas": undo.if_new(lambda: file.exists(), lambda: file.unlink()),
+            "methods": undo.if_new(file.exists, file.unlink),
+            "path": undo.path(file),
+        }[kind]
         await step.do("write", lambda: file.touch() or then(), rollback=remove)
 
     return random_name
 
 
-@pytest.mark.parametrize("kind", ["if_new", "path"])
+@pytest.mark.parametrize("kind", ["lambdas", "methods", "path"])
 def test_a_replay_that_has_another_target_does_not_use_the_recorded_look(url, db, processes, tmp_path, kind):
     (tmp_path / "second").write_text("someone else's")
     processes.call(
         in_a_state_folder, tmp_path / "state", die_after_a_write_to_a_random_name, url, tmp_path, kind
     )
-    (run,) = db.recover(random_name(tmp_path, kind, "second", lambda: 1 / 0))
-    assert (run.status, (tmp_path / "second").read_text()) == ("stuck", "someone else's")
+    with pytest.raises(nbsaga.ConfigError, match="acted on another value"):
+        db.recover(random_name(tmp_path, kind, "second", lambda: 1 / 0))
+    assert (tmp_path / "second").read_text() == "someone else's"
+    (run,) = db.recover(random_name(tmp_path, kind, "first", lambda: 1 / 0))
+    assert (run.status, (tmp_path / "first").exists()) == ("rolled_back", False)
 
 
 def test_a_value_that_cannot_be_stored_fails_the_step_before_its_action(db):

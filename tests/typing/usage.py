@@ -19,6 +19,9 @@ async def bare(step: nbsaga.Step, amount: int) -> str:
     assert_type(await step.do("async", fetch, config=config, rollback=release), int)
     assert_type(await step.do("plain", lambda: "text", rollback=lambda: None), str)
     await step.do("called", fetch, rollback=1)  # type: ignore[call-overload]
+    assert_type(await step.do("new", fetch, rollback=nbsaga.undo.if_new(lambda: True, release)), int)
+    assert_type(await step.do("path", fetch, rollback=nbsaga.undo.path("out")), int)
+    nbsaga.undo.value(lambda: 1, lambda: None)  # type: ignore[arg-type, misc]
     return str(amount)
 
 

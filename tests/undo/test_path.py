@@ -14,14 +14,14 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from effects import in_a_loop, until
+from effects import boom, in_a_loop, until
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from one_step import undo_error, undone
 
 import nbsaga
 from nbsaga import undo
-from nbsaga.undo import _trees
+from nbsaga.undo import _copies, _trees
 
 pytestmark = pytest.mark.usefixtures("copies")
 
@@ -115,7 +115,7 @@ def test_a_partitioned_parquet_folder(tmp_path):
 
 
 AS_A_USER = """
-import os, shutil, sys, platformdirs.unix, nbsaga
+import os, shutil, sys, nbsaga
 from pathlib import Path
 from one_step import undone
 from test_path import fill, picture
@@ -336,6 +336,58 @@ run = write.run(faults={faults})
 """
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
     assert len(copies()) == left
+
+
+KILLED = """
+import os, signal, sys, nbsaga
+from pathlib import Path
+
+@nbsaga.saga
+async def write(step, name):
+    await step.do("a", lambda: Path(name).write_text("new"), rollback=nbsaga.undo.path(name))
+
+complete, stuck = write.run({"name": "complete"}), write.run({"name": "stuck"})
+Path("stuck").write_text("someone else's")
+assert stuck.rollback().status == "stuck"
+print(flush=True)
+sys.stdin.read()
+"""
+
+
+def test_a_complete_runs_copy_goes_once_its_process_has_been_killed(tmp_path, copies):
+    for name in ("complete", "stuck"):
+        (tmp_path / name).write_text("old")
+
+    def kept_after_a_new_process():
+        _copies._sweep_once.cache_clear()
+        undone(list, undo.path(tmp_path / "other"))
+        return sorted(file.name for copy in copies() for file in copy.glob("files/**/*") if file.is_file())
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", KILLED], cwd=tmp_path, **pipes) as process:
+        process.stdout.readline()
+        assert kept_after_a_new_process() == ["complete", "stuck"]
+        process.kill()
+    assert kept_after_a_new_process() == ["stuck"]
+
+
+def test_a_copy_goes_with_a_failed_scope_and_at_a_commit(tmp_path, copies):
+    file, counts = tmp_path / "a", []
+
+    @nbsaga.saga
+    async def write(step):
+        await step.do("first", lambda: file.write_text("first"), rollback=undo.path(file))
+        with pytest.raises(ValueError, match="boom"):
+            async with step.scope("inner"):
+                await step.do("second", lambda: file.write_text("second"), rollback=undo.path(file))
+                counts.append(len(copies()))
+                boom()
+        counts.append(len(copies()))
+        await step.commit()
+        counts.append(len(copies()))
+        boom()
+
+    assert (write.run().status, file.read_text(), counts) == ("failed", "first", [2, 1, 0])
 
 
 @in_a_loop
