@@ -3,9 +3,11 @@
 import asyncio
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from nbsaga._engine.context import RollbackContext, StepContext
+
+T = TypeVar("T")
 
 # What a ready undo returns when the action has changed nothing. The timeline says so.
 NOTHING_TO_UNDO = "nothing to undo"
@@ -30,7 +32,7 @@ class ReadyUndo:
     def look_again(self, ctx: StepContext) -> Any:
         return self.look(ctx)
 
-    def __call__(self, ctx: RollbackContext[Any]) -> object:
+    def __call__(self, ctx: RollbackContext[T]) -> object:
         raise NotImplementedError
 
     def is_misled(self, before: Any) -> bool:
