@@ -49,14 +49,17 @@ class Freezer:
     _frozen: Any = None
     _globals_read: Sequence[tuple[dict[str, Any], str, object]] = ()
 
-    def freeze(self, step_name: str, action: A, handler: H, frame: FrameType) -> tuple[A, H, Watched | None]:
+    def freeze(
+        self, step_name: str, action: A, handler: H, frame: FrameType, parts: Sequence[object] = ()
+    ) -> tuple[A, H, Watched | None]:
         """Give the action and the handler with their variables as they are now, and what to pass to `rebound`.
 
         `frame` is the caller of `step.do`. Raises `ConfigError` if only the handler reads a variable that the
-        workflow goes on to assign, since either value could be the one that is meant.
+        workflow goes on to assign, since either value could be the one that is meant. If the handler is one of the
+        `parts` of a ready undo, it shares what any of them assigns.
         """
         given = _identity(action), _identity(handler), id(frame.f_code), frame.f_lasti
-        if given == self._given:
+        if given == self._given and not parts:
             for namespace, name, value in self._globals_read:
                 if namespace.get(name, UNBOUND) is not value:
                     break
@@ -69,11 +72,13 @@ class Freezer:
         callers, modules, writers = _workflow_at(frame)
         acting = Reach(action, modules, (), writers)
         undoing = Reach(handler, modules, acting.classes, writers)
+        for part in parts:
+            undoing.shared |= Reach(part, modules, acting.classes, writers).shared
         may_move = writers or acting.holds_more or undoing.holds_more
         if may_move or acting.shared or undoing.shared:
             _choose_what_to_keep(step_name, acting, undoing, callers, writers)
         frozen = _copy_both(action, handler, acting, undoing)
-        if not (may_move or undoing.assigned):
+        if not (may_move or undoing.assigned or parts):
             self._given, self._frozen, self._globals_read = given, frozen, acting.read + undoing.read
         return frozen
 

@@ -217,7 +217,9 @@ class Step:
                 raise ConfigError(
                     f"step {name!r} has a `before` and a ready undo, which brings its own. Drop before=..."
                 )
-            frozen = [freeze(name, action, function, caller) for function in handler.functions]
+            frozen = [
+                freeze(name, action, function, caller, handler.functions) for function in handler.functions
+            ]
             ready = step.call("undo").function = copy(handler)
             ready.functions, ready.thread = tuple(each[1] for each in frozen), step.thread
             do.function, step.watched = (

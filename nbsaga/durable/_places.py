@@ -136,7 +136,8 @@ def _shared(run: Execution, held: dict[str, object], handlers: dict[str, object]
 
 def _held_by_all(function: object, frames: list[FrameType]) -> dict[str, object]:
     """By the function, and by those that it leads to and that are written in the workflow."""
-    found, held = [*function.functions] if isinstance(function, ReadyUndo) else [function], _held_by(function)
+    found: list[object] = [*function.functions] if isinstance(function, ReadyUndo) else [function]
+    held = _held_by(function)
     for each in found:
         for value in variables_of(each)[0].values() if isinstance(each, FunctionType) else ():
             is_local = isinstance(value, FunctionType) and any(

@@ -235,7 +235,7 @@ def test_a_value_that_cannot_be_stored_fails_the_step_before_its_action(db):
 
     @nbsaga.saga
     async def replace(step):
-        await step.do("a", lambda: calls.append(1), rollback=undo.value(lambda: Path(), print))
+        await step.do("a", lambda: calls.append(1), rollback=undo.value(lambda: range(3), print))
 
     run = db.run(replace)
     assert (run.status, calls) == ("failed", []) and "cannot be stored" in str(run.error)

@@ -339,6 +339,13 @@ def test_a_ready_undo_follows_a_variable_that_its_own_set_assigns():
     assert (run(workflow).status, mode) == ("rolled_back", "old")
 
 
+def test_a_ready_undo_follows_a_global_that_its_own_set_assigns():
+    cells = {"__name__": "__main__"}
+    exec(NOTEBOOK, cells)
+    ended = cells["switch"].run()
+    assert (cells["name"], ended.rollback().status, cells["name"]) == ("b", "rolled_back", "staging")
+
+
 NOTEBOOK = """
 import nbsaga
 from nbsaga import undo
@@ -347,6 +354,15 @@ things, name = {"prod"}, "staging"
 
 def drop():
     things.remove(name)
+
+def rename(new):
+    global name
+    name = new
+
+@nbsaga.saga
+async def switch(step):
+    for new in "ab":
+        await step.do(new, lambda: rename(new), rollback=undo.value(lambda: name, rename))
 
 @nbsaga.saga
 async def direct(step):
