@@ -41,6 +41,16 @@ class Assigned:
     def value(self) -> Any:
         return self.real.get(self.name, UNBOUND) if isinstance(self.real, dict) else contents(self.real)
 
+    def keep(self) -> None:
+        """Give the handler the present value."""
+        value = self.value()
+        if isinstance(self.kept, dict):
+            self.kept[self.name] = value
+        elif self.kept is not None and value is not UNBOUND:
+            self.kept.cell_contents = value
+        elif self.kept is not None:
+            del self.kept.cell_contents
+
 
 def action_begins(variables: list[Assigned]) -> None:
     others = _AT_WORK.copy()
@@ -63,9 +73,4 @@ def action_has_ended(variables: Iterable[Assigned], has_returned: bool) -> None:
         else:
             each.is_known = not each.is_contested
         each.before = UNBOUND
-        if isinstance(each.kept, dict):
-            each.kept[each.name] = value
-        elif each.kept is not None and value is not UNBOUND:
-            each.kept.cell_contents = value
-        elif each.kept is not None:
-            del each.kept.cell_contents
+        each.keep()

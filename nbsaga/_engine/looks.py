@@ -45,6 +45,8 @@ async def look_after(run: Execution, step: StepState, looks: Looks) -> None:
     if step.still_running or run.abandoned:
         return
     looks.again_after_attempt = step.action.attempts
+    for variable in step.assigned:
+        variable.keep()
     seen, error = await _look(run, step, looks.again)
     if error is None:
         looks.after = (seen,)

@@ -32,7 +32,7 @@ def start_step(run: Execution, step: StepState) -> asyncio.Future[Any]:
 async def run_step(run: Execution, step: StepState, wait: int | None = None) -> None:
     """`wait` is what is left until the next retry of a step that was recovered."""
     action = step.action
-    assigned = step.watched and [v for each in step.watched if each for v in each[1].assigned.values()]
+    assigned = step.watched and step.assigned
     if assigned:
         action_begins(assigned)
     try:

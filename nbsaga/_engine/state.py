@@ -9,6 +9,7 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
+from nbsaga._engine.assigned import Assigned
 from nbsaga._engine.asyncio_internals import (
     AnyFuture,
     EngineFuture,
@@ -172,6 +173,11 @@ class StepState:
             self.scope.name,
         )
         return tuple.__new__(StepInfo, facts)
+
+    @property
+    def assigned(self) -> list[Assigned]:
+        """The variables that its action assigns."""
+        return [variable for each in self.watched if each for variable in each[1].assigned.values()]
 
     @property
     def owed(self) -> bool:
