@@ -13,9 +13,9 @@ from IPython.display import display, update_display
 from nbsaga._notebook.panel.printed import unheard
 from nbsaga._views.markup import MUTED, div
 
-# Just above the copy, JupyterLab reports the lost widget as an error. A live widget is one level further in.
+# Just above the copy, JupyterLab reports the lost widget as an error.
 _HIDE_LOST_WIDGET = (
-    "<style>.jp-OutputArea-child:has(> .jp-OutputArea-output.jupyter-widgets)"
+    "<style>.jp-OutputArea-child:has(> .jp-OutputArea-output.jupyter-widgets):not(:has(.nbsaga-panel))"
     ":has(+ .jp-OutputArea-child .nbsaga-copy) { display: none }</style>"
 )
 # After a restart the controls are dead, and the copy takes their place.
