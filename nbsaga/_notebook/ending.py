@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 
 from nbsaga._engine import (
     NOTE_START,
@@ -20,8 +21,9 @@ from nbsaga._notebook.redaction import redacted
 from nbsaga._run import Run
 
 
-async def see_through(execution: Execution, begin: Callable[[], None]) -> None:
-    """Begin, and wait as the run's caller: an interrupt rolls it back, and is then raised again."""
+@contextmanager
+def said_once(execution: Execution) -> Iterator[None]:
+    """A cell or a panel itself says that the run is stuck, or could not be stored. The user's log handlers hear too."""
 
     def is_news(record: logging.LogRecord) -> bool:
         if record.name != "nbsaga":
@@ -30,16 +32,19 @@ async def see_through(execution: Execution, begin: Callable[[], None]) -> None:
             return False
         return execution.outcome != "stuck" or record.getMessage() != how_it_ended(execution)
 
-    # The cell itself says that the run is stuck, or could not be stored. Handlers of the user's still get the record.
     stderr = logging.lastResort or logging.NullHandler()
     stderr.addFilter(is_news)
-    watch = Watch(execution)
     try:
+        yield
+    finally:
+        stderr.removeFilter(is_news)
+
+
+async def see_through(execution: Execution, begin: Callable[[], None]) -> None:
+    """Begin, and wait as the run's caller: an interrupt rolls it back, and is then raised again."""
+    with said_once(execution), closing(Watch(execution)) as watch:
         begin()
         cancel = await own(execution)
-    finally:
-        watch.close()
-        stderr.removeFilter(is_news)
     watch.raise_again()
     if cancel is not None:
         raise cancel

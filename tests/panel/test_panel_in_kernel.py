@@ -89,8 +89,8 @@ def test_runs_in_fresh_worlds_end_with_their_panel_before_the_next_world_is_buil
         kernel.ok(f"{IMPORTS}\n%load_ext nbsaga\nimport asyncio\nlog = []")
         kernel.ok("def fresh():\n    log.append('open')\n    yield None\n    log.append('close')")
         for _ in range(3):
-            assert "Warning" not in kernel.ok(code, "one").stderr
-            kernel.ok("await panel.settled();")
+            cells = kernel.ok(code, "one"), kernel.ok("await panel.settled();")
+            assert [cell.stderr for cell in cells] == ["", ""]
         assert kernel.value("[run.status for run in nbsaga.history][:-1]") == ["rolled_back"] * 2
         assert kernel.value("log") == ["open", "close", "open", "close", "open"]
         assert "before this panel" not in kernel.value("text_of(panel)")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,6 +12,7 @@ import nbsaga
 from nbsaga._checker.worlds import fresh_world
 from nbsaga._engine import Watch, end_of, outcome_of, start_task
 from nbsaga._history import History
+from nbsaga._notebook.ending import said_once
 from nbsaga._notebook.live import Follower
 from nbsaga._notebook.panel import waits
 from nbsaga._notebook.panel.trial import Settings, Subject, Trial
@@ -264,8 +265,10 @@ class Runner:
         self._changed()
         follower = Follower(trial.run, tick)
         try:
-            while not execution.ended:
-                await end_of(execution)
+            # Once the panel is gone, only the log can tell of a run that stays stuck.
+            with nullcontext() if self._has_wound_up else said_once(execution):
+                while not execution.ended:
+                    await end_of(execution)
         finally:
             follower.stop()
         self.live = None
