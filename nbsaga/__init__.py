@@ -23,8 +23,9 @@ from nbsaga._engine import (
 )
 from nbsaga._history import History, history
 from nbsaga._opening import begin
-from nbsaga._run import Run
+from nbsaga._run import Run, run_of
 from nbsaga._saga import Saga, saga
+from nbsaga._subscribers import JournalEvent, subscribe
 
 __all__ = [
     "ConfigError",
@@ -32,6 +33,7 @@ __all__ = [
     "Finding",
     "History",
     "InjectedError",
+    "JournalEvent",
     "NonRetryableError",
     "Panel",
     "RecordedError",
@@ -53,14 +55,17 @@ __all__ = [
     "history",
     "load_ipython_extension",
     "now",
+    "run_of",
     "saga",
     "sample",
     "sleep",
+    "subscribe",
     "undo",
     "unload_ipython_extension",
 ]
 
 if TYPE_CHECKING:
+    from nbsaga import otel as otel
     from nbsaga import undo
     from nbsaga._checker import Finding, Report, check, check_async, sample
     from nbsaga._notebook.magic import load_ipython_extension, unload_ipython_extension
@@ -73,8 +78,8 @@ else:
     }
 
     def __getattr__(name: str) -> Any:
-        if name == "undo":
-            return import_module("nbsaga.undo")
+        if name in ("otel", "undo"):
+            return import_module(f"nbsaga.{name}")
         if name not in _LOADED_ON_USE:
             raise AttributeError(f"module 'nbsaga' has no attribute {name!r}")
         return getattr(import_module(_LOADED_ON_USE[name]), name)

@@ -7,6 +7,9 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from inspect import Signature
+from itertools import compress
+from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from nbsaga._engine import did_you_mean, is_immutable, report_exit
@@ -14,7 +17,7 @@ from nbsaga._frames import Frames
 from nbsaga._run import Run
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
     from nbsaga._engine import Journal
 
@@ -54,15 +57,31 @@ class History(Frames, Sequence[Run[Any]]):
         self._latest.clear()
         self._built = None
 
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the runs' journals to one Parquet file, in place of any that is there. It needs pyarrow."""
+        from nbsaga import _saved
+
+        _saved.save(self._journals(), Path(path).expanduser())
+
+    @staticmethod
+    def load(path: str | PathLike[str]) -> History:
+        """The history that `save` wrote. Its runs have their frames and timelines, and cannot be rolled back."""
+        from nbsaga import _saved
+
+        return History(map(Run, _saved.load(Path(path).expanduser())))
+
     @overload
     def __getitem__(self, index: int | str) -> Run[Any]: ...
 
     @overload
-    def __getitem__(self, index: slice) -> History: ...
+    def __getitem__(self, index: slice | Series[bool] | list[bool]) -> History: ...
 
-    def __getitem__(self, index: int | str | slice) -> Run[Any] | History:
+    def __getitem__(self, index: int | str | slice | Series[bool] | list[bool]) -> Run[Any] | History:
         if isinstance(index, slice):
             return History(map(self._run_of, self._journals()[index]))
+        if isinstance(index, Iterable) and not isinstance(index, str):
+            journals = self._journals()
+            return History(map(self._run_of, compress(journals, _flags(index, len(journals)))))
         if not isinstance(index, str):
             return self._run_of(self._journals()[index])
         if self._by_id is None:
@@ -142,6 +161,20 @@ class History(Frames, Sequence[Run[Any]]):
             return
         self._put(journal, weakref.ref(run))
         self._latest[journal.saga] = run
+
+
+def _flags(mask: Any, length: int) -> list[bool]:
+    """A mask in the order of the runs. As in pandas, it goes by its index, and a missing value is False."""
+    import pandas as pd
+
+    flags, fix = pd.Series(mask).sort_index(), 'Write: history[history.runs["status"] == "stuck"]'
+    if len(flags) and not pd.api.types.is_bool_dtype(flags):
+        raise TypeError(f"a mask holds booleans, not {flags.dtype}. {fix}")
+    if flags.index.tolist() != list(range(length)):
+        raise IndexError(
+            f"the mask's {len(flags):,} rows are not those of this history's {length:,} runs. {fix}"
+        )
+    return flags.fillna(False).tolist()
 
 
 def params_key(signature: Signature, args: Sequence[object], kwargs: Mapping[str, object]) -> int:

@@ -17,6 +17,7 @@ from nbsaga._engine import (
     Replacements,
     StepRef,
     Watch,
+    causes,
     check_name,
     copy_plain,
     did_you_mean,
@@ -29,6 +30,7 @@ from nbsaga._engine import (
     take_up_walk,
 )
 from nbsaga._frames import Frames
+from nbsaga._params import params_of
 
 if TYPE_CHECKING:
     from nbsaga._engine import Execution, Fault, Journal, Status
@@ -65,6 +67,11 @@ class Run(Frames, Generic[T]):
         One from `nbsaga.begin` is "open" between its cells.
         """
         return self._journal.status if self._execution is None else self._execution.status
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        """What the workflow was called with, by name and with its defaults. Secrets are hidden when it is shown."""
+        return params_of(self._whole("has no params"))
 
     @property
     def output(self) -> T | None:
@@ -117,7 +124,7 @@ class Run(Frames, Generic[T]):
         if execution.error is None:
             output: T = execution.output
             return output
-        replace_note(execution.error, NOTE_START, NOTE_START + how_it_ended(execution))
+        self._add_note_to(execution.error)
         raise execution.error
 
     def rollback(
@@ -250,6 +257,11 @@ class Run(Frames, Generic[T]):
             return "" if execution.quiet else None
         return "" if execution is None else f"db.get({self._journal.saga}, {self.id!r})"
 
+    def _add_note_to(self, error: BaseException) -> None:
+        note = _Note(NOTE_START + how_it_ended(self._whole("has no result")))
+        note.run = self
+        replace_note(error, NOTE_START, note)
+
     def _revived(self) -> None:
         for tell in Run._on_revival:
             tell(self)
@@ -327,6 +339,33 @@ class Run(Frames, Generic[T]):
             if not execution.ended and not execution.quiet:
                 self._revived()
             return True
+
+
+class _Note(str):
+    """How a run ended, on its error. It holds the run, and is pickled as plain text so that the error can be."""
+
+    run: Run[Any]
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
+def run_of(error: BaseException) -> Run[Any] | None:
+    """The run for which `await saga()` or `run.result()` raised this error, or None if there is none.
+
+    An error that was raised from such errors, or groups them, gives the run of one: a stuck one before any other.
+    """
+    if not isinstance(error, BaseException):
+        raise TypeError(
+            f"run_of takes an exception, not a {type(error).__name__}. Call it in an `except` block."
+        )
+    runs = {
+        id(cause): note.run
+        for cause in causes(error, context=False)
+        for note in getattr(cause, "__notes__", ())
+        if isinstance(note, _Note)
+    }
+    return runs.get(id(error)) or min(runs.values(), key=lambda run: run.status != "stuck", default=None)
 
 
 class _Outputs(Mapping[StepRef, Any]):

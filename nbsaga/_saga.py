@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec,
 
 from nbsaga._blocking import blocking_loop
 from nbsaga._engine import (
+    INTERRUPTIONS,
     Definition,
     Duration,
     Execution,
@@ -119,6 +120,10 @@ class Saga(Generic[P, T]):
             if execution.interruption is not None or watch.presses:
                 watch.raise_again()
             return run.result()
+        except INTERRUPTIONS as interrupt:
+            if execution.ended:
+                run._add_note_to(interrupt)
+            raise
         finally:
             watch.close()
 
@@ -168,6 +173,7 @@ class Saga(Generic[P, T]):
     def _workflow_of(
         self, execution: Execution, args: tuple[Any, ...], kwargs: Mapping[str, Any]
     ) -> Coroutine[Any, Any, T]:
+        execution.arguments = args, dict(kwargs)
         if history._keeps_ended:
             execution.journal.params_key = params_key(self.__signature__, args, kwargs)
         return self._call_workflow(Step(execution, execution.scope), args, kwargs)

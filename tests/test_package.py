@@ -18,8 +18,12 @@ LAYERS = [
     "_views",
     "_blocking",
     "_frames",
+    "_params",
     "_run",
+    "_saved",
     "_history",
+    "_subscribers",
+    "otel",
     "_launching",
     "_opening",
     "_saga",
@@ -32,10 +36,10 @@ LAYERS = [
 
 def test_the_public_names():
     assert " ".join(sorted(nbsaga.__all__)) == (
-        "ConfigError Fault Finding History InjectedError NonRetryableError Panel RecordedError Report RetryConfig "
-        "RollbackContext Run Saga Step StepConfig StepContext StepTimeoutError TerminatedError UnknownOutcomeError "
-        "begin check check_async fault_point history load_ipython_extension now saga sample sleep undo "
-        "unload_ipython_extension"
+        "ConfigError Fault Finding History InjectedError JournalEvent NonRetryableError Panel RecordedError Report "
+        "RetryConfig RollbackContext Run Saga Step StepConfig StepContext StepTimeoutError TerminatedError "
+        "UnknownOutcomeError begin check check_async fault_point history load_ipython_extension now run_of saga "
+        "sample sleep subscribe undo unload_ipython_extension"
     )
 
 

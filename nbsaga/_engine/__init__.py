@@ -10,11 +10,12 @@ from nbsaga._engine.clock import CLOCK, Clock, clock_after, now, sleep
 from nbsaga._engine.closures import global_names, variables_of
 from nbsaga._engine.commits import keep_steps
 from nbsaga._engine.config import Config, Policy, RetryConfig, StepConfig, one_of, whole_number
-from nbsaga._engine.context import RollbackContext, StepContext
+from nbsaga._engine.context import RollbackContext, StepContext, key_of
 from nbsaga._engine.definition import Definition, check_name
 from nbsaga._engine.durations import SECOND, Duration, nanoseconds
 from nbsaga._engine.errors import (
     EXITS,
+    INTERRUPTIONS,
     ConfigError,
     InjectedError,
     NonRetryableError,
@@ -41,6 +42,7 @@ from nbsaga._engine.faults import (
 )
 from nbsaga._engine.interrupts import Watch
 from nbsaga._engine.journal import ENDED, REDACTED, Event, Journal, Phase, Status, StepInfo, StepKind
+from nbsaga._engine.listening import Listener, connect, listeners
 from nbsaga._engine.looks import let_go
 from nbsaga._engine.mending import Replacements, StepRef, take_up_walk
 from nbsaga._engine.outputs import copy_plain
@@ -79,10 +81,12 @@ __all__ = [
     "Fault",
     "FaultPlan",
     "Faults",
+    "INTERRUPTIONS",
     "InjectedError",
     "Journal",
     "KINDS",
     "Kind",
+    "Listener",
     "NOTE_START",
     "NOTHING_TO_UNDO",
     "NonRetryableError",
@@ -118,6 +122,7 @@ __all__ = [
     "clock_after",
     "close",
     "close_resources",
+    "connect",
     "copy_plain",
     "current_run",
     "did_you_mean",
@@ -143,8 +148,10 @@ __all__ = [
     "join",
     "keep_result",
     "keep_steps",
+    "key_of",
     "let_go",
     "list_steps",
+    "listeners",
     "literals_of",
     "log",
     "make_error",

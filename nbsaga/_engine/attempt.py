@@ -222,10 +222,10 @@ class Attempt:
         run, step = self.run, self.step
         ctx: StepContext
         if self.call.phase == "do":
-            ctx = StepContext()
+            ctx = object.__new__(StepContext)
             ctx.attempt, ctx.error = self.number, self.error
         else:
-            ctx = RollbackContext()
+            ctx = object.__new__(RollbackContext)
             ctx.attempt, ctx.rollback_attempt = step.action.attempts, self.number
             ctx._after = () if step.looks is None else step.looks.after
             ctx.output, ctx.completed = copy_plain(step.output), step.action.returned

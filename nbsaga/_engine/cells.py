@@ -13,6 +13,7 @@ from nbsaga._engine.execution import Execution
 from nbsaga._engine.faults import Fault, FaultPlan
 from nbsaga._engine.injection import make_late_calls
 from nbsaga._engine.interrupts import Watch
+from nbsaga._engine.listening import connect
 from nbsaga._engine.mending import take_up_walk
 from nbsaga._engine.reporting import how_it_ended
 from nbsaga._engine.run import (
@@ -33,9 +34,10 @@ from nbsaga._engine.waiting import own
 
 
 def open_run(run: Execution) -> None:
+    connect(run)
     run.note("run_started")
-    run.note("run_left_open")
     run.stage, run.outcome, run.ended, run.cells = "ended", "open", True, {}
+    run.note("run_left_open")
 
 
 def finish(run: Execution, loop: asyncio.AbstractEventLoop) -> None:

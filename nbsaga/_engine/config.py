@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import index
-from typing import Any, Literal, NotRequired, TypeAlias, TypedDict
+from typing import Any, Literal, NotRequired, TypeAlias, TypedDict, cast, get_args
 
 from nbsaga._engine.callables import HasContext, Passing, how_to_pass_ctx
 from nbsaga._engine.durations import LONGEST, Duration, nanoseconds
-from nbsaga._engine.errors import ConfigError, did_you_mean
+from nbsaga._engine.errors import ConfigError, InjectedError, StepTimeoutError, did_you_mean
 from nbsaga._engine.limits import MAX_RETRIES
 
 
 class RetryConfig(TypedDict):
-    """How often to retry (`limit`), and how long to wait: `delay`, grown by `backoff`, up to `max_delay`."""
+    """How often to retry (`limit`), and how long to wait: `delay`, grown by `backoff`, up to `max_delay`.
+
+    `on` limits the retries to some errors: a class, a tuple of classes, or a function of the error.
+    """
 
     limit: int
     delay: NotRequired[Duration | Callable[..., Duration]]
     backoff: NotRequired[Literal["constant", "linear", "exponential"]]
     max_delay: NotRequired[Duration | None]
+    on: NotRequired[type[Exception] | tuple[type[Exception], ...] | Callable[[Any], object] | None]
 
 
 class StepConfig(TypedDict, total=False):
@@ -29,10 +35,11 @@ class StepConfig(TypedDict, total=False):
     timeout: Duration | None
 
 
-Config: TypeAlias = StepConfig | Mapping[str, Any]
+Config: TypeAlias = StepConfig
 
 _KEYS = frozenset({"retries", "timeout"})
 _RETRY_DEFAULTS: dict[str, Any] = {"limit": 0, "delay": 1, "backoff": "exponential", "max_delay": None}
+_RETRY_KEYS = frozenset({*_RETRY_DEFAULTS, "on"})
 _GROWTH: dict[str, Callable[[int], int]] = {
     "constant": lambda failures: 1,
     "linear": lambda failures: failures,
@@ -41,11 +48,11 @@ _GROWTH: dict[str, Callable[[int], int]] = {
 
 
 class Retries:
-    __slots__ = ("_delay", "_growth", "_longest", "_passing", "_what", "limit", "written")
+    __slots__ = ("_delay", "_growth", "_longest", "_on", "_passing", "_what", "limit", "written")
 
     def __init__(self, retries: object, owner: str) -> None:
         if type(retries) is dict or isinstance(retries, Mapping):
-            _check_keys(retries, _RETRY_DEFAULTS, f"'retries' in {owner}")
+            _check_keys(retries, _RETRY_KEYS, f"'retries' in {owner}")
             if "limit" not in retries:
                 raise ConfigError(f"'retries' in {owner} has no 'limit'. Write: {{\"limit\": 3, ...}}")
             self.written = written = {**_RETRY_DEFAULTS, **retries}
@@ -55,6 +62,7 @@ class Retries:
         self._growth = _GROWTH[one_of(written["backoff"], _GROWTH, f"'backoff' in {owner}")]
         cap = written["max_delay"]
         self._longest = LONGEST if cap is None else nanoseconds(cap, f"'max_delay' in {owner}")
+        self._on = None if (on := written.get("on")) is None else _test_of_errors(on, f"'on' in {owner}")
         self._what = f"'delay' in {owner}"
         self._passing: Passing | None = None
         self._delay = written["delay"]
@@ -62,6 +70,11 @@ class Retries:
             self._passing = how_to_pass_ctx(self._delay, "delay", owner)
         else:
             self._delay = nanoseconds(self._delay, self._what)
+
+    def are_for(self, error: BaseException) -> bool:
+        # A fault that names no error stands for any, or a check would pass a step that is not safe to retry.
+        stands_for_any = isinstance(error, InjectedError | StepTimeoutError) and error.injected
+        return self._on is None or stands_for_any or bool(self._on(error))
 
     def wait_after(self, failures: int, failed: HasContext) -> int:
         delay: int = self._delay
@@ -96,6 +109,21 @@ class Policy:
         return {"retries": dict(self.retries.written), "timeout": self.written_timeout}
 
 
+def _test_of_errors(on: Any, what: str) -> Callable[[BaseException], object]:
+    classes = tuple(on) if isinstance(on, tuple | list) else get_args(on) or (on,)
+    if classes and all(isinstance(each, type) and issubclass(each, Exception) for each in classes):
+        return lambda error: isinstance(error, classes)
+    if callable(on) and not isinstance(on, type):
+        with suppress(TypeError):
+            inspect.signature(on).bind(None)
+            if not inspect.iscoroutinefunction(on):
+                return cast("Callable[[BaseException], object]", on)
+    raise ConfigError(
+        f"{what} is {on!r:.80}. Write an exception class, a tuple of them, or a plain function of the error: "
+        "lambda error: ..."
+    )
+
+
 def whole_number(value: Any, what: str, least: int, most: int | None = None) -> int:
     if hasattr(value, "__index__") and not isinstance(value, bool):
         number = index(value)
@@ -122,7 +150,7 @@ def fold(word: str) -> str:
 def _check_keys(config: Mapping[Any, object], known: Collection[str], owner: str) -> None:
     for key in config:
         if key not in known:
-            misplaced = key in _RETRY_DEFAULTS
+            misplaced = key in _RETRY_KEYS
             hint = f" Put {key!r} inside 'retries'." if misplaced else did_you_mean(key, known)
             listed = ", ".join(map(repr, sorted(known)))
             raise ConfigError(f"{owner} has the unknown key {key!r:.80}.{hint} Its keys are {listed}.")

@@ -100,6 +100,8 @@ class Execution:
     stage: Stage = "workflow"
     outcome: Status = "running"
     ended = False
+    # What the workflow was called with, after `step`.
+    arguments: tuple[tuple[Any, ...], dict[str, Any]] | None = None
     output: Any = None
     error: BaseException | None = None
     # The workflow's task, which goes on to the walk.
@@ -179,7 +181,9 @@ class Execution:
         # What makes the keys of this run differ from those of every other.
         self.token = token or random[12:]
         epoch = time_ns() - perf_counter_ns()
-        self.journal = Journal(run_id or random[:12], definition.name, epoch, seed, self.clock.virtual)
+        self.journal = Journal(
+            run_id or random[:12], definition.name, epoch, seed, self.clock.virtual, self.token
+        )
         self.gate = Gate(definition.max_concurrency)
 
         # The workflow's own scope, or the latest cell's; and the scopes that are being undone.

@@ -92,12 +92,22 @@ class StepInfo(NamedTuple):
 class Journal:
     """One run's events, and the few facts that hold for all of them."""
 
-    def __init__(self, run_id: str, saga: str, epoch: int, seed: int | None = None, virtual: bool = False):
+    def __init__(
+        self,
+        run_id: str,
+        saga: str,
+        epoch: int,
+        seed: int | None = None,
+        virtual: bool = False,
+        token: str = "",
+    ):
         self.run_id = run_id
         self.saga = saga
         self.epoch = epoch
         self.seed = seed
         self.virtual = virtual
+        # What its steps' keys are made from.
+        self.token = token
         # Equal for runs whose params cannot be told apart.
         self.params_key = 0
         self.events: list[Event] = []
@@ -124,9 +134,9 @@ class Journal:
             for subscriber in self.subscribers:
                 subscriber(event)
 
-    def subscribe(self, subscriber: Callable[[Event], None]) -> None:
-        """Have it called with every new event, on the run's loop."""
-        self.subscribers += (subscriber,)
+    def subscribe(self, subscriber: Callable[[Event], None], *, last: bool = False) -> None:
+        """Have it called with every new event, on the run's loop. One that may write events comes `last`."""
+        self.subscribers = (*self.subscribers, subscriber) if last else (subscriber, *self.subscribers)
         self.write = self._write_and_tell
 
     def unsubscribe(self, subscriber: Callable[[Event], None]) -> None:

@@ -8,10 +8,32 @@ from types import CodeType
 
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.faults import FaultPlan, explain_unmatched
+from nbsaga._engine.journal import Event
 from nbsaga._engine.state import Cell, StepState
 
 NOTE_START = "nbsaga: "
 log = logging.getLogger("nbsaga")
+
+# No line shows an output.
+_LINES = {
+    "run_started": (logging.DEBUG, "it has started"),
+    "attempt_started": (logging.DEBUG, "attempt {attempt} of {step} has started"),
+    "attempt_ok": (logging.DEBUG, "attempt {attempt} of {step} has returned"),
+    "attempt_error": (logging.DEBUG, "attempt {attempt} of {step} failed: {detail}"),
+    "attempt_timeout": (logging.DEBUG, "attempt {attempt} of {step} failed: {detail}"),
+    "attempt_cancelled": (logging.DEBUG, "attempt {attempt} of {step} was cancelled"),
+    "undo_done": (logging.INFO, "{step} is done"),
+    "undo_failed": (logging.INFO, "{step} failed, and is still owed: {detail}"),
+    "undo_cancelled": (logging.INFO, "{step} was stopped, and is still owed"),
+    "undo_blocked": (logging.INFO, "{step} cannot start while its work still runs or is stuck"),
+    "undo_skipped": (logging.INFO, "{step} was skipped"),
+    "scope_failed": (logging.INFO, "the scope {detail[1]!r} failed: {detail[0]}"),
+    "committed": (logging.INFO, "its steps so far are committed"),
+    "cell_undone": (logging.INFO, "the cell {detail!r} is undone"),
+    "run_left_open": (logging.INFO, "it is open"),
+    "close_failed": (logging.INFO, "what it entered could not be closed: {detail}"),
+    "recovered": (logging.INFO, "it goes on in this process"),
+}
 
 
 def list_steps(steps: Iterable[StepState]) -> str:
@@ -21,6 +43,8 @@ def list_steps(steps: Iterable[StepState]) -> str:
 
 def how_it_ended(run: Execution) -> str:
     subject = _subject(run)
+    if run.outcome == "complete":
+        return f"{subject} is complete."
     if run.outcome == "open":
         return f"{subject} is open. To end it, call its finish() or rollback()."
     if run.outcome == "failed" and run.commits:
@@ -62,6 +86,19 @@ def _stuck_cell(run: Execution) -> tuple[str, Cell] | None:
 
 def _subject(run: Execution) -> str:
     return f"run {run.journal.run_id!r} of saga {run.definition.name!r}"
+
+
+def log_event(run: Execution, event: Event) -> None:
+    if event.name == "run_ended":
+        # A stuck run's line is an error, from `report_end`.
+        if log.isEnabledFor(logging.INFO) and not (run.outcome == "stuck" and run.walk_is_wanted):
+            cause = "" if run.error is None else f" Its error: {run.describer.error(run.error)}"
+            log.info("%s%s", how_it_ended(run), cause)
+    elif event.name in _LINES and log.isEnabledFor((line := _LINES[event.name])[0]):
+        step = run.steps[event.step - 1] if event.step else None
+        title = step and step.title(event.phase or "do") + (f" #{step.occurrence}" * (step.occurrence > 1))
+        text = line[1].format(step=title, attempt=event.attempt, detail=event.detail)
+        log.log(line[0], "%s: %s", _subject(run), text)
 
 
 def report_end(run: Execution) -> None:

@@ -121,6 +121,8 @@ async def _wait_to_retry(run: Execution, step: StepState, call: Call, wait: int 
         failed = Attempt(run, step, call, call.attempts, None)
         failed.error = call.error
         try:
+            if not call.policy.retries.are_for(call.error):
+                return False
             wait = call.policy.retries.wait_after(call.attempts - call.earlier_attempts, failed)
         except EXITS as interrupt:
             _interrupted(run, call, interrupt)

@@ -16,6 +16,7 @@ from nbsaga._engine.gate import Gate
 from nbsaga._engine.injection import make_late_calls
 from nbsaga._engine.journal import Status
 from nbsaga._engine.leftovers import CLEANUP_TIME, LAST_CLEANUP_TIME, wait_for_leftovers
+from nbsaga._engine.listening import connect, listeners
 from nbsaga._engine.looks import keep_for_the_walk, let_go_with_the_run
 from nbsaga._engine.reporting import inner_run_is_stuck, report_end
 from nbsaga._engine.resources import close_resources, leave
@@ -28,6 +29,7 @@ from nbsaga._engine.walk import begin_walk, holds_back, may_go_on, skip_undo, st
 
 def begin(run: Execution, workflow: Coroutine[Any, Any, Any], *, at_once: bool) -> None:
     """Without `at_once`, nothing runs until the loop's next turn, so the caller can still pause the run."""
+    connect(run)
     run.note("run_started")
     start_run_task(run, _run(run, workflow, at_once))
 
@@ -159,6 +161,7 @@ def reopen(run: Execution, loop: AbstractEventLoop, stage: Stage, outcome: Statu
     run.interruption, run.presses, run.refused_steps = None, 0, 0
     run.abandoned = run.is_halted = run.is_held_back = run.undo_has_failed = run.walk_was_asked_for = False
     run.walks, run.walk_is_wanted = run.walks + 1, True
+    connect(run)
 
 
 async def _walk_on(run: Execution, steps: list[StepState], to: str | None) -> None:
@@ -216,8 +219,11 @@ def take_this_task(run: Execution) -> Callable[[], None]:
     report_new_work(run.loop, work_listener)
     tokens: list[Token[Any]] = [RUN.set(weakref.ref(run)), ATTEMPT.set(None)]
     tokens += [CLOCK.set(run.clock), SCOPE.set(run.scope)]
+    exits = [listener.enter(run) for listener in listeners] if listeners else ()
 
     def give_back() -> None:
+        for exit_listener in filter(None, exits):
+            exit_listener()
         for _ in range(run.cancellations - earlier):
             task.uncancel()
         for token in tokens:

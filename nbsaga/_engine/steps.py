@@ -86,7 +86,7 @@ class Step:
         action           any callable, plain or async, that takes nothing or `ctx` (a `StepContext`)
         before           a callable that looks at the world once, before the first attempt. Its result is
                          `ctx.before` in the action and in the undo
-        config           {"retries": 3 or {"limit", "delay", "backoff", "max_delay"}, "timeout": "30 seconds"}
+        config           {"retries": 3 or {"limit", "delay", "backoff", "max_delay", "on"}, "timeout": 30}
         rollback         the undo, which takes nothing or `ctx` (a `RollbackContext`). It also runs if the
                          action failed, and `ctx.output` is then None
         rollback_config  the undo's own retries and timeout

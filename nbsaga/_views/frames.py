@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbsaga._engine import Journal
+from nbsaga._engine import Journal, key_of
 from nbsaga._views.columns import MISSING, durations, integers, objects, text, times, words
-from nbsaga._views.markup import clip, duration_text
+from nbsaga._views.details import detail_text
+from nbsaga._views.markup import clip
 from nbsaga._views.trace import Trace
 
 _Columns = dict[str, Callable[..., Any]]
@@ -35,6 +36,7 @@ _STEPS: _Columns = {
     "rollback_started_at": times,
     "rollback_duration": durations,
     "rollback_error": words,
+    "key": text,
 }
 _ATTEMPTS: _Columns = {
     "step": text,
@@ -102,25 +104,14 @@ def journal_frame(journals: Sequence[Journal]) -> pd.DataFrame:
             "phase": words(cells[3::6]),
             "attempt": _orders(cells[4::6]),
             "detail": words(
-                [item if item is None or type(item) is str else _detail(item) for item in detail]
+                [item if item is None or type(item) is str else detail_text(item) for item in detail]
             ),
         },
     )
 
 
-def _detail(detail: Any) -> str | None:
-    if isinstance(detail, int):
-        return duration_text(detail)
-    if len(detail) == 2:
-        return str(detail[0])
-    kind, waits_for = detail[2], detail[5]
-    if waits_for is None:
-        return None
-    return f"{kind} {duration_text(waits_for) if kind == 'sleep' else waits_for}"
-
-
 def _step_cells(trace: Trace, cells: list[Any]) -> None:
-    events = trace.events
+    events, token = trace.events, trace.journal.token
     for step in trace.steps:
         info, undos, started = step.info, step.undos, events[step.start][0]
         cells += (
@@ -141,6 +132,7 @@ def _step_cells(trace: Trace, cells: list[Any]) -> None:
             events[undos[0].start][0] if undos else MISSING,
             MISSING if step.undo_time is None or step.undo_since is not None else step.undo_time,
             step.undo_error,
+            key_of(token, info[0], info[1]) if token else None,
         )
 
 

@@ -243,6 +243,7 @@ def journal_of(record: Record) -> Journal:
     """A run that is still on the queue has begun, as far as its journal can say."""
     entries = record.entries or [(Event(record.header.created, "run_started"), None)]
     journal = restore_journal(record.id, record.header.saga, entries, record.header.seed)
+    journal.token = record.header.token
     # So that a view says for how long it has waited, and when it wakes.
     journal.now = None if record.ended else time.time_ns
     return journal

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 from asyncio import AbstractEventLoop
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from inspect import signature
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._engine import ConfigError, Execution, end_of
+from nbsaga._engine import ConfigError, Describer, Execution, end_of
 from nbsaga._launching import block
+from nbsaga._params import Params
 from nbsaga._run import Run
 from nbsaga.durable._format import Record
 from nbsaga.durable._keeper import journal_of
@@ -72,9 +73,17 @@ class StoredRun(Run[T]):
     def __init__(self, keeper: Keeper, record: Record, saga: AnySaga | None = None) -> None:
         super().__init__(journal_of(record))
         self._keeper, self._saga, self._pages_shown = keeper, saga, record.pages
-        self._undo_errors = _undo_errors(record)
+        self._undo_errors, self._params = _undo_errors(record), record.header.params
         self._whole_run: Run[T] | None = None
         self._following: asyncio.Task[None] | None = None
+
+    @property
+    def params(self) -> Mapping[str, Any]:
+        """As on any run. The record has those that were given, and not the defaults."""
+        if self._execution is not None:
+            return super().params
+        starts = (event.detail for event in self._journal.events if event.name == "step_started")
+        return Params(self._params, any(step.sensitive for step in starts), Describer())
 
     @property
     def rollback_errors(self) -> dict[tuple[str, int], BaseException]:

@@ -106,6 +106,24 @@ def frames():
     return figures
 
 
+def saving():
+    with tempfile.TemporaryDirectory() as folder:
+        path = os.path.join(folder, "runs.parquet")
+        many_runs(1).save(path)
+        nbsaga.History.load(path)  # imports pyarrow
+        history, running = cpu_time(partial(many_runs, 10_000))
+        history = nbsaga.History(nbsaga.Run(run._journal) for run in history)  # as a notebook keeps them
+        _, saved_in = cpu_time(partial(history.save, path))
+        loaded, loaded_in = cpu_time(partial(nbsaga.History.load, path))
+        for name in ("runs", "steps", "attempts", "journal"):
+            assert getattr(loaded, name).equals(getattr(history, name))
+        return {
+            "10,000 runs: saving / the running": saved_in / running,
+            "10,000 runs: loading / the running": loaded_in / running,
+            "10,000 runs: the file, MB": os.path.getsize(path) / 1e6,
+        }
+
+
 def frames_held_by_cells():
     with Kernel() as kernel:
         kernel.ok("%load_ext nbsaga\nimport numpy, pandas, weakref\nmade = []")
@@ -130,6 +148,7 @@ def measure():
     return {
         **growth(),
         **frames(),
+        **saving(),
         "200 MB frames alive after 20 runs of a cell": frames_held_by_cells(),
         "import nbsaga after asyncio, ms": import_seconds() * 1000,
     }

@@ -3,6 +3,7 @@
 from typing import assert_type
 
 import nbsaga
+import nbsaga.otel
 
 
 async def fetch(ctx: nbsaga.StepContext) -> int:
@@ -11,6 +12,36 @@ async def fetch(ctx: nbsaga.StepContext) -> int:
 
 def release(ctx: nbsaga.RollbackContext[int]) -> None:
     assert_type(ctx.output, int | None)
+
+
+def forget(ctx: nbsaga.RollbackContext) -> None:
+    assert_type(ctx.key, str)
+    print(ctx.outptu)  # type: ignore[attr-defined]
+
+
+def close(ctx: nbsaga.RollbackContext[str]) -> None:
+    assert_type(ctx.step_error, BaseException | None)
+
+
+@nbsaga.saga(config={"retries": {"limit": 3, "on": (OSError, KeyError)}})
+async def configured(step: nbsaga.Step) -> None:
+    await step.do("class", fetch, config={"retries": {"limit": 3, "on": OSError}}, rollback=forget)
+    await step.do("test", fetch, config={"retries": {"limit": 3, "on": lambda error: error.errno == 5}})
+    await step.do("key", fetch, config={"retires": 3})  # type: ignore[call-overload]
+    await step.do("inner key", fetch, config={"retries": {"limit": 3, "dealy": 1}})  # type: ignore[call-overload]
+    await step.do("undo", fetch, rollback=release, rollback_config={"timeuot": 3})  # type: ignore[call-overload]
+    nbsaga.saga(config={"retires": 3})  # type: ignore[call-overload]
+    nbsaga.begin("open", config={"retires": 3})  # type: ignore[arg-type]
+
+
+def around(event: nbsaga.JournalEvent) -> None:
+    assert_type(event.step, str | None)
+    nbsaga.subscribe(around)()
+    nbsaga.otel.instrument()()
+    release(nbsaga.RollbackContext(output=1, key="k"))
+    close(nbsaga.RollbackContext(output=1))  # type: ignore[arg-type]
+    history = nbsaga.History.load("runs.parquet")
+    assert_type(history[history.runs["status"] == "stuck"], nbsaga.History)
 
 
 @nbsaga.saga

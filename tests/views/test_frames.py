@@ -32,6 +32,7 @@ DTYPES = {
         "rollback_started_at": TIME,
         "rollback_duration": SPAN,
         "rollback_error": TEXT,
+        "key": TEXT,
     },
     "attempts": {
         "step": TEXT,

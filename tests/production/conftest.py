@@ -1,0 +1,11 @@
+import pytest
+
+import nbsaga
+
+
+@pytest.fixture
+def heard():
+    events = []
+    stop = nbsaga.subscribe(events.append)
+    yield events
+    stop()

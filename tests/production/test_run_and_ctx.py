@@ -1,0 +1,179 @@
+import asyncio
+import copy
+import gc
+import pickle
+from functools import partial
+
+import httpx
+import pytest
+from production_sagas import SECRET, fail, secretive
+
+import nbsaga
+
+
+@nbsaga.saga
+async def doomed(step, undo=lambda: None, action=fail):
+    await step.do("a", action, rollback=undo)
+
+
+def raised_by(coroutine):
+    try:
+        asyncio.run(coroutine)
+    except Exception as error:
+        return error
+
+
+def test_run_of_tells_a_stuck_run_from_a_clean_rollback():
+    clean, stuck = raised_by(doomed()), raised_by(doomed(fail))
+    gc.collect()
+    assert (nbsaga.run_of(clean).status, nbsaga.run_of(stuck).status) == ("rolled_back", "stuck")
+    assert nbsaga.run_of(ExceptionGroup("both", [clean, stuck])) is nbsaga.run_of(stuck)
+    assert nbsaga.run_of(stuck).rollback(replace={"a": lambda: None}).status == "rolled_back"
+
+
+def test_an_error_that_no_run_raised_has_none():
+    unrelated = KeyError()
+    unrelated.__context__ = raised_by(doomed())
+    assert nbsaga.run_of(unrelated) is nbsaga.run_of(raised_by(doomed(wrong=1))) is None
+
+
+def test_run_of_sees_through_the_callers_timeout():
+    async def impatient():
+        async with asyncio.timeout(0.01):
+            await doomed(fail, asyncio.Event().wait)
+
+    error = raised_by(impatient())
+    assert (type(error), nbsaga.run_of(error).owed) == (TimeoutError, [("a", 1)])
+
+
+def test_an_error_that_passed_through_two_runs_gives_the_outer():
+    error = raised_by(doomed(action=lambda: doomed()))
+    assert nbsaga.run_of(error).params["action"] is not fail
+
+
+def test_the_error_can_still_be_pickled_and_copied():
+    error = raised_by(doomed())
+    for twin in [pickle.loads(pickle.dumps(error)), copy.deepcopy(error)]:
+        assert twin.__notes__ == error.__notes__ and nbsaga.run_of(twin) is None
+
+
+def test_params_are_by_name_with_the_defaults():
+    @nbsaga.saga
+    async def many(step, a, b=2, **rest):
+        fail()
+
+    given = {"a": 1, "c": 3}
+    run = many.run(given)
+    given.clear()
+    assert run.params == {"a": 1, "b": 2, "c": 3} and repr(run.params) == "{'a': 1, 'b': 2, 'c': 3}"
+    assert nbsaga.run_of(raised_by(many(5, 6))).params == {"a": 5, "b": 6}
+    assert nbsaga.begin("open").finish().params == {}
+
+
+def test_params_show_no_secret():
+    @nbsaga.saga
+    async def anything(step, **params):
+        pass
+
+    params = {
+        "api_key": SECRET,
+        "db": f"postgresql://me:{SECRET}@db/x",
+        "login": {"password": SECRET},
+        "n": 1,
+    }
+    for run in [anything.run(params), secretive.run()]:
+        assert SECRET in str(dict(run.params)) and SECRET not in repr(run.params)
+    assert "'n': 1" in repr(anything.run(params).params)
+
+
+def test_the_last_column_is_the_key_that_the_step_had():
+    keys = []
+
+    @nbsaga.saga
+    async def twice(step):
+        async with step.scope("s"):
+            for _ in range(2):
+                await step.do("a", lambda ctx: keys.append(ctx.key))
+
+    steps = twice.run().steps
+    assert steps.columns[-1] == "key" and steps["key"].tolist() == keys
+
+
+def attempts(on, error, **options):
+    def action():
+        raise error
+
+    @nbsaga.saga(config=(config := {"retries": {"limit": 2, "delay": 0, "on": on}}), rollback_config=config)
+    async def calls(step):
+        await step.do("a", action, rollback=action)
+
+    run = calls.run(**options)
+    return run.steps.attempts[0], run.steps.rollback_attempts[0], run.error
+
+
+@pytest.mark.parametrize(
+    "on",
+    [
+        httpx.TransportError,
+        (KeyError, httpx.TransportError),
+        [httpx.TransportError],
+        KeyError | httpx.TransportError,
+        lambda error: "reset" in str(error),
+        partial(lambda word, error: word in str(error), "reset"),
+    ],
+)
+def test_only_the_errors_of_on_are_retried(on):
+    reset, refused = httpx.ReadError("reset"), ValueError("refused")
+    assert attempts(on, reset) == (3, 3, reset)
+    assert attempts(on, refused) == (1, 1, refused)
+
+
+def test_on_does_not_override_a_non_retryable_error():
+    assert attempts(Exception, nbsaga.NonRetryableError())[:2] == (1, 1)
+
+
+def test_a_fault_stands_for_any_error_unless_it_names_one():
+    assert attempts(OSError, ValueError(), faults="a")[0] == 3
+    assert attempts(OSError, ValueError(), faults=nbsaga.Fault("a", error=KeyError))[0] == 1
+
+
+def test_a_check_still_finds_a_retry_that_is_not_safe():
+    @nbsaga.saga(config={"retries": {"limit": 1, "on": OSError}})
+    async def charge(step, charges):
+        await step.do("a", lambda ctx: charges.append(ctx.key), rollback=lambda: charges.clear())
+
+    report = nbsaga.check(
+        charge, setup=lambda: {"charges": []}, observe=lambda world: len(world["charges"]), rerun=False
+    )
+    assert [finding.kind for finding in report.findings] == ["diverged"]
+
+
+def test_a_test_that_raises_fails_the_step_and_keeps_the_error_as_its_context():
+    count, _, error = attempts(lambda error: error.response, cause := ValueError())
+    assert (count, type(error), error.__context__) == (1, AttributeError, cause)
+
+
+@pytest.mark.parametrize(
+    "on", ["OSError", OSError(), httpx.Response, (), (OSError, 5), lambda: 1, asyncio.sleep]
+)
+def test_a_wrong_on_is_refused(on):
+    with pytest.raises(nbsaga.ConfigError, match="'on' in the config .* exception class"):
+        attempts(on, ValueError())
+
+
+def test_a_context_can_be_made_by_keywords():
+    ctx = nbsaga.RollbackContext(output=0, key="k", name="charge", config={"retries": 2})
+    assert (ctx.output, ctx.completed, ctx.key, ctx.name) == (0, True, "k", "charge")
+    assert ctx.config["retries"]["limit"] == 2
+    bare = nbsaga.RollbackContext()
+    assert (bare.output, bare.completed, bare.error, bare.step_error, bare.before) == (
+        None,
+        False,
+        None,
+        None,
+        None,
+    )
+    assert (bare.attempt, bare.rollback_attempt, bare.occurrence) == (1, 1, 1)
+    assert bare.key == bare.key != nbsaga.StepContext().key and len(bare.key) == 32
+    with pytest.raises(TypeError, match="output"):
+        nbsaga.StepContext(output=1)
