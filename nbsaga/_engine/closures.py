@@ -74,11 +74,9 @@ class Freezer:
         undoing = Reach(handler, modules, acting.classes, writers)
         for part in parts:
             undoing.shared |= Reach(part, modules, acting.classes, writers).shared
-        may_move = writers or acting.holds_more or undoing.holds_more
-        if may_move or acting.shared or undoing.shared:
-            _choose_what_to_keep(step_name, acting, undoing, callers, writers)
+        _choose_what_to_keep(step_name, acting, undoing, callers, writers)
         frozen = _copy_both(action, handler, acting, undoing)
-        if not (may_move or undoing.assigned or parts):
+        if not (writers or acting.holds_more or undoing.holds_more or undoing.assigned or parts):
             self._given, self._frozen, self._globals_read = given, frozen, acting.read + undoing.read
         return frozen
 
