@@ -2,7 +2,7 @@
 
 from nbsaga._engine.activity import Activity
 from nbsaga._engine.already_exists import says_already_exists, status_of_error
-from nbsaga._engine.asyncio_internals import EngineFuture, running_loop, start_task, timer_contexts
+from nbsaga._engine.asyncio_internals import running_loop, start_task, timer_contexts
 from nbsaga._engine.attempt import Attempt, fault_point, keep_result
 from nbsaga._engine.callables import discard_coroutines, how_to_pass_ctx
 from nbsaga._engine.cells import CellScope, finish, open_run
@@ -75,7 +75,6 @@ __all__ = [
     "Duration",
     "ENDED",
     "EXITS",
-    "EngineFuture",
     "Event",
     "Execution",
     "Fault",

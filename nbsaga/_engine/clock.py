@@ -62,6 +62,9 @@ class Clock:
     def watch(self, work: AnyFuture, in_action: bool) -> None:
         """Tell the clock of a task of the run, or of a future that stands for real work."""
 
+    def catch_up_with(self, other: "Clock") -> None:
+        """Show no earlier time than a clock of the same world does. No timer runs out by that."""
+
     def hold_event_waits(self, hold: bool) -> None:
         """While a run is paused, its user may be about to send the event."""
 
@@ -121,6 +124,9 @@ class VirtualClock(Clock):
     def watch(self, work: AnyFuture, in_action: bool) -> None:
         if not work.done():
             self._activity.watch(work, in_action)
+
+    def catch_up_with(self, other: Clock) -> None:
+        self._jumped += max(other.now() - self.now(), 0)
 
     def hold_event_waits(self, hold: bool) -> None:
         self._holds_event_waits = hold

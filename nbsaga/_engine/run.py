@@ -206,7 +206,10 @@ def start_run_task(run: Execution, coroutine: Coroutine[Any, Any, None]) -> None
         take_this_task(run)
         await see_to_the_end(run, coroutine)
 
-    start_task(run.loop, in_its_task(), copy_context())
+    # On Python 3.11 the task wakes in a copy of this context, by which the clock has to know it.
+    context = copy_context()
+    context.run(CLOCK.set, run.clock)
+    start_task(run.loop, in_its_task(), context)
 
 
 def take_this_task(run: Execution) -> Callable[[], None]:

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from dataclasses import dataclass
+from datetime import timedelta
 
 import pytest
 from checked_sagas import everything
@@ -140,6 +141,29 @@ def test_a_look_is_a_turn_of_its_own():
         )
 
     assert "B's 'take' runs between A's look for 'take' and A's 'take'" in check(buy).findings[0].sentence
+
+
+def test_a_run_does_not_time_out_because_the_other_sleeps():
+    times = []
+
+    async def buy(step, db):
+        async def quote():
+            await nbsaga.sleep(1)
+            times.append(nbsaga.now())
+
+        try:
+            await step.do("quote", quote, config={"timeout": 5})
+        except TimeoutError:
+            return
+        await take(step, db)
+        await step.sleep("cool off", "1 hour")
+
+    assert check(buy).ok
+    seen = check(buy, replay=("AABBBBA", [], [])).scenarios.query("purpose == 'two runs'")
+    assert list(seen.status) == ["complete, complete"]
+    assert all(
+        late - early > timedelta(minutes=59) for early, late in (times[-2:], times[-4:-2], times[-6:-4])
+    )
 
 
 def test_the_order_of_what_two_runs_leave_does_not_count():

@@ -7,7 +7,7 @@ from typing import Any
 
 from nbsaga._checker.lab.aiming import FaultSet, simplified
 from nbsaga._checker.lab.reads import Reads
-from nbsaga._checker.lab.runner import Prepared, Runner
+from nbsaga._checker.lab.runner import Runner
 from nbsaga._checker.lab.scenarios import Purpose, Scenarios
 from nbsaga._checker.lab.trial import Meeting, Trial
 from nbsaga._checker.lab.turns import Turns, Usual
@@ -83,26 +83,24 @@ class Lab:
         *,
         followed: bool = False,
     ) -> Meeting:
-        """Two runs at once, on one clock. If `followed`, the world is looked at before each turn."""
+        """Two runs at once. If `followed`, the world is looked at before each turn."""
         if self._runner.wants_a_break():
             await self._runner.take_a_break()
         async with fresh_world(self._options.setup) as world:
             plans = {letter: FaultPlan(own, None) for letter, own in faults.items()}
-            runs: dict[str, Prepared] = {}
-            clock = None
-            for letter, plan in plans.items():
-                runs[letter] = self._runner.prepare(
-                    self._params(world, letter), plan, self._tokens[letter], clock
-                )
-                clock = runs[letter].execution.clock
+            runs = {
+                letter: self._runner.prepare(self._params(world, letter), plan, self._tokens[letter])
+                for letter, plan in plans.items()
+            }
             turns = Turns({letter: run.execution for letter, run in runs.items()}, schedule, usual)
             for lane in turns.lanes:
                 plans[lane.letter].witness = lane
             if followed:
-                turns.look = self._eye(turns.lanes[0].execution, world).look
+                turns.look = lambda lane: self._eye(lane.execution, world).look()
             await self._runner.run_together({lane: runs[lane.letter] for lane in turns.lanes}, turns)
             hang = self._runner.watchdog.hang
             hangs = turns.is_endless or any(hang and hang.execution is run.execution for run in runs.values())
+            clock = max((run.execution.clock for run in runs.values()), key=lambda clock: clock.now())
             state = None if hangs else await self.look(world, clock)
             for letter, run in runs.items():
                 await self._let_go(run.execution, plans[letter])

@@ -4,10 +4,11 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from nbsaga._checker.lab.witnesses import will_be_called
-from nbsaga._engine import EngineFuture, Execution, Occasion, Phase, StepState, TerminatedError, current_run
+from nbsaga._engine import Execution, Occasion, Phase, StepState, TerminatedError
 
 Role: TypeAlias = Phase | Literal["look"]
 
@@ -65,7 +66,7 @@ class Turns:
 
     is_endless = False
     # Looks at the world before each turn, if the state is to be followed.
-    look: Callable[[], Awaitable[Any]] | None = None
+    look: Callable[[Lane], Awaitable[Any]] | None = None
 
     def __init__(self, executions: Mapping[str, Execution], schedule: str, usual: Usual | None) -> None:
         self.lanes = [Lane(letter, execution, self) for letter, execution in executions.items()]
@@ -74,7 +75,7 @@ class Turns:
         self._schedule = schedule
         self._usual = usual
         self._holder = next(lane for lane in self.lanes if lane.letter == schedule[0])
-        self._clock = self._holder.execution.clock
+        self._loop = self._holder.execution.loop
         # The holder has just been handed the turn, and takes it whatever the schedule says.
         self._is_owed_a_turn = False
         self._waits = 0
@@ -90,7 +91,8 @@ class Turns:
     @contextmanager
     def begun(self, on_switch: Callable[[Lane], None]) -> Iterator[None]:
         self._on_switch = on_switch
-        self._clock.after_sleep = self._after_sleep
+        for lane in self.lanes:
+            lane.execution.clock.after_sleep = partial(self._after_sleep, lane)
         self._mind_real_waits(-1)
         try:
             self.hand_to(self._holder)
@@ -98,17 +100,20 @@ class Turns:
         finally:
             if self._alarm is not None:
                 self._alarm.cancel()
-            self._clock.after_sleep = self._clock.on_standstill = None
+            for lane in self.lanes:
+                lane.execution.clock.after_sleep = lane.execution.clock.on_standstill = None
 
     async def take(self, lane: Lane, step: StepState, role: Role, *, is_resumed: bool) -> None:
         other, where = self.other(lane), (step.name, role)
         while not self.is_endless and (self._holder is not lane or self._gives_way(lane, where)):
-            woken: EngineFuture[None] = EngineFuture(loop=self._clock.loop)
+            woken: asyncio.Future[None] = self._loop.create_future()
+            # As for real work, its clock does not jump meanwhile: the other run's sleeps time nothing out.
+            lane.execution.clock.watch(woken, True)
             lane.parked.append(woken)
             if self._holder is lane:
                 self.hand_to(other)
             else:
-                self._clock.on_standstill = self._take_from_the_holder
+                other.execution.clock.on_standstill = self._take_from_the_holder
             await woken
         is_contested = not (self._is_owed_a_turn or other.execution.ended or self._polls(lane, where))
         place = len(lane.execution.journal.events)
@@ -120,7 +125,7 @@ class Turns:
             self._end_both()
         if self.look is not None:
             number = len(self.taken) - 1
-            self.states[number] = await self.look()
+            self.states[number] = await self.look(lane)
 
     def hand_to(self, lane: Lane) -> None:
         other = self.other(lane)
@@ -129,7 +134,9 @@ class Turns:
         if not has_begun:
             self.taken.append(Turn(lane.letter, None, "do", False, False, 0))
         is_held_back = other.parked or not other.execution.journal.events
-        self._clock.on_standstill = self._take_from_the_holder if is_held_back else None
+        other.execution.clock.on_standstill = None
+        lane.execution.clock.on_standstill = self._take_from_the_holder if is_held_back else None
+        lane.execution.clock.catch_up_with(other.execution.clock)
         _wake(lane)
         self._on_switch(lane)
 
@@ -148,19 +155,13 @@ class Turns:
 
     def _mind_real_waits(self, turns_then: int) -> None:
         if self._usual is not None:
-            self._alarm = self._clock.loop.call_later(
-                self._usual.seconds, self._mind_real_waits, len(self.taken)
-            )
-        if turns_then == len(self.taken) and self._clock.on_standstill is not None:
+            self._alarm = self._loop.call_later(self._usual.seconds, self._mind_real_waits, len(self.taken))
+        if turns_then == len(self.taken) and self._holder.execution.clock.on_standstill is not None:
             self._take_from_the_holder()
 
-    async def _after_sleep(self) -> None:
-        run = current_run()
-        while run is not None and all(run is not lane.execution for lane in self.lanes):
-            run = run.outer
-        for lane in self.lanes:
-            if lane.execution is run and lane.latest is not None and not run.ended:
-                await self.take(lane, *lane.latest, is_resumed=True)
+    async def _after_sleep(self, lane: Lane) -> None:
+        if lane.latest is not None and not lane.execution.ended:
+            await self.take(lane, *lane.latest, is_resumed=True)
 
     def _end_both(self) -> None:
         self.is_endless = True
