@@ -95,9 +95,9 @@ def on_moto(steps):
 
 
 def wall_time(saga, setup, observe, **options):
-    began = perf_counter()
+    began = perf_counter(), process_time()
     check(saga, setup, observe, **options).raise_if_failed()
-    return perf_counter() - began
+    return {"wall s": perf_counter() - began[0], "CPU s": process_time() - began[1]}
 
 
 class Shop:
@@ -183,10 +183,11 @@ def measure() -> dict[str, float]:
 
     worlds = {"20 steps on a SQLite file": on_sqlite(20)}
     if find_spec("moto"):
-        worlds["10 steps on moto's S3"] = on_moto(10)
+        worlds["5 steps on moto's S3"] = on_moto(5)
     for label, world in worlds.items():
         for pack in (True, False):
-            figures[f"check, {label}, pack={pack} (wall s)"] = wall_time(*world, pack=pack)
+            for unit, figure in wall_time(*world, pack=pack).items():
+                figures[f"check, {label}, pack={pack} ({unit})"] = figure
 
     figures |= time_the_race(race_in_nbsaga)
     if find_spec("frontrun"):
