@@ -57,7 +57,8 @@ def _own_text(error: BaseException) -> str:
     if not isinstance(error, CalledProcessError):
         return message_of(error)
     # A program ends with its reason. Earlier lines are its progress, such as Docker's "Layer already exists".
-    printed = error.stderr.decode(errors="replace") if isinstance(error.stderr, bytes) else error.stderr
+    stderr = getattr(error, "stderr", None)  # one that a fault has made has none
+    printed = stderr.decode(errors="replace") if isinstance(stderr, bytes) else stderr
     return str(printed or "").strip().rpartition("\n")[2]
 
 

@@ -116,13 +116,15 @@ def make_error(error: object, what: str, message: str = "") -> Exception:
         raise ConfigError(
             f"{what} is {error!r:.80}. Write an Exception or its class, such as ConnectionError."
         )
-    for arguments in ([message], []):
-        with suppress(Exception):
-            return error(*arguments)
-    raise ConfigError(
-        f"{what} is the class {error.__name__}, which takes more than a message. "
-        f"Write an instance of it: {error.__name__}(...)"
-    )
+    with suppress(Exception):
+        return error(message)
+    # It takes more than a message, so it goes without the details that its constructor would give it.
+    try:
+        return error.__new__(error, message)
+    except Exception:
+        raise ConfigError(
+            f"{what} is a class that takes more than a message. Write: {error.__name__}(...)"
+        ) from None
 
 
 def parse_faults(faults: Faults | None) -> tuple[Fault, ...]:

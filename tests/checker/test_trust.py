@@ -257,18 +257,29 @@ def test_the_class_is_found_wherever_the_error_passes(way):
     ).any()
 
 
-def test_an_error_that_takes_more_than_a_message_is_asked_for():
+@pytest.mark.parametrize("reader", [None, "workflow", "undo"])
+def test_an_error_that_takes_more_than_a_message_is_made_without_it_or_asked_for(reader):
     async def deploy(step, made):
+        def uninstall(ctx):
+            if reader == "undo" and isinstance(ctx.step_error, subprocess.CalledProcessError):
+                assert ctx.step_error.returncode
+            made.pop(ctx.key, None)
+
         try:
-            await keyed(step, made, "helm")
-        except subprocess.CalledProcessError:
+            await step.do("helm", lambda ctx: made.update({ctx.key: 1}), rollback=uninstall)
+        except subprocess.CalledProcessError as error:
+            if reader == "undo" or (reader == "workflow" and error.returncode != 1):
+                raise
             await keyed(step, made, "kubectl")
 
-    shown = str(check(deploy, empty))
-    assert "errors=[CalledProcessError(...)]" in shown
-    report = check(deploy, empty, errors=[subprocess.CalledProcessError(1, "helm")])
-    assert [finding.kind for finding in report.findings] == ["diverged"]
-    assert "errors=[CalledProcessError(...)]" not in str(report)
+    bare, whole = (
+        check(deploy, empty),
+        check(deploy, empty, errors=[subprocess.CalledProcessError(1, "helm")]),
+    )
+    assert [finding.kind for finding in bare.findings] == ["diverged"] * (reader is None)
+    assert [finding.kind for finding in whole.findings] == ["diverged"] * (reader != "undo")
+    assert ("errors=[CalledProcessError(...)]" in str(bare)) == (reader is not None)
+    assert "errors=[CalledProcessError(...)]" not in str(whole)
 
 
 def test_what_a_made_up_error_lacks_is_not_held_against_the_workflow():

@@ -241,7 +241,7 @@ def test_a_fault_raises_the_error_that_it_is_given(kind, error):
         ({"kind": "slow", "error": OSError}, "no effect on 'slow'"),
         ({"error": "OSError"}, "Write an Exception or its class"),
         ({"error": KeyboardInterrupt}, "Write an Exception or its class"),
-        ({"error": UnicodeDecodeError}, "Write an instance"),
+        ({"error": ExceptionGroup}, "takes more than a message"),
     ],
 )
 def test_a_fault_that_cannot_happen_is_refused(options, message):

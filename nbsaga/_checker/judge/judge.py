@@ -54,7 +54,9 @@ class Judge:
             return [Verdict("hang", "endless" if trial.hang.is_endless else f"{who}-hangs", trial.hang.step)]
         verdicts = self._slips(trial)
         if trial.status == "stuck":
-            return verdicts + _why_stuck(trial)
+            failed = trial.execution.failed_undos().items()
+            is_excused = any(self._is_too_bare(error, step.action.error, trial) for step, error in failed)
+            return verdicts if is_excused else verdicts + _why_stuck(trial)
         if trial.status != "complete":
             verdicts += await self._leftovers(trial, accepted)
         elif trial.faults and trial.first is None:
@@ -65,10 +67,14 @@ class Judge:
 
     def _slips(self, trial: Trial) -> list[Verdict]:
         slip = slip_in(trial)
-        if slip is not None and (bare := may_lack_details(slip, trial)) is not None:
-            self.too_bare[type(bare).__name__] = None
+        if slip is None or self._is_too_bare(slip, slip.__context__, trial):
             return []
-        return [] if slip is None else [Verdict("broken", "broken", _last_struck(trial), slip=slip)]
+        return [Verdict("broken", "broken", _last_struck(trial), slip=slip)]
+
+    def _is_too_bare(self, slip: BaseException, caught: BaseException | None, trial: Trial) -> bool:
+        if is_bare := may_lack_details(slip, caught, trial):
+            self.too_bare[type(caught).__name__] = None
+        return is_bare
 
     async def _leftovers(self, trial: Trial, accepted: frozenset[Fault]) -> list[Verdict]:
         allowed = [trial.before] if trial.committed_at is None else await self._after_the_commit(trial)

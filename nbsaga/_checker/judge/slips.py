@@ -20,11 +20,10 @@ def slip_in(trial: Trial) -> BaseException | None:
     return None
 
 
-def may_lack_details(slip: BaseException, trial: Trial) -> BaseException | None:
-    """An error that was made from its class has no `response` or the like. Gives it, if that may be the cause."""
-    caught = slip.__context__
-    is_made = any(fault.error is type(caught) for fault in trial.faults)
-    return caught if is_made and (getattr(slip, "obj", None) is caught or "NoneType" in str(slip)) else None
+def may_lack_details(slip: BaseException, caught: BaseException | None, trial: Trial) -> bool:
+    """An error that was made from its class has no `response` or the like, which may be all that is wrong."""
+    is_made = isinstance(slip, _SLIPS) and any(fault.error is type(caught) for fault in trial.faults)
+    return is_made and (getattr(slip, "obj", None) is caught or "NoneType" in str(slip))
 
 
 def _members(error: BaseException | None) -> Iterator[BaseException]:

@@ -141,7 +141,6 @@ class Runner:
         self, params: Any, plan: FaultPlan, token: str | None = None, clock: Clock | None = None
     ) -> Prepared:
         """Runs with one `token` have the same id and keys."""
-        self._raise_if_stopped()
         definition = self.saga._definition
         execution = Execution(definition, self._loop, plan, True, token and token[:12], token, plan.seed)
         execution.quiet, execution.clock = True, clock or execution.clock
@@ -149,6 +148,7 @@ class Runner:
 
     async def run(self, prepared: Prepared) -> None:
         """One run to its end."""
+        self._raise_if_stopped(prepared)
         execution, watchdog = prepared.execution, self.watchdog
         self._begin(prepared)
         if not execution.ended:
@@ -164,6 +164,7 @@ class Runner:
 
     async def run_together(self, runs: Mapping[Lane, Prepared], turns: Turns) -> None:
         """Two runs to their ends. Each begins when its first turn comes."""
+        self._raise_if_stopped(*runs.values())
         context, unbegun = copy_context(), dict(runs)
         over: asyncio.Future[None] = self._loop.create_future()
 
@@ -242,10 +243,12 @@ class Runner:
         self.watchdog.give_up = lambda: None if ended.done() else ended.set_result(None)
         await ended
 
-    def _raise_if_stopped(self) -> None:
+    def _raise_if_stopped(self, *unbegun: Prepared) -> None:
         if self._watch.presses:
             self.stopped = "interrupt"
         if self.stopped:
+            for prepared in unbegun:
+                prepared.workflow.close()
             raise Stopped
 
     def _mind_the_deadline(self) -> None:

@@ -123,7 +123,7 @@ def _not_tried(search: Search) -> list[str]:
     bare = [name for name, was_made in catalogue.classes.items() if not was_made] + [*search.judge.too_bare]
     if bare:
         lines.append(
-            f"The `except` blocks for {', '.join(dict.fromkeys(bare))}, since an error with only a message will not "
+            f"The code that handles {', '.join(dict.fromkeys(bare))}, since an error with only a message will not "
             f"do there. Pass a whole one: `errors=[{bare[0]}(...)]`."
         )
     lines.append(f"More than {count(options.max_faults, 'failure')} in one run (`max_faults`).")

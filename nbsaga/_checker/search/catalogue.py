@@ -148,7 +148,7 @@ class Catalogue:
         step = struck_by(fault, trial.execution) if is_first and fault.occurrence else None
         if step is None or step.kind != "do":
             return []
-        errors = [*filter(self._can_make, classes_caught(step, trial.run.error)), *self._options.errors]
+        errors = [*filter(self._is_to_be_made, classes_caught(step, trial.run.error)), *self._options.errors]
         return [
             Choice(replace(fault, kind=kind, error=error), choice.spot, choice.overlaps)
             for error in errors
@@ -157,15 +157,16 @@ class Catalogue:
             if kind == "error" or not says_already_exists(make_error(error, "an error"))
         ]
 
-    def _can_make(self, kind: type[Exception]) -> bool:
+    def _is_to_be_made(self, kind: type[Exception]) -> bool:
+        if any(given is kind or isinstance(given, kind) for given in self._options.errors):
+            return False
         try:
             make_error(kind, "a class")
         except ConfigError:
-            if not any(isinstance(given, kind) for given in self._options.errors):
-                self.classes[kind.__name__] = False
+            self.classes[kind.__name__] = False
             return False
         self.classes[kind.__name__] = True
-        return kind not in self._options.errors
+        return True
 
 
 def harsher_forms(choice: Choice, execution: Execution) -> list[Choice]:
