@@ -5,7 +5,6 @@ from typing import Any
 
 from nbsaga._engine import Clock, Phase, RollbackContext, StepContext
 
-_FIELDS = frozenset({"attempt", "completed", "error", "key", "output", "rollback_attempt", "step_error"})
 _READS: ContextVar["Reads | None"] = ContextVar("nbsaga_reads", default=None)
 
 
@@ -38,18 +37,32 @@ class Reads:
         return field in self._anywhere
 
 
-def _read(ctx: StepContext, field: str) -> Any:
-    if field in _FIELDS and (reads := _READS.get()) is not None:
-        reads._fields.add((ctx.name, "undo" if isinstance(ctx, RollbackContext) else "do", field))
-        reads._anywhere.add(field)
-    return object.__getattribute__(ctx, field)
+def _watched(field: str, phase: Phase) -> Any:
+    """The field as it is in a `ctx`, but for a note that it was read."""
+    original = getattr(RollbackContext, field)
+
+    def read(ctx: StepContext) -> Any:
+        if (reads := _READS.get()) is not None:
+            reads._fields.add((ctx.name, phase, field))
+            reads._anywhere.add(field)
+        return original.__get__(ctx)
+
+    return property(read, original.__set__)
 
 
 class _WatchedStep(StepContext):
     __slots__ = ()
-    __getattribute__ = _read
+    attempt = _watched("attempt", "do")
+    error = _watched("error", "do")
+    key = _watched("key", "do")
 
 
 class _WatchedRollback(RollbackContext[Any]):
     __slots__ = ()
-    __getattribute__ = _read
+    attempt = _watched("attempt", "undo")
+    completed = _watched("completed", "undo")
+    error = _watched("error", "undo")
+    key = _watched("key", "undo")
+    output = _watched("output", "undo")
+    rollback_attempt = _watched("rollback_attempt", "undo")
+    step_error = _watched("step_error", "undo")

@@ -112,11 +112,10 @@ class Levels:
             self._skip()
             return
         may_pack = len(choices) == self._options.max_faults and self._options.observe is not None
-        core = None if left_out is None else self._packer.core_of(choices)
         if left_out is not None and self._packer.repeats_another(choices):
             left_out.append(candidate)
             variants = self._known_variants(choices)
-        elif core is not None and may_pack:
+        elif left_out is not None and may_pack and (core := self._packer.core_of(choices)) is not None:
             by_core.setdefault(core, []).append(candidate)
             variants = self._known_variants(choices)
         else:
