@@ -33,7 +33,6 @@ class Clock:
     was_read = was_slept_on = False
     # Awaited at the end of each `nbsaga.sleep`, so that two runs can take turns there.
     after_sleep: Callable[[], Awaitable[None]] | None = None
-    # Called once all that runs on a virtual clock waits for a lock, or for nothing that a timer will bring.
     on_standstill: Callable[[], None] | None = None
 
     def __init__(self, loop: AbstractEventLoop, jumped: int = 0) -> None:
@@ -61,6 +60,9 @@ class Clock:
 
     def watch(self, work: AnyFuture, in_action: bool) -> None:
         """Tell the clock of a task of the run, or of a future that stands for real work."""
+
+    def call_at_standstill(self, callback: Callable[[], None] | None) -> None:
+        """Call back whenever all that runs on a virtual clock waits for a lock, or for what no timer will bring."""
 
     def catch_up_with(self, other: "Clock") -> None:
         """Show no earlier time than a clock of the same world does. No timer runs out by that."""
@@ -124,6 +126,10 @@ class VirtualClock(Clock):
     def watch(self, work: AnyFuture, in_action: bool) -> None:
         if not work.done():
             self._activity.watch(work, in_action)
+
+    def call_at_standstill(self, callback: Callable[[], None] | None) -> None:
+        self.on_standstill = callback
+        self._look_soon()
 
     def catch_up_with(self, other: Clock) -> None:
         self._jumped += max(other.now() - self.now(), 0)

@@ -7,9 +7,9 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from contextlib import closing
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 from time import perf_counter, process_time
 
@@ -37,10 +37,10 @@ def by_key(steps, add, remove, **options):
 
 def in_memory(steps, options, **check_options):
     """Calls of setup, observe, actions and undos; runs; and CPU seconds."""
-    calls = Counter()
+    calls = count()
 
     def counted(function):
-        return lambda *arguments: (calls.update(all=1), function(*arguments))[1]
+        return lambda *arguments: (next(calls), function(*arguments))[1]
 
     saga = by_key(steps, counted(set.add), counted(set.discard), **options)
     began = process_time()
@@ -49,7 +49,7 @@ def in_memory(steps, options, **check_options):
     )
     seconds = process_time() - began
     report.raise_if_failed()
-    return {"calls": calls["all"], "runs": len(report.scenarios), "s": seconds}
+    return {"calls": next(calls), "runs": len(report.scenarios), "s": seconds}
 
 
 def on_sqlite(steps):

@@ -185,6 +185,7 @@ class Lab:
     async def _let_go(self, execution: Execution, plan: FaultPlan) -> None:
         self.reached.update(execution.occurrences)
         self.inner_sagas.update(plan.inner_sagas)
+        plan.witness = None  # which holds the world
         await self._runner.give_up(execution)
 
     async def _test_invariant(self, world: Any, trial: Trial) -> AssertionError | None:

@@ -15,7 +15,7 @@ class Reads:
     knows_the_time = feels_time = False
 
     def __init__(self) -> None:
-        self._fields: set[tuple[str, Phase, str]] = set()
+        self._fields: dict[tuple[str, Phase], set[str]] = {}
         self._anywhere: set[str] = set()
 
     def begin(self) -> None:
@@ -31,7 +31,7 @@ class Reads:
 
     def has(self, step: str, phase: Phase, *fields: str) -> bool:
         """Whether the step's action, or its handler, has read one of these from its `ctx`."""
-        return any((step, phase, field) in self._fields for field in fields if field in self._anywhere)
+        return not self._fields.get((step, phase), set()).isdisjoint(fields)
 
     def has_anywhere(self, field: str) -> bool:
         return field in self._anywhere
@@ -43,7 +43,7 @@ def _watched(field: str, phase: Phase) -> Any:
 
     def read(ctx: StepContext) -> Any:
         if (reads := _READS.get()) is not None:
-            reads._fields.add((ctx.name, phase, field))
+            reads._fields.setdefault((ctx.name, phase), set()).add(field)
             reads._anywhere.add(field)
         return original.__get__(ctx)
 

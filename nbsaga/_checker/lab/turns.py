@@ -101,7 +101,8 @@ class Turns:
             if self._alarm is not None:
                 self._alarm.cancel()
             for lane in self.lanes:
-                lane.execution.clock.after_sleep = lane.execution.clock.on_standstill = None
+                lane.execution.clock.after_sleep = None
+                lane.execution.clock.call_at_standstill(None)
 
     async def take(self, lane: Lane, step: StepState, role: Role, *, is_resumed: bool) -> None:
         other, where = self.other(lane), (step.name, role)
@@ -113,7 +114,7 @@ class Turns:
             if self._holder is lane:
                 self.hand_to(other)
             else:
-                other.execution.clock.on_standstill = self._take_from_the_holder
+                other.execution.clock.call_at_standstill(self._take_from_the_holder)
             await woken
         is_contested = not (self._is_owed_a_turn or other.execution.ended or self._polls(lane, where))
         place = len(lane.execution.journal.events)
@@ -134,8 +135,8 @@ class Turns:
         if not has_begun:
             self.taken.append(Turn(lane.letter, None, "do", False, False, 0))
         is_held_back = other.parked or not other.execution.journal.events
-        other.execution.clock.on_standstill = None
-        lane.execution.clock.on_standstill = self._take_from_the_holder if is_held_back else None
+        other.execution.clock.call_at_standstill(None)
+        lane.execution.clock.call_at_standstill(self._take_from_the_holder if is_held_back else None)
         lane.execution.clock.catch_up_with(other.execution.clock)
         _wake(lane)
         self._on_switch(lane)

@@ -120,7 +120,7 @@ class Levels:
             variants = self._known_variants(choices)
         else:
             variants = await self._try_alone(candidate)
-        for variant in self._plan_variants(candidate.parent, variants):
+        for variant in self._plan_variants(candidate.parent, variants) if variants else ():
             await self._sort(variant, left_out, by_core)
 
     def _known_variants(self, choices: tuple[Choice, ...]) -> list[Choice]:
@@ -301,7 +301,7 @@ class Levels:
     def _plan_variants(self, parent: Tried, variants: list[Choice]) -> list[Candidate]:
         new = [choice for choice in variants if (*parent.faults, choice.fault) not in self._variants]
         self._variants.update((*parent.faults, choice.fault) for choice in new)
-        return self._plan(parent, new) if new else []
+        return self._plan(parent, new)
 
     def _skip(self) -> bool:
         self._level.skipped += 1

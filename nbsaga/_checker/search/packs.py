@@ -48,14 +48,13 @@ class Packer:
     def repeats_another(self, choices: tuple[Choice, ...]) -> bool:
         """Whether a set that is tried makes the same calls, and no code has looked at what else differs."""
         for place, choice in enumerate(choices):
-            others = (*choices[:place], *choices[place + 1 :])
+            others = choices[:place] + choices[place + 1 :]
             if choice.only_delays:
                 if self._is_unfelt(choice, others) and self._find(others) is not None:
                     return True
             elif choice.packed is None and choice.spot[2] == "do":
                 tried = self._find([other for other in choices[:place] if other.packed is None] + [choice])
-                is_apart = not any(_meet(choice, other) for other in others)
-                if tried is not None and is_apart and self.has_a_twin(tried):
+                if tried and self.has_a_twin(tried) and not any(_meet(choice, other) for other in others):
                     return True
         return False
 
