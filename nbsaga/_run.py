@@ -254,7 +254,7 @@ class Run(Frames, Generic[T]):
         """How a view tells its user to reach the run: None for through `nbsaga.history`."""
         execution = self._execution
         if execution is not None and execution.store_error is None:
-            return "" if execution.quiet else None
+            return "" if execution.quiet else execution.variable
         return "" if execution is None else f"db.get({self._journal.saga}, {self.id!r})"
 
     def _add_note_to(self, error: BaseException) -> None:

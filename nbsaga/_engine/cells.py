@@ -15,7 +15,7 @@ from nbsaga._engine.injection import make_late_calls
 from nbsaga._engine.interrupts import Watch
 from nbsaga._engine.listening import connect
 from nbsaga._engine.mending import take_up_walk
-from nbsaga._engine.reporting import how_it_ended
+from nbsaga._engine.reporting import handle_of, how_it_ended
 from nbsaga._engine.run import (
     conclude,
     end_branches,
@@ -63,15 +63,25 @@ class CellScope:
         ]
         self.faults = FaultPlan(tuple(aimed), None) if aimed else None
 
-    async def __aenter__(self) -> Step:
-        run, name, loop = self._run, self._name, asyncio.get_running_loop()
+    def check(self) -> dict[str, Cell]:
+        """Raise unless the cell may begin now. Gives the run's cells."""
+        run, name = self._run, self._name
         cells = _require_open(run, f"cannot begin {name!r}")
+        if name in cells and cells[name].first_step < run.committed:
+            raise ConfigError(
+                f"{name!r} has run, and a commit keeps its work, so nothing ran. Go on in a cell of another name."
+            )
         if name in cells and name != next(reversed(cells)):
             later = list(cells)[list(cells).index(name) + 1]
             raise ConfigError(
                 f"{name!r} has run, and {later!r} has built on it, so nothing ran. To go back to before it, "
-                f"first run: {run.definition.name}.rollback(to={name!r})"
+                f"first run: {handle_of(run)}.rollback(to={name!r})"
             )
+        return cells
+
+    async def __aenter__(self) -> Step:
+        run, name, loop = self._run, self._name, asyncio.get_running_loop()
+        cells = self.check()
         self._watch = Watch(run, body=sys._getframe(1))
         try:
             if name in cells:
@@ -82,7 +92,7 @@ class CellScope:
         reopen(run, loop, "workflow", "running")
         run.error, run.faults, run.clock = None, self.faults, clock_after(run.clock, loop, self._virtual)
         run.journal.virtual |= isinstance(run.clock, VirtualClock)
-        run.scope = Scope(run.definition, name)
+        run.scope, run.going_back_to = Scope(run.definition, name), None
         cells[name] = Cell(len(run.steps), len(run.resources or ()))
         run.note("cell_started", detail=name)
         self._give_back_the_task = take_this_task(run)
@@ -100,9 +110,15 @@ class CellScope:
         finally:
             self._give_back_the_task()
             self._watch.close()
-        self._watch.raise_again()
-        if run.error is not None and run.error is not error:
-            raise run.error
+        try:
+            self._watch.raise_again()
+            if run.error is not None and run.error is not error:
+                raise run.error
+        except BaseException as raised:
+            if isinstance(error, CancelledError) and raised.__context__ is error:
+                # That was only the run's way to stop the cell. An error's class may be frozen.
+                BaseException.__setattr__(raised, "__suppress_context__", True)
+            raise
 
     async def _undo_the_earlier_one(self, loop: asyncio.AbstractEventLoop) -> None:
         take_up_walk(self._run, loop, None, (), False, self._name)
@@ -127,6 +143,7 @@ class CellScope:
         is_clean = True
         if error is not None:
             run.stage, run.outcome, run.error, run.going_back_to = "grace", "rolling_back", error, self._name
+            run.note("cell_failed", run.step_that_raised(error), detail=run.describer.error(error))
             is_clean = await undo_scope(run, run.scope, error)
             if is_clean and run.cells[self._name].first_step >= run.committed:
                 del run.cells[self._name]

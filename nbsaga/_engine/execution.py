@@ -144,6 +144,8 @@ class Execution:
     # By name, the cells of a run that stays open, unless they have been undone.
     cells: dict[str, Cell] | None = None
     going_back_to: str | None = None
+    # Gives the notebook's variable that holds the run, if one does.
+    find_variable: Callable[[], str | None] | None = None
     # The checker's runs neither log nor warn, and stay out of the history.
     quiet = False
 
@@ -210,6 +212,10 @@ class Execution:
     @property
     def status(self) -> Status:
         return "paused" if self.gate.paused and not self.ended else self.outcome
+
+    @property
+    def variable(self) -> str | None:
+        return None if self.find_variable is None else self.find_variable()
 
     @property
     def loop_is_closing(self) -> bool:

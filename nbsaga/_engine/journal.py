@@ -27,6 +27,7 @@ Text in an event is already bounded and redacted, so a journal holds no object o
     undo_owed          n         the walk of a scope or a cell is to undo this step
     committed          n         no step up to the nth will be undone
     cell_started       0         its name
+    cell_failed        n or 0    error text; n is the step that raised it
     cell_rollback_started  0     the name of the cell to whose start an open run goes back
     cell_undone        0         its name: an open run is back at where that cell began
     run_left_open      0         an open run waits for its next cell
@@ -151,7 +152,7 @@ class Journal:
                 status, paused = detail or "open", False
             elif event == "cell_started":
                 status = "running"
-            elif event in ("workflow_failed", "rollback_started", "cell_rollback_started"):
+            elif event in ("workflow_failed", "rollback_started", "cell_failed", "cell_rollback_started"):
                 status = "rolling_back"
             elif event in ("paused", "resumed"):
                 paused = event == "paused"

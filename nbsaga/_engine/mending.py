@@ -74,6 +74,9 @@ def _steps_since(run: Execution, cell: str) -> list[StepState]:
         later = next((name for name, each in run.cells.items() if each.first_step >= run.committed), None)
         fix = "Go on in a cell of another name." if later is None else f"The earliest is to={later!r}."
         raise ConfigError(f"{refusal} a commit has come since, and what it keeps is never undone. {fix}")
+    stuck_at = run.cells.get(run.going_back_to or "") if run.outcome == "stuck" else None
+    if stuck_at is not None and run.committed <= stuck_at.first_step < first:
+        raise ConfigError(f"{refusal} an earlier cell's undos are owed. Write: to={run.going_back_to!r}")
     return run.steps[first:]
 
 

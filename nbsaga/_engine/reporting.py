@@ -63,7 +63,7 @@ def how_it_ended(run: Execution) -> str:
     reasons += [f"{step.title()} is still running" for step in reversed(run.steps) if step.still_running][:3]
     reasons += [f"{_subject(inner)}, which it ran, is stuck" for inner in run.stuck_inside()][:3]
     to = "" if cell is None else f"to={cell[0]!r}"
-    finish = f"nbsaga.history[{run.journal.run_id!r}].rollback({to})"
+    finish = f"{handle_of(run)}.rollback({to})"
     if run.is_held_back:
         return (
             f"{subject} is stuck, and no undo ran: something already exists, and a complete run of this saga came "
@@ -76,6 +76,11 @@ def how_it_ended(run: Execution) -> str:
         f"{subject} is stuck: {'; '.join(reasons) or 'its rollback was stopped'}. "
         f"Undos owed: {list_steps(owed) or 'none of its own'}. To finish: {finish}"
     )
+
+
+def handle_of(run: Execution) -> str:
+    """The expression by which its user reaches the run."""
+    return run.variable or f"nbsaga.history[{run.journal.run_id!r}]"
 
 
 def _stuck_cell(run: Execution) -> tuple[str, Cell] | None:
@@ -135,7 +140,8 @@ def global_was_rebound(step: StepState, names: list[str]) -> RuntimeError:
 
 def _warn_of_unmatched_faults(run: Execution, plan: FaultPlan) -> None:
     unfired = plan.unfired
-    if not unfired or run.interruption is not None:
+    # A cell that failed may not have come to the step, and its code is not at hand.
+    if not unfired or run.interruption is not None or (run.cells is not None and run.error is not None):
         return
     started = dict.fromkeys(step.name for step in run.steps)
     # A name in the workflow's code is a step that this run did not reach, not a misspelling.

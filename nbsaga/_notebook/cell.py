@@ -1,9 +1,11 @@
-"""Compiling the body of a cell into a workflow function."""
+"""Compiling the body of a cell into a workflow function, or into top-level code for an open run."""
 
 from __future__ import annotations
 import __future__
 
 import ast
+import dis
+import inspect
 import io
 import linecache
 import re
@@ -22,13 +24,15 @@ if TYPE_CHECKING:
 
 _UNNAMED = "cell"
 _OWN_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_OUTPUT = "__nbsaga_output__"
+# Of the cells that are functions.
 _filenames: set[str] = set()
 
 
 class Cell:
     """A body that has been parsed, and whose lines tracebacks can show under their numbers in the cell."""
 
-    def __init__(self, shell: InteractiveShell, body: str) -> None:
+    def __init__(self, shell: InteractiveShell, body: str, *, is_a_function: bool = True) -> None:
         self._shell = shell
         if not body.strip():
             raise UsageError("%%saga has no body. Write the workflow on the lines below it.")
@@ -48,12 +52,43 @@ class Cell:
         number = shell.execution_count if result is None else result.execution_count
         # A kernel names the file after the raw text, which is how the debugger's breakpoints find it.
         self._filename: str = shell.compile.cache(source, number, whole if is_the_cell else source)
-        _filenames.add(self._filename)
-        self._tree: ast.Module = shell.transform_ast(ast.parse(source, self._filename))
+        self.tree: ast.Module = shell.transform_ast(ast.parse(source, self._filename))
         tokens = tokenize.generate_tokens(io.StringIO(source).readline)
         words = [token.string for token in tokens if token.string.strip() and token.type != tokenize.COMMENT]
         self.shows_output = words[-1:] != [";"]
-        self._refuse_what_a_function_cannot_do()
+        self._futures = shell.compile.flags & __future__.annotations.compiler_flag
+        if is_a_function:
+            _filenames.add(self._filename)
+            self._refuse_what_a_function_cannot_do()
+        else:
+            self._code = self._as_top_level_code()
+
+    async def run(self) -> Any:
+        """Run it in the notebook's namespace, and give the value of its last expression."""
+        namespace = self._shell.user_ns
+        coroutine = eval(self._code, self._shell.user_global_ns, namespace)
+        if self._code.co_flags & inspect.CO_COROUTINE:
+            await coroutine
+        return namespace.pop(_OUTPUT, None)
+
+    def assigns(self, name: str) -> bool:
+        """Whether the top-level code binds or deletes this variable."""
+        changes = (
+            op for op in dis.get_instructions(self._code) if op.opname.startswith(("STORE_", "DELETE_"))
+        )
+        return any(op.argval == name and op.opname.endswith(("NAME", "GLOBAL")) for op in changes)
+
+    def _as_top_level_code(self) -> CodeType:
+        statements = list(self.tree.body)
+        if statements and isinstance(last := statements[-1], ast.Expr):
+            statements[-1] = ast.copy_location(ast.Assign([ast.Name(_OUTPUT, ast.Store())], last.value), last)
+        module = ast.fix_missing_locations(ast.Module(statements, []))
+        for node in _in_own_scope(module):
+            if isinstance(node, ast.Return):
+                self._refuse(node, "of an open run is no function, so it cannot return. Its variables stay")
+        flags = self._futures | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+        code: CodeType = compile(module, self._filename, "exec", flags, dont_inherit=True)
+        return code
 
     def workflow(self, header: Header, defaults: Mapping[str, Any]) -> Any:
         """The body as `async def name(step, *required, **defaults)`, which returns its last expression."""
@@ -63,15 +98,14 @@ class Cell:
         assert isinstance(definition, ast.AsyncFunctionDef)
         # Under any other name, IPython looks for a `def` in the source, and shows the wrong line.
         definition.name = "<module>"
-        if self._tree.body:
-            *statements, last = self._tree.body
+        if self.tree.body:
+            *statements, last = self.tree.body
             if isinstance(last, ast.Expr):
                 last = ast.copy_location(ast.Return(last.value), last)
             definition.body = [*statements, last]
             definition.end_lineno = last.end_lineno
         made: dict[str, Any] = {}
-        futures = self._shell.compile.flags & __future__.annotations.compiler_flag
-        code = compile(module, self._filename, "exec", futures, dont_inherit=True)
+        code = compile(module, self._filename, "exec", self._futures, dont_inherit=True)
         exec(code, self._shell.user_global_ns, made)
         function = made[definition.name]
         function.__name__ = function.__qualname__ = definition.name = name
@@ -83,7 +117,7 @@ class Cell:
         return function
 
     def _refuse_what_a_function_cannot_do(self) -> None:
-        for node in _in_own_scope(self._tree):
+        for node in _in_own_scope(self.tree):
             if isinstance(node, ast.Yield | ast.YieldFrom):
                 problem = "cannot yield. Its output is its last expression, or what it returns"
             elif isinstance(node, ast.ImportFrom) and (
@@ -92,10 +126,13 @@ class Cell:
                 problem = "is a function, which cannot have this import. Move it to an earlier cell"
             else:
                 continue
-            text = linecache.getline(self._filename, node.lineno)
-            raise SyntaxError(
-                f"a %%saga cell {problem}", (self._filename, node.lineno, node.col_offset + 1, text)
-            )
+            self._refuse(node, problem)
+
+    def _refuse(self, node: ast.stmt | ast.expr, problem: str) -> None:
+        text = linecache.getline(self._filename, node.lineno)
+        raise SyntaxError(
+            f"a %%saga cell {problem}", (self._filename, node.lineno, node.col_offset + 1, text)
+        )
 
 
 def explain_local(error: BaseException, code: CodeType) -> str | None:

@@ -14,16 +14,22 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from nbsaga import durable
-from nbsaga._engine import ConfigError, explain_unmatched
+from nbsaga._engine import ConfigError
 from nbsaga._history import history
 from nbsaga._launching import launch
 from nbsaga._notebook.cell import Cell
 from nbsaga._notebook.ending import raise_real_failure, see_through
 from nbsaga._notebook.host import is_kernel
 from nbsaga._notebook.interrupts import interruptible
-from nbsaga._notebook.namespace import check_rebinding, evaluate_defaults, expand_url, find_function
+from nbsaga._notebook.namespace import (
+    check_faults,
+    check_rebinding,
+    evaluate_defaults,
+    expand_url,
+    find_function,
+)
 from nbsaga._notebook.open_worlds import close_when_nothing_is_owed
-from nbsaga._notebook.options import parse_line
+from nbsaga._notebook.options import Options
 from nbsaga._notebook.output import CellTimeline, show_output
 from nbsaga._notebook.stored import recover, warn_of_left_runs
 from nbsaga._notebook.unfinished import unfinished_runs, warn_of
@@ -39,10 +45,10 @@ if TYPE_CHECKING:
 class Invocation:
     """Making one defines the saga, and raises for every mistake that can be seen before a step runs."""
 
-    def __init__(self, shell: InteractiveShell, line: str, body: str) -> None:
+    def __init__(self, shell: InteractiveShell, options: Options, body: str) -> None:
         self._shell = shell
         namespace = shell.user_ns
-        self._options = options = parse_line(line)
+        self._options = options
         header = options.header
         self._cell = Cell(shell, body)
         self._setup = find_function("--setup", options.setup, namespace)
@@ -53,17 +59,13 @@ class Invocation:
         check_rebinding(header.name, Saga, workflow, namespace)
         check_rebinding(options.o, Run, workflow, namespace)
         try:
-            self._saga: Saga[..., Any] = saga(
-                workflow,
-                on_rollback_error="continue" if options.continue_rollback else "stop",
-                rollback_mode="parallel" if options.parallel_rollback else "sequential",
-                grace="30 seconds" if options.grace is None else options.grace,
-            )
+            self._saga: Saga[..., Any] = saga(workflow, **options.settings)
         except ConfigError as mistake:
             raise UsageError(str(mistake)) from None
         # Each cell's latest run keeps its undos, also where two cells have one name, or none.
         self._key = f"{self._saga.name} in {self._cell.id or header.name or body.strip()}"
-        self._check_faults()
+        if options.faults:
+            check_faults(options.faults, read_steps(self._saga))
         if header.name is not None:
             namespace[header.name] = self._saga
         if not options.panel:  # which has a notice of its own
@@ -79,16 +81,6 @@ class Invocation:
 
     async def finish(self) -> None:
         await (self._check() if self._options.check else self._run_once())
-
-    def _check_faults(self) -> None:
-        if not self._options.faults or not (written := read_steps(self._saga)).complete:
-            return
-        for fault in self._options.faults:
-            aimed_at = [step for step in written.steps if fault.matches(step.name)]
-            if not aimed_at:
-                raise UsageError(explain_unmatched(fault, written.names))
-            if fault.phase == "undo" and not any(step.has_undo for step in aimed_at):
-                raise UsageError(f"the fault {str(fault)!r} matches no undo. Give that step a rollback=...")
 
     def _is_earlier(self, run: Run[Any]) -> bool:
         workflow = run._execution and run._execution.definition.workflow
@@ -156,6 +148,7 @@ class Invocation:
             self._bind(run)
             history._latest[self._key] = run
             timeline = CellTimeline(self._shell, run)
+            timeline.follow(run)
             if options.background:
                 begin(at_once=False)
                 timeline.show(run)

@@ -17,8 +17,9 @@ from nbsaga._engine import Step
 from nbsaga._history import history
 from nbsaga._notebook.interrupts import interruptible
 from nbsaga._notebook.invocation import Invocation
-from nbsaga._notebook.options import OPTIONS_HELP
-from nbsaga._notebook.output import follow_later_rollback
+from nbsaga._notebook.open_runs import CellInRun
+from nbsaga._notebook.options import OPTIONS_HELP, parse_line
+from nbsaga._notebook.output import follow_again
 from nbsaga._notebook.tracebacks import TidyTracebacks
 from nbsaga._run import Run
 
@@ -41,7 +42,7 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
         magics = SagaMagics(shell)
         shell.register_magics(magics)
         shell.input_transformers_post.append(magics.await_the_call)
-        Run._on_revival.append(follow_later_rollback)
+        Run._on_revival.append(follow_again)
 
 
 def unload_ipython_extension(shell: InteractiveShell) -> None:
@@ -53,7 +54,7 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
         shell.configurables.remove(magics)
         shell.input_transformers_post.remove(magics.await_the_call)
         magics.tracebacks.step_aside()
-        Run._on_revival.remove(follow_later_rollback)
+        Run._on_revival.remove(follow_again)
 
 
 @magics_class
@@ -80,12 +81,15 @@ class SagaMagics(Magics):
         The body is the workflow. It has `step`, top-level `await` and the notebook's globals; its own variables
         are local, and its last expression is the output. NAME is bound to the `Saga`.
 
+        With `--in RUN` the cell is one scope of a run that stays open, and its variables are the notebook's.
+        `RUN.rollback(to="NAME")` goes back to before it, and `RUN.finish()` ends the run.
+
         A failure is rolled back and then raised, unless an injected fault caused it. An interrupt rolls back too.
         The kinds of fault are error (the default), lost-reply, partial, timeout, late, slow and interrupt.
 
         Options::
         """
-        invocation = Invocation(self.shell, line, cell)
+        invocation = self._prepare(line, cell)
         if invocation.begin():
             _block(invocation)
 
@@ -93,9 +97,13 @@ class SagaMagics(Magics):
 
     async def run(self, line: str, cell: str) -> None:
         with interruptible():
-            invocation = Invocation(self.shell, line, cell)
+            invocation = self._prepare(line, cell)
         if invocation.begin():
             await invocation.finish()
+
+    def _prepare(self, line: str, cell: str) -> Invocation | CellInRun:
+        options = parse_line(line)
+        return (Invocation if options.run is None else CellInRun)(self.shell, options, cell)
 
     def await_the_call(self, lines: list[str]) -> list[str]:
         """Turn the magic's call into a top-level `await` where the shell can take one: that patches no loop."""
@@ -111,7 +119,7 @@ class SagaMagics(Magics):
         return uses_asyncio and not is_nested and not would_start_a_second_loop
 
 
-def _block(invocation: Invocation) -> None:
+def _block(invocation: Invocation | CellInRun) -> None:
     tasks: list[asyncio.Task[Any] | None] = []
     interrupts: list[BaseException] = []
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 import ast
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from IPython.core.error import UsageError
 
-from nbsaga._engine import did_you_mean, global_names
+from nbsaga._engine import Fault, did_you_mean, explain_unmatched, global_names
 from nbsaga._notebook.options import Header, is_name
+from nbsaga._step_names import StepNames
 
 Namespace = dict[str, Any]
 
@@ -72,6 +74,21 @@ def check_rebinding(name: str | None, kind: type, workflow: Any, namespace: Name
         raise UsageError(
             f"the cell uses {name!r}, which its {what} would replace. Give the {what} another name."
         )
+
+
+def check_faults(faults: Iterable[Fault], written: StepNames, prefix: str = "") -> None:
+    """Refuse a fault that the source shows to be aimed at nothing. It may begin with the `prefix` of its cell."""
+    for fault in faults if written.complete else ():
+        within = replace(fault, step=fault.step.removeprefix(prefix) or fault.step)
+        # The steps of a called saga have its name and a slash before theirs.
+        if written.may_call_sagas and ("/" in within.step or "*" in within.step):
+            continue
+        aimed_at = [step for step in written.steps if within.matches(step.name)]
+        if not aimed_at:
+            full_names = [name for name in written.names if name.endswith(f"/{within.step}")]
+            raise UsageError(explain_unmatched(within, full_names or written.names))
+        if fault.phase == "undo" and not any(step.has_undo for step in aimed_at):
+            raise UsageError(f"the fault {str(fault)!r} matches no undo. Give that step a rollback=...")
 
 
 def _evaluate(expression: ast.expr, what: str, namespace: Namespace) -> Any:

@@ -10,11 +10,12 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.core.magic_arguments import MagicArgumentParser
 
-from nbsaga._engine import ConfigError, Fault, did_you_mean, parse_faults
+from nbsaga._engine import ConfigError, Fault, did_you_mean, nanoseconds, parse_faults
 
 _EXAMPLE = "Write: %%saga transfer(amount=100) --fail credit -o run"
 
@@ -23,6 +24,7 @@ _OPTIONS = {
     "--fail": ("SPEC", "inject a fault, [undo:]step[:kind[:times]]; repeatable"),
     "--virtual-time": ("", "skip waits for retries, sleeps and timeouts; actions still really run"),
     "-o": ("NAME", "bind the run, also when it fails; or the panel, or the report"),
+    "--in": ("RUN", "make the cell a scope of the open run in this variable, which begins if there is none"),
     "--no-raise": ("", "let Run All go on after a failure or a finding; an undo's own error still raises"),
     "--background": ("", "end the cell at once, and let the run go on"),
     "--continue-rollback": ("", "walk on past an undo that fails"),
@@ -40,6 +42,10 @@ _OPTIONS = {
 }
 # option: (what it does, the options that this leaves without meaning)
 _CONFLICTS = {
+    "--in": (
+        "adds this cell to a run in memory, and waits for it",
+        "--db --recover --panel --check --background --no-run --setup --observe -o",
+    ),
     "--no-run": (
         "only defines the saga",
         "--panel --check --background --fail --virtual-time -o --setup --observe",
@@ -93,6 +99,20 @@ class Options(argparse.Namespace):
     concurrent: bool
     no_rerun: bool
 
+    @property
+    def run(self) -> str | None:
+        """The variable of `--in`, whose own name is a keyword."""
+        return getattr(self, "in")  # type: ignore[no-any-return]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those of the walk, as `saga` and `begin` take them."""
+        return {
+            "on_rollback_error": "continue" if self.continue_rollback else "stop",
+            "rollback_mode": "parallel" if self.parallel_rollback else "sequential",
+            "grace": "30 seconds" if self.grace is None else self.grace,
+        }
+
     def has(self, option: str) -> bool:
         return getattr(self, option.lstrip("-").replace("-", "_")) not in (None, False)
 
@@ -116,7 +136,13 @@ def parse_line(line: str) -> Options:
         options.faults = parse_faults(options.fail)
     except ConfigError as mistake:
         raise UsageError(f"--fail: {mistake}") from None
+    try:
+        nanoseconds(options.settings["grace"], "--grace")
+    except ConfigError as mistake:
+        raise UsageError(str(mistake)) from None
     _check_together(options)
+    if options.run is not None:
+        _check_cell_of_a_run(header, options.run)
     return options
 
 
@@ -177,6 +203,20 @@ def _explain_unknown(word: str) -> str:
     option = word.partition("=")[0]
     hint = did_you_mean(option, _OPTIONS) or f" The options are {', '.join(_OPTIONS)}."
     return f"%%saga has no option {_quoted(option)}.{hint} For help, run %%saga?"
+
+
+def _check_cell_of_a_run(header: Header, run: str) -> None:
+    if not is_name(run) or run in ("step", "nbsaga"):
+        raise UsageError(
+            f"--in takes a variable of its own, and {_quoted(run)} is none. Write: --in migration"
+        )
+    if header.name is None:
+        raise UsageError(f"a cell of an open run needs a name to go back to. Write: %%saga load --in {run}")
+    if header.required or header.keywords:
+        raise UsageError(
+            "a cell of an open run has no params, since its variables are the notebook's. Assign them in the "
+            f"cell, and write: %%saga {header.name} --in {run}"
+        )
 
 
 def _check_together(options: Options) -> None:

@@ -16,12 +16,14 @@ from nbsaga._notebook.host import asking_before_clear_output, is_kernel
 from nbsaga._notebook.live import Follower, keeping_rows_open
 from nbsaga._run import Run
 from nbsaga._views.timeline import timeline_html, timeline_text
+from nbsaga._views.trace import Trace
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
 _LONGEST_IN_VERDICT = 200
 _timelines: WeakKeyDictionary[Run[Any], CellTimeline] = WeakKeyDictionary()
+_traces: WeakKeyDictionary[Run[Any], Trace] = WeakKeyDictionary()
 
 
 class CellTimeline:
@@ -36,16 +38,32 @@ class CellTimeline:
         assert shell.display_formatter is not None
         self._takes_html = "text/html" in shell.display_formatter.active_types
         self._id: str | None = None
-        can_redraw = is_kernel(shell) and not isinstance(self._publisher, CapturingDisplayPublisher)
-        if can_redraw:
+        self._can_redraw = is_kernel(shell) and not isinstance(self._publisher, CapturingDisplayPublisher)
+        if self._can_redraw:
             _timelines[run] = self
-        Follower(run, partial(self.show, run), only_at_end=not can_redraw)
+
+    def follow(self, run: Run[Any]) -> None:
+        Follower(run, partial(self.show, run), only_at_end=not self._can_redraw)
+
+    @contextmanager
+    def around_a_cell(self, run: Run[Any]) -> Iterator[None]:
+        """For an open run. Where it can be redrawn, `follow_again` has it follow the cell."""
+        try:
+            with self.outliving_clear_output(run):
+                yield
+        finally:
+            if not self._can_redraw:
+                self.show(run)
 
     def show(self, run: Run[Any]) -> None:
         journal, handle = run._journal, run._handle
-        bundle = {"text/plain": timeline_text(journal, handle=handle)}
+        # An open run's journal is read once, and not again for each of its cells.
+        trace = _traces.pop(run, None) or Trace(journal)
+        bundle = {"text/plain": timeline_text(trace, handle=handle)}
         if self._takes_html:
-            bundle["text/html"] = keeping_rows_open(timeline_html(journal, handle=handle), journal)
+            bundle["text/html"] = keeping_rows_open(timeline_html(trace, handle=handle), journal)
+        if trace.live or trace.status == "open":
+            _traces[run] = trace
         self._publish(bundle)
 
     @contextmanager
@@ -73,21 +91,24 @@ class CellTimeline:
         self._publisher.publish(bundle, metadata={}, transient={"display_id": self._id}, update=is_update)
 
 
-def follow_later_rollback(run: Run[Any]) -> None:
-    """The timeline in the run's own cell moves again, and what the undos print goes to the cell that asked."""
+def follow_again(run: Run[Any]) -> None:
+    """The timeline in the run's latest cell moves again, and what the undos print goes to the cell that asked."""
     if run in _timelines:
-        Follower(run, partial(_timelines[run].show, run))
+        _timelines[run].follow(run)
     shell: Any = get_ipython()
-    if is_kernel(shell):
+    if is_kernel(shell) and run.status == "rolling_back":
+        execution = run._whole("has no steps")
+        cell = (execution.cells or {}).get(execution.going_back_to or "")
         # A handler has the context variables of its step, by which a kernel tells whose output it is.
-        for step in run._whole("has no steps").steps:
+        for step in execution.steps[0 if cell is None else cell.first_step :]:
             step.context.run(shell.set_parent, shell.get_parent())
 
 
-def show_output(shell: InteractiveShell, output: object) -> None:
+def show_output(shell: InteractiveShell, output: object, *, is_in_the_timeline: bool = True) -> None:
     """Display a rich or long output as a last expression would be, but without keeping it in `Out`."""
     assert shell.display_formatter is not None
     bundle, metadata = shell.display_formatter.format(output)
     text = bundle.get("text/plain", "")
-    if bundle.keys() - {"text/plain"} or "\n" in text or len(text) > _LONGEST_IN_VERDICT:
+    is_short = bundle.keys() <= {"text/plain"} and "\n" not in text and len(text) <= _LONGEST_IN_VERDICT
+    if not (is_short and is_in_the_timeline):
         shell.display_pub.publish(bundle, metadata=metadata)

@@ -9,6 +9,7 @@ from typing import Any
 from nbsaga._history import history
 from nbsaga._run import Run
 from nbsaga._views.markup import count
+from nbsaga._views.trace import Trace
 
 _MOST_NAMED = 3
 
@@ -29,9 +30,9 @@ def is_held_back(run: Run[Any]) -> bool:
 
 def undo_command(run: Run[Any]) -> str:
     handle = run._handle or f"nbsaga.history[{run.id!r}]"
-    if is_held_back(run):
-        return f'{handle}.rollback(skip="*")'
-    return f"{handle}.{'rollback' if run.status == 'stuck' else 'terminate'}()"
+    if run.status != "stuck":
+        return f"{handle}.terminate()"
+    return f"{handle}.{Trace(run._journal).way_to_finish(skip=is_held_back(run))}"
 
 
 def warn_of(runs: Sequence[Run[Any]]) -> None:

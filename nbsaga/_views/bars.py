@@ -72,8 +72,8 @@ class Chart:
             self._step(row.steps[0]) if len(row.steps) == 1 else self._group(row.steps) for row in rows
         ]
         bars = [bar for row in self._bars for bar in row]
-        self._walk = trace.walks[0][0] if trace.walks and trace.status != "failed" else None
-        moments = [rows[0].steps[0].start, *(moment for bar in bars for moment in bar[:2])]
+        self._walk = trace.walk_began if trace.status != "failed" or trace.undone else None
+        moments = [*(row.steps[0].start for row in rows), *(moment for bar in bars for moment in bar[:2])]
         moments += [wording.present] if trace.live else []
         moments += [self._walk] if self._walk else []
         self._first, self._last = min(moments), max(moments)
@@ -114,12 +114,12 @@ class Chart:
 
     def _lifeline(self, steps: Sequence[Step], bars: Sequence[Bar]) -> str:
         """A line from an action to its undo, or to the right edge if its effect is still there."""
-        if not self._wording.trace.unwinding:
+        if not any(map(self._wording.is_in_a_walk, steps)):
             return ""
         undos = [bar for bar in bars if bar.undo]
         if any(step.undo_status in OWED for step in steps):
             colour, stays = AMBER, True
-        elif any(left_in_place(step) or step.undo_status == "skipped" for step in steps):
+        elif any(left_in_place(step) or step.undo_status in ("skipped", "committed") for step in steps):
             colour, stays = GREY, True
         elif undos:
             colour, stays = VIOLET, False
@@ -197,14 +197,14 @@ class Chart:
         return bars
 
 
-def legend(*, is_cut: bool, unwinding: bool) -> str:
+def legend(*, is_cut: bool, has_undos: bool) -> str:
     """What the shapes mean."""
     keys = [
         (_style("ok", undo=False), "", "action"),
         (_style("error", undo=False), "✗", "failed"),
         (_WAIT.format(GREY), "", "wait"),
     ]
-    if unwinding:
+    if has_undos:
         keys += [
             (_LIFELINE.format(tint(GREY, 0.6)), "", "in effect"),
             (_style("ok", undo=True), "", "undo"),

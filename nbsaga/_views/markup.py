@@ -27,6 +27,8 @@ _LOOKS = {
     ("rolled_back", "rolling_back", "undone"): (VIOLET, "↺"),
     ("stuck", "owed"): (AMBER, "▲"),
     ("running",): (BLUE, "●"),
+    ("open",): (BLUE, "◐"),
+    ("committed",): (GREEN, "■"),
     ("paused",): (BLUE, "‖"),
     ("cancelled", "skipped"): (GREY, "○"),
 }
@@ -44,7 +46,7 @@ _SHORT_UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"))
 # Spaces and joiners are part of ordinary writing in many scripts, though Python calls them unprintable.
 _JOINERS = "\u200c\u200d"
 # One character for one, so that columns still line up.
-_PLAIN = dict(zip("✓✗↺▲●‖○↳→›·×–…’µ", "+x<!*=o>>>-x-~'u", strict=True))
+_PLAIN = dict(zip("✓✗↺▲●◐■‖○↳→›·×–…’µ", "+x<!*c#=o>>>-x-~'u", strict=True))
 
 
 def printable(text: str) -> str:

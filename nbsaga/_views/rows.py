@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, islice, zip_longest
+from os.path import commonprefix
 
 from nbsaga._views.trace import Step, Trace
 
@@ -23,14 +24,15 @@ class Row:
     steps: Sequence[Step]
     name: str
     nested: bool = False
+    # The full name of the scope that all its steps are in, or those of the group above.
+    scope: str = ""
 
 
-def choose_rows(trace: Trace) -> list[Row]:
+def choose_rows(trace: Trace, steps: Sequence[Step]) -> list[Row]:
     """A bounded number of rows that count every step, and single out those that went wrong."""
-    steps = trace.steps
     rows: list[Row] = []
     if len(steps) <= _ALWAYS_IN_FULL:
-        return [Row([step], step.name) for step in steps]
+        return [Row([step], step.name, scope=step.info.scope) for step in steps]
     names = [step.name for step in steps]
     groups = _collapse(steps, names)
     if len(groups) > _MOST_ROWS:
@@ -42,14 +44,12 @@ def choose_rows(trace: Trace) -> list[Row]:
             (step for _, group in groups[edge:-edge] for step in group), key=lambda step: step.order
         )
         groups = [*groups[:edge], ("other steps", middle), *groups[-edge:]]
-    notable = _notable(trace)
+    notable = _notable(trace, steps)
     for name, group in groups:
-        if len(group) == 1:
-            rows.append(Row(group, group[0].name))
-        else:
-            same_name = all(step.name == group[0].name for step in group)
-            rows.append(Row(group, group[0].name if same_name else name))
-            rows += [Row([step], step.name, nested=True) for step in group if step in notable]
+        scope = commonprefix([f"{step.info.scope}/" for step in group]).rpartition("/")[0]
+        same_name = all(step.name == group[0].name for step in group)
+        rows.append(Row(group, group[0].name if same_name else name, scope=scope))
+        rows += [Row([step], step.name, True, scope) for step in group if step in notable and len(group) > 1]
     return rows
 
 
@@ -71,18 +71,18 @@ def _collapse(steps: Sequence[Step], keys: Sequence[str]) -> list[tuple[str, lis
     return sorted(groups, key=lambda group: group[1][0].order)
 
 
-def _notable(trace: Trace) -> set[Step]:
-    steps = trace.steps
+def _notable(trace: Trace, steps: Sequence[Step]) -> set[Step]:
     unfinished = [step for step in steps if step.status != "complete"]
-    walked = [step for step in reversed(steps) if step.undo_status] if trace.unwinding else []
+    walked = [step for step in reversed(steps) if step.undo_status]
+    faulted = {order for order, _ in trace.faults}
     concerns = [
-        [trace.failed_step] if trace.failed_step else [],
+        [step for step in steps if step is trace.failed_step],
         [step for step in unfinished if step.status == "failed"],
         [step for step in unfinished if step.status == "running"],
         [step for step in walked if step.undo_status == "failed" or step.blocked],
         [step for step in walked if step.undo_status == "running"],
         [step for step in steps if len(step.attempts) > 1 or len(step.undos) > 1],
-        [steps[order - 1] for order in dict.fromkeys(order for order, _ in trace.faults)],
+        [step for step in steps if step.order in faulted],
     ]
     # Taken in turns, so that every concern is shown before any has a second example.
     in_turns = chain.from_iterable(zip_longest(*map(_examples, concerns)))

@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from nbsaga._engine import ENDED, Journal
+from nbsaga._engine import Journal
 from nbsaga._views import markup
 from nbsaga._views.markup import COLOURS, MUTED, clip, clip_name, count, duration_text, escape, status_text
 from nbsaga._views.trace import Trace
 
 _LISTED = 10
-_STATUSES = ("complete", "rolled_back", "failed", "stuck", "running", "paused", "rolling_back")
+_STATUSES = ("complete", "rolled_back", "failed", "stuck", "open", "running", "paused", "rolling_back")
+_UNFINISHED = ("open", "running", "paused", "rolling_back")
 _HEADER = ("run", "saga", "status", "steps", "undone", "owed", "took", "failed step", "error")
 _STATUS_COLUMN = _HEADER.index("status")
 
@@ -48,12 +49,12 @@ def _summarise(journals: Sequence[Journal]) -> tuple[dict[str, int], list[list[s
     statuses = [journal.status for journal in journals]
     tally: Counter[str] = Counter(statuses)
     # A stuck run has left something behind, so no newer run pushes it off the list.
-    by_need = sorted(range(len(statuses)), key=lambda i: (statuses[i] == "stuck", statuses[i] not in ENDED))
+    by_need = sorted(range(len(statuses)), key=lambda i: (statuses[i] == "stuck", statuses[i] in _UNFINISHED))
     traces = [Trace(journals[index]) for index in sorted(by_need[-_LISTED:])]
     rows = list(map(_row, traces))
     note = "As DataFrames: .runs, .steps, .attempts, .journal"
     if len(statuses) > _LISTED:
-        note = f"{_LISTED} shown: stuck and live runs before the latest others. {note}"
+        note = f"{_LISTED} shown: stuck, open and live runs before the latest others. {note}"
     return (
         {status: tally[status] for status in _STATUSES if tally[status]},
         rows,

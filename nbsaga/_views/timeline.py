@@ -2,9 +2,10 @@
 
 Each row is a `details.nbsaga-row` that holds `.nbsaga-start`, `.nbsaga-undo` (the two numbers),
 `.nbsaga-name`, `.nbsaga-action` and `.nbsaga-rollback`. The verdict is `.nbsaga-verdict`.
+A scope or a cell is a `details.nbsaga-scope` around its rows, and a commit is a `.nbsaga-commit`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 
 from nbsaga._engine import Journal
@@ -13,6 +14,8 @@ from nbsaga._views.bars import Chart, ends_of, legend
 from nbsaga._views.markup import (
     AMBER,
     COLOURS,
+    GREEN,
+    GREY,
     MONO,
     MUTED,
     RED,
@@ -20,6 +23,7 @@ from nbsaga._views.markup import (
     SIGNS,
     VIOLET,
     clip,
+    clip_name,
     count,
     div,
     escape,
@@ -27,7 +31,8 @@ from nbsaga._views.markup import (
     span,
     tint,
 )
-from nbsaga._views.rows import Row, choose_rows
+from nbsaga._views.outline import Commit, Group, Item, flattened, outline, rows_of
+from nbsaga._views.rows import Row
 from nbsaga._views.trace import Attempt, Step, Trace
 from nbsaga._views.wording import Outcome, Phrase, Wording, label, numbers, title
 
@@ -39,48 +44,115 @@ _CELL = "line-height:28px;flex-shrink:0"
 _LINE = f"{_CELL};white-space:nowrap"
 _GAP, _ACTION, _TOOK, _ROLLBACK = 12, 104, 58, 132
 _LONGEST_NAME, _SHORTEST_TRACK = 160, 180
+_COMMIT = "commit: no step above is ever undone"
 _OWED_MARK = (
     f"display:inline-block;width:15px;height:15px;margin:6px 0 0;vertical-align:top;border:1px dashed {AMBER}"
 )
 
 
-def timeline_html(journal: Journal, *, handle: str | None = None, button: str | None = None) -> str:
+def timeline_html(source: Journal | Trace, *, handle: str | None = None, button: str | None = None) -> str:
     """The timeline as HTML of bounded size.
 
     `handle` is the expression by which the user reaches the run: by default through `nbsaga.history`, and ""
     for a run that is not in it. A panel names its `button` that finishes a stuck run instead.
     """
-    wording = Wording(Trace(journal))
-    rows = choose_rows(wording.trace)
-    verdict = _verdict(wording, wording.verdict(handle, button))
+    wording = _wording(source, handle)
+    items = outline(wording.trace)
+    verdict = _verdict(wording, wording.verdict(button))
     for most_attempts, most_characters in _DETAIL:
-        page = _Page(wording, rows, most_attempts, most_characters).html() if rows else _footer(wording, "")
+        if rows_of(items):
+            page = _Page(wording, items, most_attempts, most_characters).html()
+        else:
+            page = _nested(wording, items, str) + _footer(wording, "")
         if len(page.encode()) <= _MOST_BYTES:
             break
     return markup.view(verdict + page, "timeline")
 
 
-def timeline_text(journal: Journal, *, handle: str | None = None) -> str:
+def timeline_text(source: Journal | Trace, *, handle: str | None = None) -> str:
     """The timeline for a terminal: the same verdict and rows, without the bars."""
-    wording = Wording(Trace(journal))
-    verdict = " ".join("".join(text for _, text in phrase) for phrase in wording.verdict(handle, None))
+    wording = _wording(source, handle)
+    verdict = " ".join("".join(text for _, text in phrase) for phrase in wording.verdict(None) if phrase)
     lines = [printable(f"{markup.status_text(wording.trace.status)}: {verdict}")]
+    items = outline(wording.trace)
     table, errors = [], []
-    for row in choose_rows(wording.trace):
+    for row in rows_of(items):
         action, undo = wording.action(row), wording.undo(row)
         name = "↳ " * row.nested + title(row, 60)
         table.append((*numbers(row), name, _sentence(action), action.took, _sentence(undo)))
         errors.append(_errors(action, undo))
-    if table:
-        header = ("start", "undo", "step", "action", "took", "rollback" * wording.trace.unwinding)
-        heading, *body = markup.text_table(header, table).split("\n")
-        lines.append(heading)
-        indent = " " * heading.index("step")
-        for line, beneath in zip(body, errors, strict=True):
+    has_undos = wording.trace.unwinding or any(line[-1] for line in table)
+    header = ("start", "undo", "step", "action", "took", "rollback" * has_undos)
+    heading, *body = markup.text_table(header, table).split("\n")
+    lines += filter(None, [_left_out(wording, items), heading * bool(table)])
+    indent, rows = " " * heading.index("step"), zip(body, errors, strict=True)
+    for item in flattened(items):
+        if isinstance(item, Row):
+            line, beneath = next(rows)
             lines += [line, *(printable(f"{indent}{what}: {clip(error, 200)}") for what, error in beneath)]
+        elif isinstance(item, Commit):
+            lines.append(f"{indent}-- {_COMMIT} --")
+        elif item.cell is not None:
+            state = _sentence(wording.group(item.steps, item.cell))
+            lines.append(printable(f"cell {item.name}: {state}  {wording.way_back(item.cell)}".rstrip()))
     if (output := wording.output()) is not None:
         lines.append(printable(f"output: {clip(output, 200)}"))
     return markup.for_console("\n".join([*lines, printable(" · ".join(wording.facts()))]))
+
+
+def _wording(source: Journal | Trace, handle: str | None) -> Wording:
+    return Wording(source.catch_up() if isinstance(source, Trace) else Trace(source), handle)
+
+
+def _left_out(wording: Wording, items: Sequence[Item]) -> str:
+    cells = [item for item in items if isinstance(item, Group) and item.cell is not None]
+    return wording.left_out(len(cells), sum(len(cell.steps) for cell in cells)) if cells else ""
+
+
+def _nested(
+    wording: Wording,
+    items: Sequence[Item],
+    draw: Callable[[Row], str],
+    around: Group | None = None,
+    depth: int = 0,
+) -> str:
+    """The rows as `draw` gives them, within their groups."""
+    parts = []
+    if around is None and (left_out := _left_out(wording, items)):
+        parts.append(div(f"padding:5px 8px;font-size:12px;border-bottom:{RULE};{MUTED}", left_out))
+    for item in items:
+        if isinstance(item, Row):
+            parts.append(draw(item))
+        elif isinstance(item, Commit):
+            style = f"border-top:2px solid {GREEN};color:{GREEN};padding:1px 8px 3px;font-size:11px;font-weight:600"
+            parts.append(div(style, f"{SIGNS['committed']} {_COMMIT}", class_="nbsaga-commit"))
+        else:
+            inside = _nested(wording, item.items, draw, item, depth + 1)
+            parts.append(_fold(wording, item, "" if around is None else f"{around.name}/", depth, inside))
+    return "".join(parts)
+
+
+def _fold(wording: Wording, group: Group, prefix: str, depth: int, inside: str) -> str:
+    """Of an open run's cells, only those that the verdict speaks of are unfolded."""
+    trace, steps = wording.trace, group.steps
+    state, way_back = wording.group(steps, group.cell), wording.way_back(group.cell)
+    heading = f'<b class="nbsaga-scope-name">{escape(clip_name(group.name.removeprefix(prefix), 60))}</b> '
+    if state.status:
+        heading += span(
+            f"margin-left:6px;color:{COLOURS[state.status]};font-weight:600",
+            _sentence(Outcome(state.status, state.text)),
+        )
+    heading += " " + span(f"margin:0 12px 0 6px;font-size:12px;{MUTED}", " · ".join(state.remarks))
+    if way_back:
+        heading += " " + span("float:right", markup.code(way_back), title="Undoes this cell and all after it")
+    is_open = group.cell is None or group.cell in trace.latest_cells
+    key = f"{trace.journal.epoch}-{steps[0].order if steps else 0}-scope{depth}"
+    style = f"cursor:pointer;padding:3px 8px 3px {8 + 14 * min(depth, 6)}px;line-height:22px;overflow:hidden"
+    style += f";display:list-item;background-color:{tint(GREY, 0.12)};border-bottom:{RULE}"
+    return (
+        f'<details class="nbsaga-scope" data-row="{key}"{" open" * is_open}>'
+        f'<summary style="{style}">{heading}</summary>{inside}</details>'
+    )
 
 
 def _errors(action: Outcome, undo: Outcome) -> list[tuple[str, str]]:
@@ -96,17 +168,17 @@ def _sentence(outcome: Outcome) -> str:
 
 def _verdict(wording: Wording, phrases: list[Phrase]) -> str:
     trace = wording.trace
-    cause, *rest = map(_phrase, phrases)
+    cause, *rest = map(_phrase, filter(None, phrases))
     # What does not fit beside the cause moves to the next line in one piece.
     content = " ".join(
         [f"{markup.badge(trace.status)}&nbsp;", cause, *(span("display:inline-block", p) for p in rest)]
     )
-    if trace.live and trace.unwinding and (owed := len(trace.owed)):
-        done = div(f"height:4px;width:{trace.undone / (trace.undone + owed):.1%};background-color:{VIOLET}")
+    if trace.status == "rolling_back" and wording.owed():
+        done = div(f"height:4px;width:{wording.share_undone():.1%};background-color:{VIOLET}")
         content += div(f"margin-top:6px;background-color:{tint(VIOLET, 0.2)}", done)
     if (output := wording.output()) is not None:
         content += f" Output: {markup.code(clip(output, 200))}"
-    return markup.banner(trace.status, content)
+    return markup.banner("failed" if trace.status == "open" and trace.error else trace.status, content)
 
 
 def _phrase(phrase: Phrase) -> str:
@@ -124,18 +196,25 @@ def _footer(wording: Wording, key: str) -> str:
 class _Page:
     """The rows as HTML, at one level of detail."""
 
-    def __init__(self, wording: Wording, rows: Sequence[Row], most_attempts: int, most_characters: int):
+    def __init__(self, wording: Wording, items: Sequence[Item], most_attempts: int, most_characters: int):
         self._wording = wording
-        self._rows = rows
+        self._items = items
+        self._rows = rows = rows_of(items)
         self._most_attempts = most_attempts
         self._most_characters = most_characters
         self._chart = Chart(wording, rows, most_attempts)
         self._shade = self._chart.backdrop()
         self._numbers = [numbers(row) for row in rows]
-        self._titles = [title(row, min(most_characters, 256)) for row in rows]
+        self._titles = [title(row, min(most_characters, 256), f"{row.scope}/") for row in rows]
         # Rows are separate elements, so that each can open; their columns line up by having set widths.
         start, undo = (max(34, 10 + 8 * max(map(len, column))) for column in zip(*self._numbers, strict=True))
-        name = min(_LONGEST_NAME, max(60, 20 + 8 * max(map(len, self._titles))))
+        name = min(
+            _LONGEST_NAME,
+            max(
+                60,
+                20 + max(8 * len(title) + _inset(row) for title, row in zip(self._titles, rows, strict=True)),
+            ),
+        )
         self._indent = f"margin-left:{start + undo + 8}px"
         self._track_left = start + undo + name + 16
         self._picture = {
@@ -148,7 +227,8 @@ class _Page:
             "action": f"{_CELL};width:{_ACTION}px;margin-left:{_GAP}px",
             "took": f"{_LINE};width:{_TOOK}px;text-align:right;font-size:11px",
         }
-        if wording.trace.unwinding:
+        self._undos = [wording.undo(row) for row in rows]
+        if wording.trace.unwinding or any(undo.text for undo in self._undos):
             self._words["rollback"] = f"{_CELL};width:{_ROLLBACK}px;margin-left:{_GAP}px"
 
     def _line(self, cells: Mapping[str, str], *, is_row: bool) -> str:
@@ -169,21 +249,23 @@ class _Page:
         headings = {column: span(MUTED, column) for column in (*self._picture, *self._words)}
         headings |= {"name": span(MUTED, "step"), "track": self._chart.ruler()}
         table = div(f"font-size:11px;border-bottom:{RULE}", self._line(headings, is_row=False))
-        table += "".join(map(self._row, range(len(self._rows))))
+        drawn = map(self._row, range(len(self._rows)))
+        table += _nested(self._wording, self._items, lambda row: next(drawn))
         footer = _footer(
-            self._wording, legend(is_cut=self._chart.is_cut, unwinding=self._wording.trace.unwinding)
+            self._wording, legend(is_cut=self._chart.is_cut, has_undos="rollback" in self._words)
         )
         return div("margin-top:6px", table) + footer
 
     def _row(self, index: int) -> str:
         row, name = self._rows[index], self._titles[index]
         start, undo_number = self._numbers[index]
-        action, undo = self._wording.action(row), self._wording.undo(row)
+        action, undo = self._wording.action(row), self._undos[index]
         cells = {
             "start": start,
             "undo": _chip(undo_number, undo.status),
             "name": span(
-                "display:block;" + ("margin-left:14px" if row.nested else "font-weight:600"), escape(name)
+                f"display:block;margin-left:{_inset(row)}px" + ";font-weight:600" * (not row.nested),
+                escape(name),
             ),
             "track": self._chart.track(index),
             "action": _outcome(action, overhang=_TOOK),
@@ -265,6 +347,11 @@ class _Page:
 
     def _text(self, text: str, length: int = 1000) -> str:
         return escape(clip(text, min(length, self._most_characters)))
+
+
+def _inset(row: Row) -> int:
+    """So that a row after a group does not seem to be in it."""
+    return 14 * row.nested + 12 * min(row.scope.count("/") + bool(row.scope), 3)
 
 
 def _chip(number: str, status: str | None) -> str:

@@ -4,7 +4,10 @@ A moment is an index into `Trace.events`, not a time: events at the same instant
 Facts that most steps lack are class-level defaults, so that a step costs little to make.
 """
 
+import json
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice, takewhile
 
 from nbsaga._engine import ENDED, Event, Journal, Phase, StepInfo
 
@@ -51,6 +54,8 @@ class Step:
     is_not_its_own = False
     undo_time: int | None = None
     undo_since: int | None = None
+    # Its cell has failed or been gone back over, so that its work was not meant to stay.
+    is_given_up = False
     blocked = False
     # Why, unless it is that the step's work still runs.
     blocked_by: str | None = None
@@ -88,6 +93,20 @@ class Step:
         return self.info[5]
 
 
+@dataclass(eq=False)
+class Cell:
+    """One run of a cell of an open run. Its steps are `Trace.steps[first:end]`."""
+
+    name: str
+    first: int
+    # Its earlier run was undone just before it.
+    is_a_repeat: bool
+    end: int | None = None
+    has_failed: bool = False
+    is_undone: bool = False
+    commits: list[int] = field(default_factory=list)
+
+
 class Trace:
     """What a journal says of its run, as of now."""
 
@@ -99,24 +118,63 @@ class Trace:
     recoveries = committed = 0
     unwinding = False
     is_held_back = False
-    # Time between one ending of the run and its next walk, in which nothing ran.
+    # The moment at which the whole run's walk began.
+    walk_began: int | None = None
+    # Time after an ending of the run, or of a cell, in which nothing ran.
     idle = 0
+    has_cells = False
+    # The cell to whose start an open run goes back, or has just gone back.
+    going_back_to: Cell | None = None
+    _is_resting = False
+    _finished = _undos_started = 0
 
     def __init__(self, journal: Journal):
         self.journal = journal
-        self.events: list[Event] = journal.events[:]
-        self.status = journal.status
-        self.live = self.status not in ENDED
+        self.events: list[Event] = []
         self.steps: list[Step] = []
         self.attempts: list[Attempt] = []
         self.faults: list[tuple[int, str]] = []  # (start order, the fault as text)
+        # The first and last moments of the walks of the run, and of its scopes and cells.
         self.walks: list[tuple[int, int | None]] = []
+        self._in_a_scopes_walk: set[int] = set()
         self.ended_at: int | None = None
-        self._fold()
+        # Each moment at which the run went on after an ending, and `idle` as it then was.
+        self.rests: list[tuple[int, int]] = [(0, 0)]
+        # How many steps each commit keeps.
+        self.commits: list[int] = []
+        # By name and in order: the latest run of each cell, and those of them that are not undone.
+        self.cells: dict[str, Cell] = {}
+        self.standing: dict[str, Cell] = {}
+        # The cells that ran, or were gone back over, last. When the run ends, all that stood.
+        self.latest_cells: list[Cell] = []
+        self.catch_up()
+
+    def catch_up(self) -> "Trace":
+        """Take in the events that the journal has gained."""
+        seen = len(self.events)
+        self.events += self.journal.events[seen:]
+        self.status = self.journal.status
+        self.live = self.status not in ENDED
+        self._fold(seen)
+        return self
+
+    def steps_of(self, cell: Cell) -> list[Step]:
+        return self.steps[cell.first : cell.end]
+
+    def can_go_back_to(self, cell: Cell) -> bool:
+        if self.unwinding or cell.is_undone or cell.first < self.committed:
+            return False
+        stuck_at = self.going_back_to if self.status == "stuck" else None
+        return self.status == "open" or (stuck_at is not None and cell.first <= stuck_at.first)
+
+    def way_to_finish(self, *, skip: bool = False) -> str:
+        """The call that finishes a stuck walk, or that gives up its undos."""
+        cell = self.going_back_to
+        return call_of_rollback(cell if cell is not None and self.can_go_back_to(cell) else None, skip)
 
     @property
     def duration(self) -> int | None:
-        """Nanoseconds that the run took, without the time it lay stuck or complete. None while it is live."""
+        """Nanoseconds that the run took, without the time it lay open, stuck or complete. None while it is live."""
         if self.live or self.ended_at is None:
             return None
         return self.ended_at - self.events[0][0] - self.idle
@@ -137,11 +195,11 @@ class Trace:
     def undone(self) -> int:
         return [step.undo_status for step in self.steps].count("undone")
 
-    def _fold(self) -> None:
+    def _fold(self, seen: int) -> None:
         steps, attempts = self.steps, self.attempts
-        finished = undos_started = 0
+        finished, undos_started = self._finished, self._undos_started
         # The commonest events come first.
-        for moment, (time, event, order, phase, number, detail) in enumerate(self.events):
+        for moment, (time, event, order, phase, number, detail) in enumerate(self.events[seen:], seen):
             if event == "attempt_started":
                 step = steps[order - 1]
                 attempt = Attempt(step.info, phase, number, moment)
@@ -174,25 +232,42 @@ class Trace:
                     step.status = event.removeprefix("step_")
                     step.error = detail
             elif event == "undo_owed":
-                steps[order - 1].undo_status = steps[order - 1].undo_status or "owed"
+                self._owe(steps[order - 1], moment)
             elif event == "committed":
-                for step in steps[self.committed : order]:
-                    step.undo_status = step.undo_status or "committed"
-                self.committed = max(self.committed, order)
+                self._commit(order)
             elif event.startswith("undo_"):
                 _end_undo(steps[order - 1], event, time, detail)
+                if order in self._in_a_scopes_walk:
+                    self._in_a_scopes_walk.remove(order)
+                    self.walks[-1] = (self.walks[-1][0], moment)
             elif event == "looked":
                 steps[order - 1].has_looked, steps[order - 1].before = True, detail
             elif event.startswith("look"):
                 steps[order - 1].look_failed |= event == "look_failed"
-            elif order and event not in ("workflow_failed", "scope_failed"):
+            elif order and event not in ("workflow_failed", "scope_failed", "cell_failed"):
                 self._note_on_attempt(steps[order - 1], moment)
             else:
                 self._note_on_run(moment)
+        self._finished, self._undos_started = finished, undos_started
         if self.unwinding:
             for step in steps:
                 if step.undo_status is None and step.attempts and step.has_handler:
                     step.undo_status = "owed"
+
+    def _owe(self, step: Step, moment: int) -> None:
+        step.undo_status = step.undo_status or "owed"
+        if self.walk_began is None:
+            if not self._in_a_scopes_walk:
+                self.walks.append((moment, moment))
+            self._in_a_scopes_walk.add(step.order)
+
+    def _commit(self, kept: int) -> None:
+        for step in self.steps[self.committed : kept]:
+            step.undo_status = step.undo_status or "committed"
+        self.committed = max(self.committed, kept)
+        self.commits.append(self.committed)
+        for cell in self.latest_cells:
+            cell.commits.append(self.committed)
 
     def _note_on_attempt(self, step: Step, moment: int) -> None:
         _, event, _, phase, _, detail = self.events[moment]
@@ -212,22 +287,26 @@ class Trace:
     def _note_on_run(self, moment: int) -> None:
         time, event, order, _, _, detail = self.events[moment]
         walking = bool(self.walks) and self.walks[-1][1] is None
-        if event == "run_ended":
-            self.ended_at = time
+        if self._is_resting and self.ended_at is not None and event != "recovered":
+            self._go_on(moment, time - self.ended_at)
+        if event in ("run_ended", "run_left_open"):
+            self.ended_at, self._is_resting = time, True
+            self.has_cells |= event == "run_left_open"
+            self._in_a_scopes_walk.clear()
             if walking:
                 self.walks[-1] = (self.walks[-1][0], moment)
+        elif event.startswith("cell_"):
+            self._note_on_cell(event, order, detail)
         elif event == "workflow_returned":
-            self.output = detail
+            self.output, self.latest_cells = detail, list(self.standing.values())
         elif event == "workflow_failed":
-            self.unwinding, self.error = True, detail
-            self.failed_step = self.steps[order - 1] if order else None
+            self._fail(order, detail)
+            self._unwind()
         elif event == "rollback_started" and not walking:
-            self.unwinding, self.is_held_back = True, False
+            self._unwind()
+            self.walk_began = self.walk_began or moment
             self.walks.append((moment, None))
-            if self.ended_at is not None:
-                self.idle += time - self.ended_at
-                for step in self.steps:
-                    step.blocked = False
+            self._in_a_scopes_walk.clear()
         elif event == "interrupted":
             self.interruption = detail
         elif event == "close_failed":
@@ -236,6 +315,54 @@ class Trace:
             self.is_held_back = True
         elif event == "recovered":
             self.recoveries += 1
+
+    def _go_on(self, moment: int, rest: int) -> None:
+        self._is_resting, self.idle = False, self.idle + rest
+        self.rests.append((moment, self.idle))
+        if self.events[moment - 1].name == "run_left_open":
+            # The failure of a cell that is undone is no longer the run's.
+            self.error = self.failed_step = self.interruption = self.going_back_to = None
+        else:
+            self.is_held_back = False
+            for step in self.steps:
+                step.blocked = False
+
+    def _fail(self, order: int, error: str) -> None:
+        self.error, self.failed_step = error, self.steps[order - 1] if order else None
+
+    def _unwind(self) -> None:
+        self.unwinding, self.going_back_to, self.latest_cells = True, None, list(self.standing.values())
+
+    def _note_on_cell(self, event: str, order: int, detail: str) -> None:
+        if event == "cell_started":
+            for latest in islice(reversed(self.cells.values()), 1):
+                latest.end = len(self.steps)
+            is_a_repeat = any(cell.name == detail for cell in self.latest_cells if not cell.has_failed)
+            self.cells.pop(detail, None)
+            self.cells[detail] = self.standing[detail] = Cell(detail, len(self.steps), is_a_repeat)
+            self.latest_cells = [self.cells[detail]]
+        elif event == "cell_undone":
+            self.standing.pop(detail).is_undone = True
+        elif event == "cell_failed":
+            self._fail(order, detail)
+            self.latest_cells[0].has_failed = True
+            self._go_back_to(self.latest_cells[0])
+        elif event == "cell_rollback_started":
+            self.error = self.failed_step = self.interruption = None
+            self._go_back_to(self.standing[detail])
+
+    def _go_back_to(self, first: Cell) -> None:
+        later = takewhile(lambda cell: cell is not first, reversed(self.standing.values()))
+        self.going_back_to, self.latest_cells = first, [first, *reversed(list(later))]
+        for cell in self.latest_cells:
+            for step in self.steps_of(cell):
+                step.is_given_up = True
+
+
+def call_of_rollback(to: Cell | None, skip: bool = False) -> str:
+    arguments = [] if to is None else [f"to={json.dumps(to.name, ensure_ascii=False)}"]
+    arguments += ['skip="*"'] * skip
+    return f"rollback({', '.join(arguments)})"
 
 
 def _end_undo(step: Step, event: str, time: int, error: str | None) -> None:

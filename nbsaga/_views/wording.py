@@ -1,6 +1,7 @@
 """What a timeline says, as plain words that its HTML and its text form share."""
 
 import json
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Literal
 from nbsaga._engine import NOTHING_TO_UNDO, REDACTED
 from nbsaga._views.markup import clip, clip_name, count, duration_text
 from nbsaga._views.rows import Row
-from nbsaga._views.trace import Attempt, Step, Trace
+from nbsaga._views.trace import OWED, Attempt, Cell, Step, Trace, call_of_rollback
 
 Phrase = list[tuple[Literal["text", "name", "code"], str]]
 _NAMES_LISTED = 3
@@ -36,10 +37,17 @@ class Outcome:
 
 
 class Wording:
-    """The words for one run, as of one instant."""
+    """The words for one run, as of one instant. `handle` is as for `timeline_html`."""
 
-    def __init__(self, trace: Trace):
+    def __init__(self, trace: Trace, handle: str | None):
         self.trace = trace
+        if handle is None:
+            handle = f"nbsaga.history[{json.dumps(trace.journal.run_id, ensure_ascii=False)}]"
+        self.handle = handle
+        # Those that the verdict speaks of.
+        self._steps = trace.steps
+        if trace.has_cells:
+            self._steps = [step for cell in trace.latest_cells for step in trace.steps_of(cell)]
         clock = trace.journal.now
         last = trace.events[-1][0] if trace.events else 0
         self.now = max(last, clock()) if trace.live and clock else last
@@ -47,34 +55,45 @@ class Wording:
         self.present = len(trace.events)
 
     def time_of(self, moment: int | None) -> int:
-        return self.now if moment is None or moment >= self.present else self.trace.events[moment][0]
+        """The time between cells is left out."""
+        trace = self.trace
+        moment = self.present if moment is None else moment
+        time = self.now if moment >= self.present else trace.events[moment][0]
+        if not trace.has_cells:
+            return time
+        return time - trace.rests[bisect_right(trace.rests, moment, key=lambda rest: rest[0]) - 1][1]
 
     def between(self, start: int, end: int | None) -> str:
         return duration_text(self.time_of(end) - self.time_of(start))
 
-    def verdict(self, handle: str | None, button: str | None) -> list[Phrase]:
+    def verdict(self, button: str | None) -> list[Phrase]:
         """What follows the status: the cause, how far the undos got, and what is left to do."""
         trace = self.trace
-        if not trace.unwinding:
-            return [self._progress() if trace.live else self._success()]
-        phrases = [self._cause(), self._walk_so_far() if trace.live else self._walk_result()]
+        if trace.unwinding or trace.going_back_to is not None:
+            phrases = [self._cause(), self._walk_so_far() if trace.live else self._walk_result()]
+        else:
+            phrases = [self._progress() if trace.live else self._success()]
+        if trace.status == "open":
+            phrases.append(self._ways_on())
         if trace.close_error is not None:
             phrases.append([("text", f"What it entered could not be closed: {clip(trace.close_error, 160)}")])
-        if handle is None:
-            handle = f"nbsaga.history[{json.dumps(trace.journal.run_id, ensure_ascii=False)}]"
         if trace.status == "stuck" and trace.is_held_back:
-            phrases += _choice(handle, button)
+            phrases += _choice(trace, self.handle, button)
         elif trace.status == "stuck" and button is not None:
             phrases.append([("text", "To finish, click "), ("name", button), ("text", ".")])
         elif trace.status == "stuck":
-            words = "Finish with " if handle else "Finish with this run’s "
-            phrases.append([("text", words), ("code", f"{handle}.rollback()")])
+            words = "Finish with " if self.handle else "Finish with this run’s "
+            phrases.append([("text", words), ("code", f"{self.handle}.{trace.way_to_finish()}")])
         return phrases
 
     def facts(self) -> list[str]:
         """The small print: which run this is, and how long it took."""
         trace, journal = self.trace, self.trace.journal
-        took = self.now - self.time_of(0) - trace.idle if trace.duration is None else trace.duration
+        took = (
+            self.now - trace.events[0][0] - trace.idle
+            if trace.events and trace.duration is None
+            else trace.duration or 0
+        )
         facts = [clip(journal.saga, 80), f"run {clip(journal.run_id, 80)}", count(len(trace.steps), "step")]
         facts.append(duration_text(took) + (" of virtual time" if journal.virtual else ""))
         if trace.recoveries:
@@ -111,7 +130,7 @@ class Wording:
         elif step.status == "complete" and step.kind != "do":
             outcome.text = "slept" if step.kind == "sleep" else "received"
         outcome.remarks = _retried(step.attempts) + _injected(step.attempts)
-        if step.status == "failed" and self.trace.status == "complete":
+        if step.status == "failed" and self.trace.status in ("complete", "open") and not step.is_given_up:
             outcome.remarks.append("caught")
         if step.look_failed:
             outcome.remarks.append("while looking first")
@@ -124,12 +143,14 @@ class Wording:
     def undo(self, row: Row) -> Outcome:
         """How the row's undos stand."""
         steps = row.steps
-        if not self.trace.unwinding:
+        if not any(step.undo_status or self.is_in_a_walk(step) for step in steps):
             return Outcome()
         if len(steps) > 1:
             statuses = [step.undo_status for step in steps if step.undo_status]
-            outcome = _tally(statuses, ("failed", "running", "owed", "skipped", "undone"), _UNDO_WORDS)
-            if left := sum(map(left_in_place, steps)):
+            outcome = _tally(
+                statuses, ("failed", "running", "owed", "skipped", "undone", "committed"), _UNDO_WORDS
+            )
+            if left := sum(left_in_place(step) and self.is_in_a_walk(step) for step in steps):
                 words = f"{left:,} with no undo"
                 if outcome.status:
                     outcome.remarks.append(words)
@@ -155,13 +176,63 @@ class Wording:
             outcome.remarks.append(step.blocked_by or "was still running")
         return outcome
 
+    def is_in_a_walk(self, step: Step) -> bool:
+        return self.trace.unwinding or step.is_given_up or step.undo_status not in (None, "committed")
+
+    def group(self, steps: Sequence[Step], cell: Cell | None) -> Outcome:
+        """How a scope or a cell stands, for when its rows are folded away."""
+        undos = Counter(step.undo_status for step in steps)
+        remarks = [count(len(steps), "step")]
+        remarks += [f"{n:,} failed" for n in [sum(step.status == "failed" for step in steps)] if n]
+        remarks += [f"{undos[status]:,} {word}" for status, word in _UNDO_WORDS.items() if undos[status]]
+        if left := sum(left_in_place(step) and self.is_in_a_walk(step) for step in steps):
+            remarks.append(f"{left:,} with no undo")
+        trace = self.trace
+        if any(undos[status] for status in OWED):
+            status, text = ("rolling_back", "undoing") if trace.live else ("stuck", "stuck")
+        elif cell is None:
+            return Outcome(remarks=remarks)
+        elif cell.has_failed:
+            status, text = "failed", "failed"
+        elif cell.is_undone or (trace.unwinding and not undos["committed"]):
+            status, text = "undone", "undone"
+        elif trace.live and cell.end is None and not trace.unwinding:
+            status, text = "running", "running"
+        else:
+            status, text = "complete", "done"
+        return Outcome(status, text, remarks=remarks)
+
+    def way_back(self, cell: Cell | None) -> str:
+        """The line that undoes this cell and all after it, if that can be done now."""
+        return f"{self.handle}.{call_of_rollback(cell)}" if cell and self.trace.can_go_back_to(cell) else ""
+
+    def left_out(self, cells: int, steps: int) -> str:
+        """What a picture of so many cells and steps of an open run lacks."""
+        cells, steps = len(self.trace.cells) - cells, len(self.trace.steps) - steps
+        if cells:
+            return (
+                f"Not shown: {count(cells, 'earlier cell')}, and {count(steps, 'step')}. See the steps frame."
+            )
+        return f"Not shown: {count(steps, 'step')} of cells that have run again since." if steps else ""
+
+    def _ways_on(self) -> Phrase:
+        stand = len(self.trace.standing)
+        if not stand:
+            return [("text", "No cell’s work stands.")]
+        return [
+            ("text", f"The work of {count(stand, 'cell')} stands: keep it with "),
+            ("code", f"{self.handle}.finish()"),
+            ("text", ", or undo it" + " back to the commit" * bool(self.trace.commits) + " with "),
+            ("code", f"{self.handle}.rollback()"),
+        ]
+
     def _activity(self, step: Step, last: Attempt | None) -> str:
         if last is None:
             return "held" if self.trace.status == "paused" else "queued"
         if not self.trace.live:
             return "still running"
         if isinstance(step.waits_for, int):
-            return f"wakes in {_remaining(self.time_of(step.start) + step.waits_for - self.now)}"
+            return f"wakes in {_remaining(self.time_of(step.start) + step.waits_for - self.time_of(None))}"
         if step.kind == "wait":
             return f"waiting for {clip(str(step.waits_for), 40)}"
         return self._countdown(last) or "running"
@@ -169,20 +240,37 @@ class Wording:
     def _countdown(self, attempt: Attempt) -> str | None:
         if attempt.retry_wait is None:
             return None
-        left = self.time_of(attempt.end) + attempt.retry_wait - self.now
+        left = self.time_of(attempt.end) + attempt.retry_wait - self.time_of(None)
         return f"retry in {_remaining(left)}" if left > 0 else "retry due"
 
     def _success(self) -> Phrase:
-        statuses = Counter(step.status for step in self.trace.steps)
+        trace, statuses = self.trace, Counter(step.status for step in self._steps)
         words = f"{count(statuses['complete'], 'step')} completed"
         if statuses["failed"]:
             words += f", {count(statuses['failed'], 'failure')} caught"
         if statuses["cancelled"]:
             words += f", {statuses['cancelled']:,} cancelled"
-        return [("text", f"{words}.")]
+        if undone := self._undone():
+            words += f"; {count(undone, 'undo')} ran where a scope had failed"
+        if trace.status != "open":
+            in_cells = f"In {count(len(trace.latest_cells), 'cell')}, " * trace.has_cells
+            return [("text", f"{in_cells}{words}.")]
+        if not trace.latest_cells:
+            return []
+        again = " ran again, after its earlier run was undone" * trace.latest_cells[0].is_a_repeat
+        return [("name", clip_name(trace.latest_cells[0].name, 60)), ("text", f"{again}: {words}.")]
+
+    def _undone(self) -> int:
+        return sum(step.undo_status == "undone" for step in self._steps)
+
+    def owed(self) -> list[Step]:
+        return [step for step in reversed(self._steps) if step.undo_status in OWED]
+
+    def share_undone(self) -> float:
+        return self._undone() / max(self._undone() + len(self.owed()), 1)
 
     def _progress(self) -> Phrase:
-        steps = self.trace.steps
+        steps = self._steps
         running = [step for step in steps if step.status == "running"]
         phrase: Phrase = [("text", f"{count(len(steps) - len(running), 'step')} finished.")]
         for step in running[:_NAMES_LISTED]:
@@ -190,6 +278,7 @@ class Wording:
             phrase += [("text", " "), ("name", label(step, 60)), ("text", f": {activity}.")]
         if len(running) > _NAMES_LISTED:
             phrase.append(("text", f" {len(running) - _NAMES_LISTED:,} more in progress."))
+        phrase += _listed("Undoing a scope’s steps:", self.owed())
         return phrase + (self._threads() if set(running) <= set(self._outlasting()) else [])
 
     def _outlasting(self) -> list[Step]:
@@ -204,71 +293,85 @@ class Wording:
     def _cause(self) -> Phrase:
         trace = self.trace
         error = trace.error or trace.interruption
+        if error is None and trace.going_back_to is not None:
+            verb = "Went" if trace.status == "open" else "Going"
+            return [
+                ("text", f"{verb} back to before "),
+                ("name", clip_name(trace.going_back_to.name, 60)),
+                ("text", "."),
+            ]
+        if error is None and trace.has_cells:
+            return [("text", "The run’s rollback was asked for.")]
         if error is None:
             return [("text", "The run completed, and its rollback was asked for.")]
         reason = clip(error.partition("\n")[0], 160)
         reason += "" if reason.endswith((".", "…", "!", "?")) else "."
+        if trace.failed_step is None and trace.going_back_to is not None:
+            return [("name", clip_name(trace.going_back_to.name, 60)), ("text", f" ended with {reason}")]
         if trace.failed_step is None:
             return [("text", f"The workflow ended with {reason}")]
         return [("name", label(trace.failed_step, 60)), ("text", f" failed with {reason}")]
 
     def _walk_so_far(self) -> Phrase:
-        trace = self.trace
-        owed, undone = trace.owed, trace.undone
+        owed, undone = self.owed(), self._undone()
         phrase: Phrase = [("text", f"{undone:,} of {count(undone + len(owed), 'undo')} done.")]
         undoing = [step for step in owed if step.undo_status == "running"]
         for step in undoing[:_NAMES_LISTED]:
             activity = self._countdown(step.undos[-1]) or "running"
             phrase += [("text", " Undo of "), ("name", label(step, 60)), ("text", f": {activity}.")]
-        if running := [step for step in trace.steps if step.status == "running"]:
+        if running := [step for step in self._steps if step.status == "running"]:
             phrase += _listed("Waiting for", running)
         elif not undoing:
             phrase += _listed("Next:", [step for step in owed if step.undo_status == "owed"][:1])
         return phrase + self._threads()
 
     def _walk_result(self) -> Phrase:
-        trace = self.trace
-        owed = trace.owed
-        words = f"{count(trace.undone, 'undo')} ran"
-        if skipped := sum(step.undo_status == "skipped" for step in trace.steps):
+        trace, steps, owed, undone = self.trace, self._steps, self.owed(), self._undone()
+        words = f"{count(undone, 'undo')} ran"
+        if skipped := sum(step.undo_status == "skipped" for step in steps):
             words += f", {skipped:,} skipped"
         if not owed and trace.status != "stuck":
-            words = "No step had an undo" if trace.status == "failed" else f"{words}; nothing is owed"
+            had_none = trace.status == "failed" and not trace.commits
+            words = "No step had an undo" if had_none else f"{words}; nothing is owed"
+        if kept := sum(step.undo_status == "committed" for step in steps):
+            words += f". A commit keeps {count(kept, 'step')}"
         return [
             ("text", f"{words}."),
-            *_listed("There already, so left alone:", [step for step in trace.steps if step.is_not_its_own]),
-            *_listed("Steps with no undo:", [step for step in trace.steps if left_in_place(step)]),
+            *_listed("There already, so left alone:", [step for step in steps if step.is_not_its_own]),
+            *_listed("Steps with no undo:", [step for step in steps if left_in_place(step)]),
             *_listed("Undo failed:", [step for step in owed if step.undo_status == "failed"]),
-            *_listed(
-                "Had not stopped:", [step for step in trace.steps if step.blocked and not step.blocked_by]
-            ),
+            *_listed("Had not stopped:", [step for step in steps if step.blocked and not step.blocked_by]),
             *_listed(
                 "Ran a saga that is stuck:",
-                [step for step in trace.steps if step.blocked and step.blocked_by],
+                [step for step in steps if step.blocked and step.blocked_by],
             ),
             *_listed("Still owed:", owed),
         ]
 
 
-def _choice(handle: str, button: str | None) -> list[Phrase]:
+def _choice(trace: Trace, handle: str, button: str | None) -> list[Phrase]:
     """For a walk that is held back."""
-    anyway: Phrase = [("text", "click "), ("name", button)] if button else [("code", f"{handle}.rollback()")]
+    anyway: Phrase = [("text", "click "), ("name", button)] if button else [("code", f"{handle}.{trace.way_to_finish()}")]
     return [
         [("text", "This saga has completed before, so these undos could remove that run’s work.")],
-        [("text", "To leave all as it is: "), ("code", f'{handle}.rollback(skip="*")')],
+        [("text", "To leave all as it is: "), ("code", f"{handle}.{trace.way_to_finish(skip=True)}")],
         [("text", "To undo anyway: "), *anyway],
     ]
 
 
-def label(step: Step, length: int) -> str:
+def label(step: Step, length: int, prefix: str = "") -> str:
     """A step's name, with its occurrence from the second on."""
-    return clip_name(step.name, length) + (f" #{step.occurrence}" if step.occurrence > 1 else "")
+    return clip_name(step.name.removeprefix(prefix), length) + (
+        f" #{step.occurrence}" if step.occurrence > 1 else ""
+    )
 
 
-def title(row: Row, length: int) -> str:
+def title(row: Row, length: int, prefix: str = "") -> str:
     """A row's name: "debit", "write #17", "write ×5,000"."""
     steps = row.steps
-    return label(steps[0], length) if len(steps) == 1 else f"{clip_name(row.name, length)} ×{len(steps):,}"
+    if len(steps) == 1:
+        return label(steps[0], length, prefix)
+    return f"{clip_name(row.name.removeprefix(prefix), length)} ×{len(steps):,}"
 
 
 def numbers(row: Row) -> tuple[str, str]:
@@ -300,8 +403,8 @@ def _injected(attempts: Sequence[Attempt]) -> list[str]:
 
 
 def left_in_place(step: Step) -> bool:
-    """Whether the step's action returned and it has no handler."""
-    return not step.has_handler and step.returned and step.kind == "do"
+    """Whether the step's action returned and it has no handler, and no commit says that it is meant to stay."""
+    return not step.has_handler and step.returned and step.kind == "do" and step.undo_status != "committed"
 
 
 def _listed(heading: str, steps: Sequence[Step]) -> Phrase:

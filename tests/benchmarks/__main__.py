@@ -6,7 +6,7 @@ import platform
 import subprocess
 import sys
 
-SECTIONS = ["peers", "interfaces", "scale", "panel", "checker", "durable", "undo"]
+SECTIONS = ["peers", "interfaces", "scale", "scopes", "panel", "checker", "durable", "undo"]
 
 if __name__ == "__main__":
     wanted = sys.argv[1:] or SECTIONS

@@ -59,7 +59,7 @@ async def test_the_latest_cell_is_undone_before_it_runs_again_and_an_earlier_one
     run = nbsaga.begin("migration")
     await cells(run, world, "a", "b", "b")
     assert world.log == ["do A", "do B", "undo B", "do B"]
-    with pytest.raises(nbsaga.ConfigError, match=r"migration.rollback\(to='a'\)"):
+    with pytest.raises(nbsaga.ConfigError, match=rf"history\['{run.id}'\].rollback\(to='a'\)"):
         await cells(run, world, "a")
     assert len(world.log) == 4
 

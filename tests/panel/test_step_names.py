@@ -139,3 +139,47 @@ def test_a_local_name_is_not_taken_for_the_global_function():
 
     found = read_steps(nbsaga.saga(trip))
     assert (found.names, found.may_have_secrets) == ([], True)
+
+
+@nbsaga.saga
+async def by_bus(step):
+    await step.do("ticket", print, rollback=print, sensitive=True)
+    await by_bus()
+
+
+def test_steps_in_scopes_and_in_called_sagas_have_their_full_names():
+    @nbsaga.saga
+    async def by_air(step):
+        await step.do("seat", print)
+
+    @nbsaga.saga
+    async def trip(step):
+        async with step.scope("train") as inner, step.scope():
+            await inner.do("seat", print)
+            async with step.scope(name="night"):
+                await by_bus()
+        await step.commit()
+        await by_air()
+        await step.do("its own run", lambda: by_air())
+
+    found = read_steps(trip)
+    assert found.names == ["train/seat", "train/night/by_bus/ticket", "by_air/seat", "its own run"]
+    assert found.complete and found.may_call_sagas and found.has_secrets
+
+
+def test_a_scope_whose_name_is_computed_gives_patterns(tmp_path):
+    found = read_steps(saga_of(tmp_path, 'async with step.scope(f"host {x}"): await step.do("drain", print)'))
+    assert [(step.name, step.is_pattern) for step in found.steps] == [("host */drain", True)]
+    assert not found.complete
+
+
+def test_a_local_function_that_is_called_in_a_scope_leaves_the_names_incomplete():
+    @nbsaga.saga
+    async def trip(step):
+        def book():
+            return step.do("seat", print)
+
+        async with step.scope("train"):
+            await book()
+
+    assert not read_steps(trip).complete

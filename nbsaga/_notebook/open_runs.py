@@ -1,0 +1,131 @@
+"""`%%saga NAME --in RUN`: a cell that is a scope of an open run, and whose variables are the notebook's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.error import UsageError
+
+from nbsaga._engine import ConfigError, Step, failure_of_workflow, global_names, nanoseconds
+from nbsaga._notebook.cell import Cell
+from nbsaga._notebook.ending import raise_real_failure, without_repeating
+from nbsaga._notebook.namespace import Namespace, check_faults
+from nbsaga._notebook.options import Options
+from nbsaga._notebook.output import CellTimeline, show_output
+from nbsaga._notebook.unfinished import unfinished_runs, warn_of
+from nbsaga._opening import begin
+from nbsaga._run import Run
+from nbsaga._step_names import read_cell
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+
+class CellInRun:
+    """Making one finds or begins the run, and raises for every mistake that can be seen before a step runs."""
+
+    def __init__(self, shell: InteractiveShell, options: Options, body: str) -> None:
+        assert options.header.name is not None and options.run is not None
+        self._shell, self._options, namespace = shell, options, shell.user_ns
+        name, variable = options.header.name, options.run
+        self._cell = Cell(shell, body, is_a_function=False)
+        if self._cell.assigns(variable):
+            raise UsageError(
+                f"the cell assigns {variable!r}, which is its run. Give one of them another name."
+            )
+        if not isinstance(namespace.get("step"), Step | None) and (reader := _reader_of_step(namespace)):
+            raise UsageError(
+                f"this cell needs the global `step`, and {reader}() reads the notebook's own. Rename that variable."
+            )
+        if options.faults and not _reader_of_step(namespace):
+            check_faults(options.faults, read_cell(self._cell.tree, namespace), f"{name}/")
+        self._run = _run_to_go_on_with(variable, options, namespace) or _begin(variable, options, namespace)
+        _name_it(self._run, variable, namespace)
+        self._scope = self._run.scope(name, faults=options.faults, virtual_time=options.virtual_time)
+        try:
+            self._scope.check()
+        except (ConfigError, RuntimeError) as refusal:
+            raise UsageError(str(refusal)) from None
+
+    def begin(self) -> bool:
+        return True
+
+    async def finish(self) -> None:
+        run, namespace, output = self._run, self._shell.user_ns, None
+        execution = run._whole("takes no cells")
+        timeline = CellTimeline(self._shell, run)
+        try:
+            with timeline.around_a_cell(run), without_repeating(execution), _lending_step(namespace):
+                async with self._scope as namespace["step"]:
+                    result = await self._cell.run()
+                    if (failure := failure_of_workflow(result)) is not None:
+                        raise failure
+            output = result
+        except Exception as error:
+            if error is not run.error:
+                raise
+        raise_real_failure(run, only_of_undos=self._options.no_raise)
+        if output is not None and self._cell.shows_output and not execution.has_secrets:
+            show_output(self._shell, output, is_in_the_timeline=False)
+
+
+def _run_to_go_on_with(variable: str, options: Options, namespace: Namespace) -> Run[Any] | None:
+    if variable not in namespace:
+        return None
+    run = namespace[variable]
+    if isinstance(run, Run) and run.status in ("complete", "rolled_back", "failed"):
+        return None
+    if not isinstance(run, Run) or run._execution is None or run._execution.cells is None:
+        what = f"a saga's run that is {run.status}" if isinstance(run, Run) else f"a {type(run).__name__}"
+        raise UsageError(f"--in {variable}: that name holds {what}, not an open run. Choose another name.")
+    definition = run._execution.definition
+    differs = {
+        "--continue-rollback": options.continue_rollback and definition.stop_on_error,
+        "--parallel-rollback": options.parallel_rollback and not definition.parallel,
+        "--grace": options.grace is not None and nanoseconds(options.grace, "--grace") != definition.grace,
+    }
+    for option in filter(differs.get, differs):
+        raise UsageError(
+            f"{option} is a setting of the whole run, and {variable!r} began without it. Drop it, or end the "
+            "run and give it to the first cell."
+        )
+    return run
+
+
+def _begin(variable: str, options: Options, namespace: Namespace) -> Run[Any]:
+    warn_of([run for run in unfinished_runs() if run._journal.saga == variable])
+    run = namespace[variable] = begin(variable, **options.settings)
+    return run
+
+
+def _name_it(run: Run[Any], variable: str, namespace: Namespace) -> None:
+    """Messages name the variable only while it holds this run, or their advice would undo another."""
+    journal = run._journal
+
+    def find_variable() -> str | None:
+        held = namespace.get(variable)
+        return variable if isinstance(held, Run) and held._journal is journal else None
+
+    run._whole("takes no cells").find_variable = find_variable
+
+
+def _reader_of_step(namespace: Namespace) -> str | None:
+    """The name of a function of the notebook's that reads the global `step`."""
+    for name, value in list(namespace.items()):
+        is_the_notebooks = type(value) is FunctionType and value.__globals__ is namespace
+        if is_the_notebooks and "step" in global_names(value.__code__):
+            return name
+    return None
+
+
+@contextmanager
+def _lending_step(namespace: Namespace) -> Iterator[None]:
+    earlier = {"step": namespace["step"]} if "step" in namespace else {}
+    try:
+        yield
+    finally:
+        namespace.pop("step", None)
+        namespace.update(earlier)
