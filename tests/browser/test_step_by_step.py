@@ -2,10 +2,10 @@
 
 import nbformat
 import pytest
-from kernels import ROOT
+from lab import ROOT
+from playwright.sync_api import expect
 
-expect = pytest.importorskip("playwright.sync_api").expect
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.kernel]
 CELLS = [
     cell.source
     for cell in nbformat.read(ROOT / "notebooks" / "step_by_step.ipynb", as_version=4).cells
@@ -14,6 +14,7 @@ CELLS = [
 
 
 def test_stop_undoes_one_cell_and_the_migration_goes_on_to_its_end(server):
+    server.host = "jupyterlab"
     slow, quick, look = range(len(CELLS), len(CELLS) + 3)
     extra = "seconds_to_copy = 600", "seconds_to_copy = 0", "new.exists(), migration.status"
     with server.new(*CELLS, *extra) as notebook:

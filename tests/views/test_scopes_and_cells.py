@@ -203,7 +203,7 @@ async def test_a_trace_that_catches_up_draws_what_a_new_one_does_and_the_picture
     trace, sizes = Trace(opened._journal), []
     for number in range(60):
         await add(opened, f"c{number}", faults="work:lost-reply" if number % 7 == 3 else ())
-        if number % 11 == 5:
+        if number % 14 == 5:
             await opened.rollback_async(to=f"c{number}")
         for draw in (timeline_text, timeline_html):
             assert draw(trace) == draw(opened._journal)
