@@ -44,7 +44,7 @@ _CELL = "line-height:28px;flex-shrink:0"
 _LINE = f"{_CELL};white-space:nowrap"
 _GAP, _ACTION, _TOOK, _ROLLBACK = 12, 104, 58, 132
 _LONGEST_NAME, _SHORTEST_TRACK = 160, 180
-_COMMIT = "commit: no step above is ever undone"
+_COMMIT = "commit: no rollback passes this line"
 _OWED_MARK = (
     f"display:inline-block;width:15px;height:15px;margin:6px 0 0;vertical-align:top;border:1px dashed {AMBER}"
 )

@@ -99,8 +99,8 @@ class Cell:
 
     name: str
     first: int
-    # Its earlier run was undone just before it.
-    is_a_repeat: bool
+    # The run of it that came before, and has been undone.
+    earlier: "Cell | None"
     end: int | None = None
     has_failed: bool = False
     is_undone: bool = False
@@ -337,9 +337,8 @@ class Trace:
         if event == "cell_started":
             for latest in islice(reversed(self.cells.values()), 1):
                 latest.end = len(self.steps)
-            is_a_repeat = any(cell.name == detail for cell in self.latest_cells if not cell.has_failed)
-            self.cells.pop(detail, None)
-            self.cells[detail] = self.standing[detail] = Cell(detail, len(self.steps), is_a_repeat)
+            earlier = self.cells.pop(detail, None)
+            self.cells[detail] = self.standing[detail] = Cell(detail, len(self.steps), earlier)
             self.latest_cells = [self.cells[detail]]
         elif event == "cell_undone":
             self.standing.pop(detail).is_undone = True

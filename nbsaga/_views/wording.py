@@ -204,7 +204,9 @@ class Wording:
 
     def way_back(self, cell: Cell | None) -> str:
         """The line that undoes this cell and all after it, if that can be done now."""
-        return f"{self.handle}.{call_of_rollback(cell)}" if cell and self.trace.can_go_back_to(cell) else ""
+        if cell is None or not (self.handle and self.trace.can_go_back_to(cell)):
+            return ""
+        return f"{self.handle}.{call_of_rollback(cell)}"
 
     def left_out(self, cells: int, steps: int) -> str:
         """What a picture of so many cells and steps of an open run lacks."""
@@ -219,6 +221,8 @@ class Wording:
         stand = len(self.trace.standing)
         if not stand:
             return [("text", "No cell’s work stands.")]
+        if not self.handle:
+            return [("text", f"The work of {count(stand, 'cell')} stands.")]
         return [
             ("text", f"The work of {count(stand, 'cell')} stands: keep it with "),
             ("code", f"{self.handle}.finish()"),
@@ -257,8 +261,19 @@ class Wording:
             return [("text", f"{in_cells}{words}.")]
         if not trace.latest_cells:
             return []
-        again = " ran again, after its earlier run was undone" * trace.latest_cells[0].is_a_repeat
-        return [("name", clip_name(trace.latest_cells[0].name, 60)), ("text", f"{again}: {words}.")]
+        cell = trace.latest_cells[0]
+        if cell.earlier is None:
+            return [("name", clip_name(cell.name, 60)), ("text", f": {words}.")]
+        left = [
+            step
+            for step in trace.steps_of(cell.earlier)
+            if left_in_place(step) or step.undo_status == "skipped"
+        ]
+        return [
+            ("name", clip_name(cell.name, 60)),
+            ("text", f" ran again, after its earlier run was undone: {words}."),
+            *_listed("Left from the earlier run:", left),
+        ]
 
     def _undone(self) -> int:
         return sum(step.undo_status == "undone" for step in self._steps)

@@ -35,6 +35,13 @@ async def nested(step, depth, action):
             await nested(step, depth - 1, action)
 
 
+async def nested_lambdas(step, depth):
+    async with step.scope("s"):
+        await step.do("a", lambda: STEP, rollback=lambda: STEP)
+        if depth > 1:
+            await nested_lambdas(step, depth - 1)
+
+
 def drawn(depth, times):
     for _ in range(times):
         journal = nbsaga.saga(nested).run({"depth": depth, "action": act})._journal
@@ -72,6 +79,11 @@ def measure():
     for label, action in (("", act), (", steps that wait", waits)):
         saga = nbsaga.saga(nested)
         work |= {f"scopes {n} deep{label}": repeated(partial(saga, n, action), 1000 // n) for n in (10, 100)}
+    saga = nbsaga.saga(nested_lambdas)
+    work |= {
+        f"scopes {n} deep, lambdas that read a global": repeated(partial(saga, n), 1000 // n)
+        for n in (10, 100)
+    }
     work |= {f"scopes {n} deep, with the timeline": partial(drawn, n, 1000 // n) for n in (10, 100)}
     figures = {f"{label}, µs per step": seconds * 1000 for label, seconds in best_of(work).items()}
     return figures | through_the_magic()

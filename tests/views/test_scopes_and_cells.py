@@ -91,7 +91,7 @@ def test_a_commit_is_a_line_and_a_failure_after_it_says_what_is_kept():
     assert shape(ended) == "summarise note | tag delete"
     for text in both(ended):
         assert "1 undo ran; nothing is owed. A commit keeps 2 steps." in text
-        assert "Steps with no undo" not in text and "commit: no step above is ever undone" in text
+        assert "Steps with no undo" not in text and "commit: no rollback passes this line" in text
 
 
 def test_many_scopes_commits_and_levels_leave_the_picture_small():
@@ -160,6 +160,7 @@ async def test_a_failed_cell_is_the_runs_error_until_the_run_goes_on():
     assert all("Steps with no undo: a/email." in text and "caught" not in text for text in both(opened))
     await add(opened, "a")
     assert history.runs.error.isna().all() and "Not shown: 2 steps" in pretty(opened)
+    assert "Left from the earlier run: a/email." in pretty(opened)
     opened.finish()
 
 
