@@ -366,7 +366,9 @@ class Wording:
 
 def _choice(trace: Trace, handle: str, button: str | None) -> list[Phrase]:
     """For a walk that is held back."""
-    anyway: Phrase = [("text", "click "), ("name", button)] if button else [("code", f"{handle}.{trace.way_to_finish()}")]
+    anyway: Phrase = (
+        [("text", "click "), ("name", button)] if button else [("code", f"{handle}.{trace.way_to_finish()}")]
+    )
     return [
         [("text", "This saga has completed before, so these undos could remove that run’s work.")],
         [("text", "To leave all as it is: "), ("code", f"{handle}.{trace.way_to_finish(skip=True)}")],

@@ -259,8 +259,6 @@ def test_step_completes_and_a_users_own_step_is_kept(kernel):
 
 def test_help_lists_every_option(kernel):
     page = kernel.client.execute("%%saga?", reply=True)["content"]["payload"][0]["data"]["text/plain"]
-    options = (
-        "--fail --virtual-time -o --no-raise --background --continue-rollback --parallel-rollback --grace"
-    )
+    options = "--fail --virtual-time -o --in --no-raise --background --continue-rollback --parallel-rollback --grace"
     for option in f"{options} --setup --observe --db --no-run --panel --check".split():
         assert f"\n    {option} " in page
