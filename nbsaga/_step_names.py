@@ -132,8 +132,9 @@ class _Reader:
                 understood.add(owner)
                 if isinstance(call.func, ast.Attribute) and call.func.attr in _KINDS:
                     self._read_step(call, _KINDS[call.func.attr], here)
-                    lambdas = (node for node in ast.walk(call) if isinstance(node, ast.Lambda))
-                    in_steps.update(*map(ast.walk, lambdas))
+                    # A saga that an action calls is a run of its own.
+                    if not any(isinstance(node, ast.Await) for node in ast.walk(call)):
+                        in_steps.update(ast.walk(call))
             elif isinstance(called, FunctionType):
                 understood.update(self._follow(call, steps, called, here))
             elif isinstance(called, Saga) and call not in in_steps:

@@ -37,7 +37,7 @@ async def nested(step, depth, action):
 
 async def nested_lambdas(step, depth):
     async with step.scope("s"):
-        await step.do("a", lambda: STEP, rollback=lambda: STEP)
+        await step.do("a", lambda: (STEP, depth), rollback=lambda: (STEP, depth))
         if depth > 1:
             await nested_lambdas(step, depth - 1)
 
@@ -81,7 +81,7 @@ def measure():
         work |= {f"scopes {n} deep{label}": repeated(partial(saga, n, action), 1000 // n) for n in (10, 100)}
     saga = nbsaga.saga(nested_lambdas)
     work |= {
-        f"scopes {n} deep, lambdas that read a global": repeated(partial(saga, n), 1000 // n)
+        f"scopes {n} deep, lambdas that read a local and a global": repeated(partial(saga, n), 1000 // n)
         for n in (10, 100)
     }
     work |= {f"scopes {n} deep, with the timeline": partial(drawn, n, 1000 // n) for n in (10, 100)}
