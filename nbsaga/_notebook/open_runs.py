@@ -11,7 +11,7 @@ from IPython.core.error import UsageError
 
 from nbsaga._engine import ConfigError, Step, failure_of_workflow, global_names, nanoseconds
 from nbsaga._notebook.cell import Cell
-from nbsaga._notebook.ending import raise_real_failure, without_repeating
+from nbsaga._notebook.ending import raise_real_failure, said_once
 from nbsaga._notebook.namespace import Namespace, check_faults
 from nbsaga._notebook.options import Options
 from nbsaga._notebook.output import CellTimeline, show_output
@@ -58,7 +58,7 @@ class CellInRun:
         execution = run._whole("takes no cells")
         timeline = CellTimeline(self._shell, run)
         try:
-            with timeline.around_a_cell(run), without_repeating(execution), _lending_step(namespace):
+            with timeline.around_a_cell(run), said_once(execution), _lending_step(namespace):
                 async with self._scope as namespace["step"]:
                     result = await self._cell.run()
                     if (failure := failure_of_workflow(result)) is not None:

@@ -211,3 +211,15 @@ async def test_a_trace_that_catches_up_draws_what_a_new_one_does_and_the_picture
         sizes.append(shape(opened).count("["))
     assert sizes[9:] == [10] * 51 and "Not shown: 50 earlier cells" in pretty(opened)
     opened.finish()
+
+
+@in_a_loop
+async def test_a_saved_open_run_comes_back_with_its_cells_and_offers_no_command(tmp_path):
+    opened = nbsaga.begin("migration")
+    await add(opened, "a")
+    await add(opened, "b", faults="work")
+    nbsaga.History([opened]).save(tmp_path / "runs.parquet")
+    (loaded,) = nbsaga.History.load(tmp_path / "runs.parquet")
+    assert shape(loaded) == shape(opened) == "a[ work ] b[ work ]"
+    assert "b/work failed" in pretty(loaded) and "rollback(" not in pretty(loaded)
+    opened.finish()
