@@ -128,14 +128,10 @@ class Saga(Generic[P, T]):
             watch.close()
 
     async def _as_a_scope(self, caller: Step, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> T:
-        workflow = self._call_workflow(caller, args, kwargs)
-        try:
-            async with StepScope(caller, self.name, self._definition):
-                output = await workflow
-                if (failure := failure_of_workflow(output)) is not None:
-                    raise failure
-        finally:
-            workflow.close()
+        async with StepScope(caller, self.name, self._definition) as step:
+            output = await self._call_workflow(step, args, kwargs)
+            if (failure := failure_of_workflow(output)) is not None:
+                raise failure
         return output
 
     def __repr__(self) -> str:

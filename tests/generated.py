@@ -5,7 +5,7 @@ import sqlite3
 import subprocess
 import threading
 import time
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
 import httpx
@@ -16,6 +16,9 @@ import nbsaga
 NAMES = ["a", "b", "c"]
 # The name of every step that has no undo, so that a journal alone tells which steps must be undone.
 NO_UNDO = "bare"
+
+# The kinds of scope, and what each puts before the names of its steps.
+PREFIXES = {"named": "s/", "unnamed": "", "called": "child/", "called, one at a time": "child/"}
 
 # What ordinary code does besides starting steps. `workflows` mixes in those that it is given.
 HABITS = [
@@ -49,15 +52,31 @@ def steps(*, threads, habits):
     )
 
 
-def workflows(*, threads=True, habits=()):
+def workflows(*, threads=True, habits=(), scopes=False, timeouts=True):
+    """With `scopes` there are commits too, and with `timeouts` some scopes are cancelled from outside."""
     leaves = st.one_of(
         *[steps(threads=threads, habits=habits) for _ in range(5)],
         st.fixed_dictionaries({"op": st.just("sleep"), "takes": st.sampled_from([1, 4])}),
+        *[st.sampled_from([{"op": "commit"}, {"op": "raise"}])] * scopes,
     )
 
     def composites(children):
         several = st.lists(children, min_size=2, max_size=3)
+        scope = st.fixed_dictionaries(
+            {
+                "op": st.just("scope"),
+                "kind": st.sampled_from(list(PREFIXES)),
+                "of": st.lists(children, min_size=1, max_size=2),
+                "fails": st.sampled_from([False, False, True]),
+                "caught": st.sampled_from([True, True, False]),
+                "limit": st.sampled_from([None, None, None, 1.5 if timeouts else None]),
+            }
+        )
+        if scopes:
+            children = st.one_of(scope, children)
+            several = st.lists(children, min_size=2, max_size=3)
         return st.one_of(
+            *[scope] * scopes,
             st.fixed_dictionaries({"op": st.sampled_from(["seq", "gather", "group", "race"]), "of": several}),
             st.fixed_dictionaries(
                 {"op": st.sampled_from(["try", "finally"]), "of": st.tuples(children, children)}
@@ -101,6 +120,11 @@ class Stage:
     # (path, what its action or its undo took for its path)
     targets: list = field(default_factory=list)
     inner_runs: list = field(default_factory=list)
+    # By path: each scope's prefix; and for one that has raised, the length of the log then.
+    scopes: dict = field(default_factory=dict)
+    failed_scopes: dict = field(default_factory=dict)
+    # For each commit that has returned, the steps that were asked for before it, and the length of the log.
+    commits: list = field(default_factory=list)
     overtaken_threads: list = field(default_factory=list)
     transaction: sqlite3.Connection | None = None
     escaped: BaseException | None = None
@@ -131,6 +155,14 @@ class Stage:
             self.transaction.execute("insert into rows values (1)")
         elif op == "raise":
             raise LookupError(path)
+        elif op == "commit":
+            asked = list(self.started)
+            await step.commit()
+            self.commits.append((asked, len(self.log)))
+        elif op == "scope":
+            with suppress(*[Exception] * node["caught"]):
+                async with self.time_limit(node["limit"]):
+                    await self.scope(step, node, path, children)
         elif op == "seq":
             for child in children:
                 await self.play(step, *child)
@@ -156,6 +188,44 @@ class Stage:
         else:
             racers = [asyncio.create_task(self.race(step, *child)) for child in children]
             await asyncio.wait(racers, return_when=asyncio.FIRST_COMPLETED)
+
+    async def scope(self, step, node, path, children):
+        async def block(step):
+            for child in children:
+                await self.play(step, *child)
+            if node["fails"]:
+                raise LookupError(path)
+
+        kind = node["kind"]
+        self.scopes[path] = PREFIXES[kind]
+        try:
+            if kind.startswith("called"):
+                await nbsaga.saga(block, name="child", max_concurrency=None if kind == "called" else 1)()
+            else:
+                async with step.scope("s" if kind == "named" else None):
+                    await block(step)
+        except BaseException:
+            self.failed_scopes[path] = len(self.log)
+            raise
+
+    @asynccontextmanager
+    async def time_limit(self, limit):
+        """`asyncio.timeout`, on the run's clock."""
+
+        async def expire():
+            await nbsaga.sleep(limit * self.unit)
+            timeout.reschedule(0)
+
+        async with asyncio.timeout(None) as timeout:
+            timer = limit and asyncio.create_task(expire())
+            try:
+                yield
+            finally:
+                if timer:
+                    timer.cancel()
+
+    def prefix_of(self, path):
+        return "".join(prefix for scope, prefix in self.scopes.items() if is_in(path, scope))
 
     async def race(self, step, node, path):
         with suppress(Exception):
@@ -260,6 +330,10 @@ class Stage:
 
     def paths(self, what, phase):
         return [entry[2] for entry in self.log if entry[:2] == (what, phase)]
+
+
+def is_in(path, scope):
+    return path.startswith(f"{scope}/")
 
 
 def start_plainly(step, name, path, call, takes, undo_takes, options):

@@ -53,8 +53,9 @@ from nbsaga._engine.resources import close_resources
 from nbsaga._engine.results import failure_of_handler, failure_of_workflow, http_status
 from nbsaga._engine.retries import end_attempt
 from nbsaga._engine.run import begin, close, roll_back, walk_again
-from nbsaga._engine.starting import end_step, end_with_its_awaiter, enrol, run_step
-from nbsaga._engine.state import Call, StepState
+from nbsaga._engine.scopes import end_or_halt, fail_scope, is_overtaken
+from nbsaga._engine.starting import end_step, end_with_its_awaiter, enrol, is_failing, run_step
+from nbsaga._engine.state import Call, Scope, StepState
 from nbsaga._engine.steps import Step, StepScope, calling_step
 from nbsaga._engine.text import Describer, message_of
 from nbsaga._engine.user_code import is_user_code, outcome_of
@@ -62,9 +63,18 @@ from nbsaga._engine.waiting import end_of, join, own
 from nbsaga._engine.walk import begin_walk, end_undo, open_undo, run_undo, steps_to_walk, walk_back
 
 __all__ = [
+    "CLOCK",
+    "ENDED",
+    "EXITS",
+    "INTERRUPTIONS",
+    "KINDS",
+    "NOTE_START",
+    "NOTHING_TO_UNDO",
+    "REDACTED",
+    "SECOND",
+    "WITHOUT_ROLLBACK",
     "Activity",
     "Attempt",
-    "CLOCK",
     "Call",
     "CellScope",
     "Clock",
@@ -73,32 +83,25 @@ __all__ = [
     "Definition",
     "Describer",
     "Duration",
-    "ENDED",
-    "EXITS",
     "Event",
     "Execution",
     "Fault",
     "FaultPlan",
     "Faults",
-    "INTERRUPTIONS",
     "InjectedError",
     "Journal",
-    "KINDS",
     "Kind",
     "Listener",
-    "NOTE_START",
-    "NOTHING_TO_UNDO",
     "NonRetryableError",
     "Occasion",
     "Phase",
     "Policy",
-    "REDACTED",
     "ReadyUndo",
     "RecordedError",
     "Replacements",
     "RetryConfig",
     "RollbackContext",
-    "SECOND",
+    "Scope",
     "Status",
     "Step",
     "StepConfig",
@@ -111,7 +114,6 @@ __all__ = [
     "StepTimeoutError",
     "TerminatedError",
     "UnknownOutcomeError",
-    "WITHOUT_ROLLBACK",
     "Watch",
     "begin",
     "begin_walk",
@@ -128,11 +130,13 @@ __all__ = [
     "discard_coroutines",
     "end_attempt",
     "end_of",
+    "end_or_halt",
     "end_step",
     "end_undo",
     "end_with_its_awaiter",
     "enrol",
     "explain_unmatched",
+    "fail_scope",
     "failure_of_handler",
     "failure_of_workflow",
     "fault_point",
@@ -141,8 +145,10 @@ __all__ = [
     "how_it_ended",
     "how_to_pass_ctx",
     "http_status",
+    "is_failing",
     "is_immutable",
     "is_injected",
+    "is_overtaken",
     "is_user_code",
     "join",
     "keep_result",

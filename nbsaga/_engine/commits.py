@@ -19,36 +19,51 @@ def start_commit(run: Execution, scope: Scope) -> Future[None]:
 
 
 async def _commit(run: Execution, scope: Scope, done: Future[None]) -> None:
-    run.commits_asked_for = number = run.commits_asked_for + 1
-    if run.journal.is_replaying:
-        await run.until(lambda: run.commits >= number or not run.journal.is_replaying, key="replay")
-        if run.commits >= number:
-            _commit_what_was_entered(run)
-            return None if done.done() else done.set_result(None)
+    if run.storage is None or not await run.storage.replays_commit():
+        count = await _wait_for_steps(run, scope, done)
+        if count is not None:
+            run.note("committed", count)
+        if count is None or run.store_error is not None:
+            done.cancel()
+            return
+        keep_steps(run, count)
+    for entered in run.resources or ():
+        entered.is_committed = True
+    if not done.done():
+        done.set_result(None)
 
-    count, steps = len(run.steps), run.steps[run.committed :]
-    for step in running(run, steps):
-        if step.kind == "do":
-            await run.until(partial(has_ended, run, step), key=step)
-    if any(step.action.error is not None for step in steps):
-        await run.come_to_rest()  # so that a failure can end its scope first
-    while run.walking:
-        await wait_for_walk(run, next(iter(run.walking)))
 
-    if done.done() or is_failing(run, scope) or run.interruption is not None or run.gate.held:
-        done.cancel()
-        return
-    holders = [holder for each in {scope, *(step.scope for step in steps)} for holder in each.error_holders]
-    if (forgotten := take_forgotten_error(steps, holders)) is not None:
-        done.set_exception(forgotten)
-        return
-    run.note("committed", count)
-    if run.store_error is not None:
-        done.cancel()
-        return
-    keep_steps(run, count)
-    _commit_what_was_entered(run)
-    done.set_result(None)
+async def _wait_for_steps(run: Execution, scope: Scope, done: Future[None]) -> int | None:
+    """Gives how many steps are to be kept, or None if the commit is off. A forgotten error goes to `done`."""
+
+    def is_off() -> bool:
+        is_stopping = run.interruption is not None or run.gate.held or not run.goes_forward
+        return done.done() or is_stopping or is_failing(run, scope)
+
+    def has_moved() -> bool:
+        return len(run.steps) > count or not run.journal.is_replaying or is_off()
+
+    while True:
+        is_live, count, steps = not run.journal.is_replaying, len(run.steps), run.steps[run.committed :]
+        for step in running(run, steps):
+            if step.kind == "do":
+                await run.until(partial(has_ended, run, step), key=step)
+        if any(step.action.error is not None for step in steps):
+            await run.come_to_rest()  # so that a failure can end its scope first
+        while run.walking:
+            await wait_for_walk(run, next(iter(run.walking)))
+        if is_off():
+            return None
+        holders = [
+            holder for each in {scope, *(step.scope for step in steps)} for holder in each.error_holders
+        ]
+        if (forgotten := take_forgotten_error(steps, holders)) is not None:
+            done.set_exception(forgotten)
+            return None
+        if is_live:
+            return count
+        # The record lacks this commit, and steps that came before it may have yet to get their order.
+        await run.until(has_moved, key="replay")
 
 
 def keep_steps(run: Execution, count: int) -> None:
@@ -58,8 +73,3 @@ def keep_steps(run: Execution, count: int) -> None:
             step.settled = True
             let_go(run, step)
     run.committed, run.commits = max(run.committed, count), run.commits + 1
-
-
-def _commit_what_was_entered(run: Execution) -> None:
-    for entered in run.resources or ():
-        entered.is_committed = True

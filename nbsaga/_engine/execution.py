@@ -44,8 +44,14 @@ class Storage(Protocol):
     def replays(self, step: StepState) -> bool:
         """Told of each step that the workflow starts. True if its outcome will come from the record."""
 
+    async def replays_walk(self, scope: Scope, error: BaseException) -> bool:
+        """Told when a scope has failed. True if the record has left nothing to do for its walk."""
+
+    async def replays_commit(self) -> bool:
+        """Told when the workflow asks for a commit. True once it has been made from the record."""
+
     def attach(self, payload: object) -> None:
-        """Keep an event's payload with the next entry."""
+        """Keep an event's payload, or the scope that it is about, with the next entry."""
 
     def once_live(self, change: Callable[[], None]) -> None:
         """Make a change that comes from outside: now, or when the replay has ended."""
@@ -140,7 +146,7 @@ class Execution:
     has_had_errors = False
     refused_steps = coming_to_rest = 0
     # The first `committed` steps are never undone.
-    committed = commits = commits_asked_for = 0
+    committed = commits = 0
     # By name, the cells of a run that stays open, unless they have been undone.
     cells: dict[str, Cell] | None = None
     going_back_to: str | None = None
@@ -188,9 +194,9 @@ class Execution:
         )
         self.gate = Gate(definition.max_concurrency)
 
-        # The workflow's own scope, or the latest cell's; and the scopes that are being undone.
+        # The workflow's own scope, or the latest cell's; and the scopes that are being undone, with their errors.
         self.scope = Scope(definition)
-        self.walking: dict[Scope, None] = {}
+        self.walking: dict[Scope, BaseException] = {}
         self.steps: list[StepState] = []
         self.occurrences: dict[str, int] = {}
         # The actions and the undos that have begun and not ended.
@@ -216,6 +222,10 @@ class Execution:
     @property
     def variable(self) -> str | None:
         return None if self.find_variable is None else self.find_variable()
+
+    @property
+    def goes_forward(self) -> bool:
+        return self.stage in ("workflow", "returned")
 
     @property
     def loop_is_closing(self) -> bool:
@@ -430,7 +440,7 @@ class Execution:
     def _cancel_workflow(self) -> None:
         # The workflow comes first, so that a task group's own cancellation merges with that of a branch.
         tasks = [self.task] if self.stage == "workflow" and self.task is not None else []
-        for task in [*tasks, *self.branches] if self.stage in ("workflow", "returned") else ():
+        for task in [*tasks, *self.branches] if self.goes_forward else ():
             if not has_unseen_cancel(task):
                 self.cancellations += task is self.task
                 task.cancel()

@@ -24,6 +24,8 @@ Text in an event is already bounded and redacted, so a journal holds no object o
     workflow_returned  0         output text or None
     workflow_failed    n or 0    error text; n is the step that raised it
     scope_failed       n or 0    the error text, and the scope's full name; n is the step that raised it
+    scope_undone       0         the scope's full name: its walk has left nothing owed
+    scope_stuck        0         the same, if it has
     undo_owed          n         the walk of a scope or a cell is to undo this step
     committed          n         no step up to the nth will be undone
     cell_started       0         its name

@@ -1,5 +1,6 @@
 """Leaving what `step.enter` has entered."""
 
+from asyncio import CancelledError
 from contextlib import AsyncExitStack
 
 from nbsaga._engine.errors import replace_note
@@ -30,6 +31,8 @@ async def leave(run: Execution, entered: list[Entered], error: BaseException | N
     _, failure = await outcome_of(stack.__aexit__(kind, error, traceback))
     if failure is None or failure is error:
         return None
+    if isinstance(failure, CancelledError) and run.goes_forward:
+        raise failure  # a scope's timeout, say, which need not stop the run
     if not isinstance(failure, Exception):
         run.interrupt(failure)
     text = run.describer.error(failure)

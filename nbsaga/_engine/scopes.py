@@ -3,15 +3,14 @@
 import asyncio
 from asyncio import CancelledError, current_task
 from collections.abc import Coroutine
-from contextvars import Token
 from typing import Any, TypeVar
 
-from nbsaga._engine.asyncio_internals import EngineFuture
+from nbsaga._engine.asyncio_internals import EngineFuture, follow_error
 from nbsaga._engine.definition import Definition
-from nbsaga._engine.execution import SCOPE, Execution
+from nbsaga._engine.execution import Execution
 from nbsaga._engine.gate import Gate
 from nbsaga._engine.resources import leave
-from nbsaga._engine.settling import give_grace, running, take_forgotten_error, wait_for_the_rest
+from nbsaga._engine.settling import give_grace, take_forgotten_error, wait_for_the_rest
 from nbsaga._engine.starting import check_in_workflow, follow_branch, is_failing
 from nbsaga._engine.state import Scope
 from nbsaga._engine.walk import holds_back, steps_to_walk, walk_back
@@ -19,9 +18,7 @@ from nbsaga._engine.walk import holds_back, steps_to_walk, walk_back
 T = TypeVar("T")
 
 
-def open_scope(
-    run: Execution, parent: Scope, name: str | None, called: Definition | None
-) -> tuple[Scope, Token[Any]]:
+def open_scope(run: Execution, parent: Scope, name: str | None, called: Definition | None) -> Scope:
     what = "a scope cannot begin" if name is None else f"the scope {name!r} cannot begin"
     check_in_workflow(run, parent, what, during_grace=True)
     if is_failing(run, parent):
@@ -31,7 +28,7 @@ def open_scope(
     if called is not None and called.max_concurrency is not None:
         scope.gates = (Gate(called.max_concurrency), *scope.gates)
     follow_branch(run, parent, scope.task)
-    return scope, SCOPE.set(scope)
+    return scope
 
 
 async def close_scope(run: Execution, scope: Scope, error: BaseException | None) -> BaseException | None:
@@ -41,70 +38,104 @@ async def close_scope(run: Execution, scope: Scope, error: BaseException | None)
             error = await beside_the_workflow(run, wait_for_the_rest(run, scope))
         except CancelledError as cancel:
             error = cancel
-    if scope.error is not None or run.interruption is not None or run.stage not in ("workflow", "returned"):
-        # More than this scope is failing, and that walk takes in its steps. Only a cleanup may go on.
+    if is_overtaken(run, scope):
+        # Only a cleanup may go on.
         return CancelledError() if error is None and not scope.began_in_cleanup else error
     if error is None:
         scope.has_ended = True
         return None
 
-    is_clean, cancellation = await _see_through(beside_the_workflow(run, undo_scope(run, scope, error)))
-    if is_clean:
-        return cancellation or error
-    run.is_halted = True
-    if run.error is None:
-        # No `except` may hide an undo that has failed.
-        run.interrupt(error if isinstance(error, Exception) else RuntimeError(f"{scope.title} was cancelled"))
-    await asyncio.sleep(0)
-    return CancelledError()
+    cancellation = await _see_through(beside_the_workflow(run, _undo_or_halt(run, scope, error)))
+    await _leave_what_it_entered(run, scope)
+    if scope.task in run.branches:  # in case a `gather` that nothing awaits takes the error
+        follow_error(scope.task, run.branches[scope.task].error_holders)
+    if run.is_halted:
+        await asyncio.sleep(0)  # which takes the run's cancellation, if that has yet to arrive
+        return CancelledError()
+    return error if cancellation is None else cancellation
+
+
+def is_overtaken(run: Execution, scope: Scope) -> bool:
+    """Whether more than this scope is failing, so that another walk takes in its steps."""
+    return scope.error is not None or run.interruption is not None or not run.goes_forward
 
 
 async def undo_scope(run: Execution, scope: Scope, error: BaseException) -> bool:
-    """The run's own rollback, for these steps alone. True if nothing of the scope is left owed."""
+    """For a cell. True if nothing of it is left owed."""
+    fail_scope(run, scope, error)
+    try:
+        await _walk(run, scope, error)
+    finally:
+        _end_walk(run, scope)
+    await _leave_what_it_entered(run, scope)
+    return scope.is_undone
+
+
+async def _undo_or_halt(run: Execution, scope: Scope, error: BaseException) -> None:
+    if run.storage is not None and await run.storage.replays_walk(scope, error):
+        return
+    if scope not in run.walking:  # else its walk began in a process that died
+        fail_scope(run, scope, error)
+    try:
+        await _walk(run, scope, error)
+    finally:
+        end_or_halt(run, scope)
+
+
+def fail_scope(run: Execution, scope: Scope, error: BaseException) -> None:
+    """From now on, no step starts in it."""
     for each in scope.family():
         each.error = error if each.error is None else each.error
-    run.walking[scope] = None
-    try:
-        text = run.describer.error(error)
-        run.note("scope_failed", run.step_that_raised(error), detail=(text, scope.name))
-        if run.journal.is_replaying:
-            await run.until(lambda: _is_replayed(run, scope), key="replay")
-        if not run.journal.is_replaying:
-            await give_grace(run, scope, cancel=isinstance(error, CancelledError))
-            steps = steps_to_walk(run, scope.all_steps())
-            for step in steps:
-                if step.owed:
-                    run.note("undo_owed", step.order, "undo")
-            if run.walk_is_wanted and not (run.is_held_back or holds_back(run, error, steps)):
-                await walk_back(run, steps)
-        family, all_steps = scope.family(), scope.all_steps()
-        for each in family:
-            for branch in each.branches:
-                branch.cancel()
-            take_forgotten_error(each.steps, each.error_holders)
-        if any(step.owed or step.is_blocked for step in all_steps):
-            return False
-        if entered := [each for each in run.resources or () if scope.holds(each.scope)]:
-            await leave(run, entered, error)
-        if scope.ancestors and not any(step.still_running for step in all_steps):
-            del scope.ancestors[-1].children[scope]
-        return True
-    finally:
-        del run.walking[scope]
-        run.wake(scope)
+    run.walking[scope] = error
+    _note(run, scope, "scope_failed", run.step_that_raised(error), (run.describer.error(error), scope.name))
 
 
-def _is_replayed(run: Execution, scope: Scope) -> bool:
-    """Whether the record has shown all that it holds of the scope's walk."""
-    if (
-        not run.journal.is_replaying
-        or run.interruption is not None
-        or run.abandoned
-        or run.stage == "closing"
-    ):
-        return True
-    steps = scope.all_steps()
-    return not (running(run, steps) or any(step.owed for step in steps))
+async def _walk(run: Execution, scope: Scope, error: BaseException) -> None:
+    """The run's own rollback, for these steps alone."""
+    await give_grace(run, scope, cancel=isinstance(error, CancelledError))
+    steps = steps_to_walk(run, scope.all_steps())
+    for step in steps:
+        if step.owed:
+            run.note("undo_owed", step.order, "undo")
+    if run.walk_is_wanted and not (run.is_held_back or holds_back(run, error, steps)):
+        await walk_back(run, steps)
+
+
+def end_or_halt(run: Execution, scope: Scope) -> None:
+    """End a scope's walk. If that has left an undo owed, stop the run, which no `except` can hide."""
+    error = _end_walk(run, scope)
+    _note(run, scope, "scope_undone" if scope.is_undone else "scope_stuck", 0, scope.name)
+    if scope.is_undone:
+        if not any(step.still_running for step in scope.all_steps()):
+            scope.ancestors[-1].children.pop(scope, None)
+        return
+    run.is_halted = True
+    if run.error is None:
+        run.interrupt(
+            RuntimeError(f"{scope.title} was cancelled") if isinstance(error, CancelledError) else error
+        )
+
+
+def _end_walk(run: Execution, scope: Scope) -> BaseException:
+    scope.is_undone = not any(step.owed or step.is_blocked for step in scope.all_steps())
+    for each in scope.family():
+        for branch in each.branches:
+            branch.cancel()
+        take_forgotten_error(each.steps, each.error_holders)
+    run.wake(scope)
+    return run.walking.pop(scope)
+
+
+def _note(run: Execution, scope: Scope, name: str, step: int, detail: object) -> None:
+    if run.storage is not None:
+        run.storage.attach(scope)
+    run.note(name, step, detail=detail)
+
+
+async def _leave_what_it_entered(run: Execution, scope: Scope) -> None:
+    """In the task that entered it, as task groups and timeouts require."""
+    if scope.is_undone and (entered := [each for each in run.resources or () if scope.holds(each.scope)]):
+        await leave(run, entered, scope.error)
 
 
 def beside_the_workflow(run: Execution, coroutine: Coroutine[Any, Any, T]) -> asyncio.Future[T]:
@@ -125,7 +156,7 @@ def beside_the_workflow(run: Execution, coroutine: Coroutine[Any, Any, T]) -> as
     return future
 
 
-async def _see_through(future: asyncio.Future[T]) -> tuple[T, CancelledError | None]:
+async def _see_through(future: asyncio.Future[None]) -> CancelledError | None:
     """No cancellation stops a walk. Gives the first one, to be raised after it."""
     first = None
     while not future.done():
@@ -133,4 +164,5 @@ async def _see_through(future: asyncio.Future[T]) -> tuple[T, CancelledError | N
             await asyncio.wait([future])
         except CancelledError as cancel:
             first = first or cancel
-    return future.result(), first
+    future.result()
+    return first

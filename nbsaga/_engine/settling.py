@@ -31,8 +31,20 @@ async def wait_for_the_rest(run: Execution, scope: Scope) -> BaseException | Non
             await wait_for_leftovers(run, given_up, run.definition.grace, gives_up)
             await run.come_to_rest()
         if not (scope.branches or running(run, scope.steps)):
-            return take_forgotten_error(scope.steps, scope.error_holders)
+            error = take_forgotten_error(scope.steps, scope.error_holders)
+            for inner in _left_open(scope):
+                error = await wait_for_the_rest(run, inner) if error is None else error
+            return error
     return None
+
+
+def _left_open(scope: Scope) -> list[Scope]:
+    """The scopes in it whose block will not end, as when a loop has broken out of their generator."""
+    return [
+        inner
+        for inner in scope.children
+        if not inner.has_ended and inner.task is not None and (inner.task is scope.task or inner.task.done())
+    ]
 
 
 def take_forgotten_error(steps: Iterable[StepState], holders: Iterable[AnyFuture]) -> BaseException | None:

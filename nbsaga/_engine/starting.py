@@ -131,10 +131,7 @@ def _admit(run: Execution, step: StepState) -> bool:
 
 
 def is_failing(run: Execution, scope: Scope) -> bool:
-    """In a replay, the record says which steps started before their scope failed."""
-    if scope.error is not None and not run.journal.is_replaying:
-        return True
-    return run.stage == "grace" or run.abandoned or run.is_halted
+    return scope.error is not None or run.stage == "grace" or run.abandoned or run.is_halted
 
 
 def follow_branch(run: Execution, scope: Scope, task: Task[Any] | None) -> None:

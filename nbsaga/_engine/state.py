@@ -220,6 +220,8 @@ class Scope:
     # Set once it, or a scope around it, has failed.
     error: BaseException | None = None
     has_ended = False
+    # It has failed, and its walk has left nothing owed.
+    is_undone = False
     # It has begun a task, or a step has failed, so its return may not be the end of it.
     may_have_work_left = False
     # It began after an interrupt, as in a `finally` block.

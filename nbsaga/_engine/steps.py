@@ -268,20 +268,22 @@ class StepScope:
         if self._scope is not None:
             raise RuntimeError(f"{self._scope.title} has been used. Call step.scope(...) for each block.")
         run = self._step._execution
-        self._scope, self._token = open_scope(run, self._step._scope(), self._name, self._definition)
+        self._scope = open_scope(run, self._step._scope(), self._name, self._definition)
+        self._around = SCOPE.get()
+        SCOPE.set(self._scope)
         return Step(run, self._scope)
 
     async def __aexit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if self._scope is None or isinstance(error, GeneratorExit):
-            return
-        try:
+        assert self._scope is not None
+        # A generator may end its block in another context, or leave one open inside this one.
+        if (innermost := SCOPE.get()) is not None and self._scope.holds(innermost):
+            SCOPE.set(self._around)
+        if not isinstance(error, GeneratorExit):
             raised = await close_scope(self._step._execution, self._scope, error)
-        finally:
-            SCOPE.reset(self._token)
-        if raised is not None and raised is not error:
-            raise raised
+            if raised is not None and raised is not error:
+                raise raised
 
     def __enter__(self) -> None:
         raise TypeError("a scope has to wait for its steps. Write: async with step.scope(...)")

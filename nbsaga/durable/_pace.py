@@ -27,7 +27,7 @@ class Pace:
         self._is_idle = False
         self._idle_since: int | None = None
         self._timer_seen_at = 0
-        # Of the loop, since a step last started or ended.
+        # Of the loop, since the workflow last moved.
         self.turns = 0
         # No task of the workflow's is about to run, though one may wait for real work.
         self.is_calm = False
@@ -72,6 +72,9 @@ class Pace:
         # The engine's part of a scope or a commit has no task.
         is_due = self._run.coming_to_rest or self._run.clock.has_callbacks_due(0)
         state = "moving" if is_due else self._activity.survey()
+        # The engine's part of a scope's end or a commit has no task.
+        if self._run.coming_to_rest or self._run.clock.has_callbacks_due(_MOST_TURNS - self.turns):
+            state = "moving"
         self.turns += 1
         self.is_calm = state != "moving" or self.turns > _MOST_TURNS
         self._is_idle = state == "idle"

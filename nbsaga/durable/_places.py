@@ -27,6 +27,7 @@ from nbsaga._engine import Execution, ReadyUndo, StepState, variables_of
 _MOST_ITEMS = 20
 _TIMES_AND_NUMBERS = (date, time, timedelta, Number)
 _latest: ContextVar[tuple[str, int, int]] = ContextVar("nbsaga_latest_step", default=("", 0, 0))
+_commits: ContextVar[tuple[str, int]] = ContextVar("nbsaga_commits", default=("", 0))
 
 
 class Place(NamedTuple):
@@ -49,8 +50,8 @@ def place_of(run: Execution, step: StepState) -> Place:
     frames, held = _workflow_frames(), _held_by(step.action.function)
     handler = step.undo and step.undo.function
     # A local helper's variables count as its caller's, as in `def path(): return folder / name`.
-    through_helpers = _shared(run, *(_held_by_all(each, frames) for each in (step.action.function, handler)))
-    targets = _digests(through_helpers | _loop_items(frames) | _shared(run, held, _held_by(handler)))
+    through_helpers = _shared(step, *(_held_by_all(each, frames) for each in (step.action.function, handler)))
+    targets = _digests(through_helpers | _loop_items(frames) | _shared(step, held, _held_by(handler)))
     targets |= _digests(_looked_at(handler))
     if after and task_id == id(step.starter):
         return Place(after, None, "", targets)
@@ -67,6 +68,16 @@ def mark_latest_step(run: Execution, step: StepState, order: int) -> None:
     _latest.set((run.token, order, id(step.starter)))
 
 
+def place_of_commit(run: Execution) -> tuple[int, int]:
+    """The step before it in its task, and how many commits that task and its parents have asked for."""
+    (token, order, _), (counted_for, count) = _latest.get(), _commits.get()
+    return order if token == run.token else 0, count if counted_for == run.token else 0
+
+
+def mark_commit(run: Execution) -> None:
+    _commits.set((run.token, place_of_commit(run)[1] + 1))
+
+
 def goes_by_ctx_alone(handler: object) -> bool:
     """Whether the handler, if there is one, can hold nothing that the workflow has worked out anew."""
     if not isinstance(handler, FunctionType):
@@ -81,7 +92,7 @@ def _workflow_frames() -> list[FrameType]:
     while frame is not None:
         if not frame.f_globals.get("__name__", "").startswith(("nbsaga.", "asyncio.")):
             frames.append(frame)
-        elif frames:
+        elif frames and frame.f_globals["__name__"] != "nbsaga._saga":  # a called saga is part of its caller
             break
         frame = frame.f_back
     return frames
@@ -122,11 +133,11 @@ def _stored_by(op: dis.Instruction) -> tuple[str, ...]:
     return names[: op.opname.count("STORE_")]
 
 
-def _shared(run: Execution, held: dict[str, object], handlers: dict[str, object]) -> dict[str, object]:
+def _shared(step: StepState, held: dict[str, object], handlers: dict[str, object]) -> dict[str, object]:
     """What both an action and its handler hold."""
     # Under another name, an equal number is more often chance than the same variable.
     shared = {id(value) for value in handlers.values() if not isinstance(value, int)}
-    outside = getattr(getattr(run.definition.workflow, "__code__", None), "co_freevars", ())
+    outside = getattr(getattr(step.scope.definition.workflow, "__code__", None), "co_freevars", ())
     return {
         name: value
         for name, value in held.items()

@@ -6,10 +6,15 @@ from typing import Any, Protocol
 
 from nbsaga._engine import Event, Execution, StepState, copy_plain
 from nbsaga.durable._format import Entry
+from nbsaga.durable._places import place_of_commit
+from nbsaga.durable._replayed_scopes import SCOPE_ENDS, place_of_scope
 
 # Steps that end within so many turns of the loop may be seen together, as by `asyncio.wait`.
 NEARBY_TURNS = 8
 STEP_ENDS = frozenset({"step_complete", "step_failed", "step_cancelled"})
+_OF_SCOPES = SCOPE_ENDS | {"scope_failed"}
+# The turns are counted from the latest of these.
+_MOVES = STEP_ENDS | _OF_SCOPES | {"step_started", "committed"}
 
 # Nothing happens between one of these and an event that is committed at once, or the loop's next turn.
 _CAN_WAIT = frozenset(
@@ -55,9 +60,11 @@ class Recorder:
     attempt_error, attempt_timeout  the error
     undo_failed, workflow_failed    the error, as for look_failed
     step_complete, _failed, _cancelled
-                                    (turns of the loop since a step last started or ended, whether its awaiter
-                                    had been cancelled)
+                                    (turns of the loop since the workflow last moved, whether its awaiter had
+                                    been cancelled)
     interrupted                     the same count of turns
+    scope_failed, _undone, _stuck   that count, and the two numbers of `place_of_scope`
+    committed                       that count, and the two of `place_of_commit`
     event_received                  the event's payload
     rollback_started                the start orders of the steps whose handlers have been replaced, or None
     """
@@ -66,6 +73,8 @@ class Recorder:
         self._run, self._store = run, store
         # That of the next step or event.
         self.payload: Any = None
+        # The start orders of the steps that a replay had found to be new, by the numbers that it gave them.
+        self.orders: dict[int, int] = {}
         self._pending: list[Entry] = []
         self._stored_ahead = 0
         self._turns = NEARBY_TURNS
@@ -109,7 +118,7 @@ class Recorder:
         self._pending.append(
             (event._replace(time=event.time + self._run.journal.epoch), self._payload_of(event))
         )
-        if name == "step_started" or name in STEP_ENDS:
+        if name in _MOVES:
             self._turns = 0
         if name not in _CAN_WAIT:
             self.commit()
@@ -121,9 +130,13 @@ class Recorder:
 
     def _payload_of(self, event: Event) -> Any:
         run, name = self._run, event.name
-        if name in ("step_started", "event_received"):
+        if name in ("step_started", "event_received") or name in _OF_SCOPES:
             payload, self.payload = self.payload, None
-            return payload
+            if name == "step_started":
+                return self._after_its_order(*payload)
+            return payload if name == "event_received" else (self._turns, *place_of_scope(payload))
+        if name == "committed":
+            return self._turns, *self._after_its_order(*place_of_commit(run))
         if name == "interrupted":
             return self._turns
         if name == "workflow_failed":
@@ -142,6 +155,9 @@ class Recorder:
         if event.phase == "do" and name in ("attempt_ok", "late_result"):
             return (copy_plain(step.output),)
         return None
+
+    def _after_its_order(self, after: int, *rest: object) -> tuple[object, ...]:
+        return self.orders.get(after, after), *rest
 
     def _if_storable(self, value: Any) -> tuple[Any] | None:
         try:

@@ -6,9 +6,11 @@ from nbsaga._engine import (
     WITHOUT_ROLLBACK,
     ConfigError,
     Execution,
+    Scope,
     StepState,
     TerminatedError,
     close,
+    is_failing,
     list_steps,
     log,
     roll_back,
@@ -17,7 +19,7 @@ from nbsaga._engine import (
     walk_back,
 )
 from nbsaga.durable._format import Entry
-from nbsaga.durable._places import mark_latest_step, place_of
+from nbsaga.durable._places import mark_commit, mark_latest_step, place_of
 from nbsaga.durable._recording import Recorder, Store
 from nbsaga.durable._replay import Replay
 from nbsaga.durable._restoring import resume
@@ -81,6 +83,13 @@ class DurableRun:
             self.run.loop.call_soon(step.future.cancel)
         return True
 
+    async def replays_walk(self, scope: Scope, error: BaseException) -> bool:
+        return self._replay is not None and await self._replay.follow_walk(scope, error)
+
+    async def replays_commit(self) -> bool:
+        mark_commit(self.run)
+        return self._replay is not None and await self._replay.follow_commit()
+
     def once_live(self, change: Callable[[], None]) -> None:
         if self._is_replaying:
             self._held.append(change)
@@ -112,7 +121,10 @@ class DurableRun:
     # What the replay tells
 
     def is_refused(self) -> bool:
-        if self.refusal is None and self.run.interruption not in (None, self._repeated_interruption):
+        is_from_the_record = (
+            self.run.interruption in (None, self._repeated_interruption) or self.run.is_halted
+        )
+        if self.refusal is None and not is_from_the_record:
             self._refuse(TerminatedError("the recovery was interrupted before it ran anything"))
         return self.refusal is not None
 
@@ -165,15 +177,14 @@ class DurableRun:
             self._held.pop(0)()
         now = run.journal.epoch + run.clock.now()
         for call, step in list(run.live.items()):
-            call.stopped |= call is step.action and replay.verdict is not None
+            call.stopped |= call is step.action and (
+                replay.verdict is not None or is_failing(run, step.scope)
+            )
             run.drive(resume(run, step, call, replay.last_events.get(call), now))
-        for step, place in replay.new_steps:
-            if (
-                replay.verdict is None
-                and step.scope.error is None
-                and not run.abandoned
-                and run.interruption is self._repeated_interruption
-            ):
+        for number, (step, place) in enumerate(replay.new_steps.items(), 1):
+            goes_on = replay.verdict is None and run.interruption is self._repeated_interruption
+            if goes_on and not is_failing(run, step.scope):
+                self._recorder.orders[-number] = len(run.steps) + 1
                 self.attach(tuple(place))
                 run.drive(run_step(run, step))
             else:

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from nbsaga._engine import SECOND, Call, Event, Execution, StepState, begin_walk, end_step, enrol, keep_steps
+from nbsaga._engine import (
+    SECOND,
+    Call,
+    Event,
+    Execution,
+    Scope,
+    StepState,
+    begin_walk,
+    end_step,
+    enrol,
+    keep_steps,
+)
 from nbsaga.durable._format import Entry
 from nbsaga.durable._pace import Pace
-from nbsaga.durable._places import Place, mark_latest_step, place_of
+from nbsaga.durable._places import Place, mark_latest_step, place_of, place_of_commit
 from nbsaga.durable._recorded_steps import RecordedSteps
 from nbsaga.durable._recording import NEARBY_TURNS, STEP_ENDS
+from nbsaga.durable._replayed_scopes import SCOPE_ENDS, ReplayedScopes
 from nbsaga.durable._restoring import restore
 
 # How long a workflow may seem idle before a recorded step counts as missing: a task that has started no step
@@ -55,12 +67,18 @@ class Replay:
         self._recorded = RecordedSteps(entries)
         self._arrived: dict[int, StepState] = {}
         self._pace = Pace(run, self._advance)
+        self._scopes = ReplayedScopes(run, lambda step: step not in self.new_steps)
+        # By their places, the positions of the commits that the workflow has yet to ask for.
+        self._commits: defaultdict[tuple[int, int], deque[int]] = defaultdict(deque)
+        for position, (event, payload) in enumerate(entries):
+            if event.name == "committed":
+                self._commits[payload[1:]].append(position)
         self._is_over = self._is_advancing = False
         # The entry in which the workflow returned or failed.
         self.verdict: Entry | None = None
         self.last_events: dict[Call, Event] = {}
-        # The steps that the workflow has started, and that the record lacks.
-        self.new_steps: list[tuple[StepState, Place]] = []
+        # The steps that the workflow has started, and that the record lacks. They go by -1, -2, ...
+        self.new_steps: dict[StepState, Place] = {}
         # By type, the payloads of the events that no wait has taken.
         self.undelivered: dict[str, deque[Any]] = {}
         # The steps to which the latest walk had given other handlers.
@@ -80,14 +98,28 @@ class Replay:
             self._run.loop.call_soon(self._run.wake, "replay")
             return
         if order is None:
-            self.new_steps.append((step, place))
-            order = len(self._recorded.info) + len(self.new_steps)
+            self.new_steps[step] = place
+            order = -len(self.new_steps)
         elif difference := self._recorded.difference(step, place, order):
             self._listener.replay_differs(difference)
         else:
             self._arrived[order] = step
         mark_latest_step(self._run, step, order)
         self._advance()
+
+    async def follow_walk(self, scope: Scope, error: BaseException) -> bool:
+        self._scopes.raised[scope] = error
+        self._pace.watch(scope.task)
+        self._advance()
+        return await self._scopes.follow(scope, lambda: self.verdict is not None)
+
+    async def follow_commit(self) -> bool:
+        """Wait until the record has come to the commit that the workflow asks for. False if it has none."""
+        if not (positions := self._commits[place_of_commit(self._run)]):
+            return False
+        position = positions.popleft()
+        await self._run.until(lambda: self._position > position or self._run.abandoned, key=position)
+        return self._position > position
 
     def _advance(self) -> None:
         if self._is_advancing or self._is_over or self._listener.is_refused():
@@ -115,6 +147,10 @@ class Replay:
             return self._apply_end(steps[order - 1], name, *payload)
         if name in ("workflow_returned", "workflow_failed"):
             return self._apply_verdict((event, payload))
+        if name == "scope_failed":
+            return self._apply_scope_failure(detail[1], *payload[1:])
+        if name in SCOPE_ENDS or name == "committed":
+            return self._apply_in_time(event, *payload)
         if name == "recovered":
             # That recovery, too, let the workflow come to rest before it went on.
             return self._pace.is_calm or self.verdict is not None
@@ -129,13 +165,11 @@ class Replay:
             self.replaced = [steps[replaced - 1] for replaced in payload or ()]
         elif name == "run_ended":
             self._run.walks, self._run.undo_has_failed = self._run.walks + 1, False
-        elif name == "committed":
-            keep_steps(self._run, order)
         elif name == "walk_held_back":
             self._run.is_held_back = True
         elif name == "event_received":
             self.undelivered.setdefault(detail, deque()).append(payload)
-        elif order and name != "scope_failed":
+        elif order:
             step = steps[order - 1]
             call = restore(self._run, step, event, payload)
             if name in _PROGRESS:
@@ -147,10 +181,8 @@ class Replay:
     def _apply_start(self, order: int) -> bool:
         step = self._arrived.pop(order, None)
         if step is None:
-            if self._has_stalled(
-                _LEAST_IDLE_TIME + min(self._time_since(self._position - 1), _MOST_IDLE_TIME)
-            ):
-                instead = self.new_steps[0][0].name if self.new_steps else None
+            if self._will_not_come():
+                instead = next((step.name for step in self.new_steps if not step.future.done()), None)
                 self._listener.replay_differs(self._recorded.absence(order, instead))
             return False
         run, recorded = self._run, self._recorded.info[order]
@@ -174,6 +206,27 @@ class Replay:
         self._pace.restart()
         return True
 
+    def _apply_scope_failure(self, name: str, order: int, depth: int) -> bool:
+        if self._scopes.fail(name, order, depth):
+            self._pace.restart()
+            return True
+        if self._will_not_come():
+            step = f" of step {self._run.steps[order - 1].name!r}" if order else ""
+            self._listener.replay_differs(f"the scope{step} had failed, and now does not")
+        return False
+
+    def _apply_in_time(self, event: Event, turns: int, *place: int) -> bool:
+        """A commit or the end of a scope's walk, after which the workflow goes on."""
+        if self.verdict is None and not self._is_time(turns):
+            return False
+        if event.name == "committed":
+            keep_steps(self._run, event.step)
+            self._run.wake(self._position)
+        else:
+            self._scopes.end(event.detail, *place)
+        self._pace.restart()
+        return True
+
     def _apply_verdict(self, verdict: Entry) -> bool:
         goes_on = self._run.stage == "workflow"
         if goes_on and not self._has_stalled():
@@ -182,11 +235,17 @@ class Replay:
             self._listener.replay_differs("the workflow had returned, and now goes on or fails")
             return False
         self.verdict = verdict
+        self._run.wake_all()
         return True
 
     def _is_time(self, turns: int) -> bool:
         """What came hard on the heels of a step comes as soon again, since other tasks had yet to move."""
         return self._pace.is_calm or (turns < NEARBY_TURNS and self._pace.turns >= turns)
+
+    def _will_not_come(self) -> bool:
+        return self._has_stalled(
+            _LEAST_IDLE_TIME + min(self._time_since(self._position - 1), _MOST_IDLE_TIME)
+        )
 
     def _has_stalled(self, idle_time: int = 0) -> bool:
         # A timer that led to this entry was set no earlier than the run began.

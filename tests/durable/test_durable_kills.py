@@ -45,7 +45,7 @@ def two_branches(effects, retries, fails, tick=lambda: None):
     return order
 
 
-def run_until_killed(url, path, retries, fails, moment, run_id):
+def run_until_killed(url, path, retries, fails, moment, run_id, make_saga=two_branches):
     """Without an id, recover."""
     logging.disable()
     moments = count(1)
@@ -65,7 +65,7 @@ def run_until_killed(url, path, retries, fails, moment, run_id):
 
     for name in ("create", "append", "append_and_mark"):
         setattr(Tables, name, ticking(getattr(Tables, name)))
-    saga = two_branches(Effects(path), retries, fails, tick)
+    saga = make_saga(Effects(path), retries, fails, tick)
     with durable.connect(url) as db:
         db.run(saga, id=run_id) if run_id else db.recover(saga)
 
@@ -156,3 +156,68 @@ def test_a_kill_at_any_moment_of_a_recovery_is_survived_too(url, db, processes, 
             break
         assert code == -signal.SIGKILL
     assert moment > 30
+
+
+def with_a_fallback(effects, retries, fails, tick=lambda: None):
+    def effect(*what):
+        tick()
+        effects.add(*what)
+        tick()
+
+    def book(step, name):
+        return step.do(
+            name, lambda ctx: effect("do", ctx.name), rollback=lambda ctx: effect("undo", ctx.name)
+        )
+
+    config = {"retries": {"limit": retries, "delay": 0}}
+
+    @nbsaga.saga(config=config, rollback_config=config)
+    async def by_train(step):
+        await book(step, "seat")
+        await book(step, "bed")
+        raise LookupError("sold out")
+
+    @nbsaga.saga(config=config, rollback_config=config)
+    async def trip(step):
+        try:
+            await by_train()
+        except (LookupError, nbsaga.UnknownOutcomeError):
+            await book(step, "bus")
+        await step.commit()
+        await book(step, "hotel")
+        if fails:
+            raise ValueError("no visa")
+
+    return trip
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize(("retries", "ends"), [(1, {"failed"}), (0, {"failed", "rolled_back", "stuck"})])
+def test_a_kill_at_any_moment_of_a_scopes_walk_or_a_commit_is_survived(
+    url, db, processes, tmp_path, retries, ends
+):
+    seen = set()
+    for moment in count(1):
+        effects, run_id = Effects(tmp_path / f"effects-{moment}"), f"run-{moment}"
+        code = processes.call(
+            run_until_killed, url, effects.path, retries, True, moment, run_id, with_a_fallback
+        )
+        if code == 0:
+            break
+        assert code == -signal.SIGKILL
+        if run_id not in db.history():
+            continue
+        finished, before = finished_work(db, run_id), len(effects.all())
+        saga = with_a_fallback(effects, retries, True)
+        db.recover(saga)
+        run = db.get(saga, run_id)
+        seen.add(run.status)
+        if run.status == "stuck":
+            run.rollback()
+        assert not finished & {(*effect, 1) for effect in effects.all()[before:]}, "finished work ran again"
+        last_phase = {name: phase for phase, name in effects.all()}
+        left = [name for name, phase in last_phase.items() if phase == "do"]
+        assert (run.status, left) in [("failed", ["bus"]), ("rolled_back", [])]
+        assert "hotel" not in last_phase or left == ["bus"]
+        sql(url, "DELETE FROM nbsaga.nbsaga_runs")
+    assert moment > 40 and seen == ends

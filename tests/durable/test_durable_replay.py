@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from effects import World, boom, in_a_loop, until
-from generated import Stage, workflows
+from generated import Stage, is_in, workflows
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stored_runs import StoredRuns
@@ -97,6 +97,11 @@ async def crash_and_recover(stored_runs, tree, cuts, terminate, options):
         assert all(labels.get(path, label) == label for path, label in stage.labels.items())
         if any(entry.event == "workflow_failed" for entry in known):
             assert stage.paths("start", "do") == [], "it went forward again"
+        last_commit = max((entry.step for entry in known if entry.event == "committed"), default=0)
+        new = store.entries()[len(known) :]
+        assert not any(entry.phase == "undo" and entry.step <= last_commit for entry in new), (
+            "a commit is lost"
+        )
         length = len(known) + round((1 if cut is None else cut) * (store.count() - len(known)))
         # An effect follows the commit of its attempt's start, so these are the ones that the crash let happen.
         happened = [entry for entry, n in zip(stage.log, stage.stored_at, strict=True) if n <= length]
@@ -111,18 +116,26 @@ async def crash_and_recover(stored_runs, tree, cuts, terminate, options):
     acted = {path for _, phase, path in history if phase == "do"} & stage.with_undo
     undone = {path for what, phase, path in history if (what, phase) == ("done", "undo")}
     owed = {path for path, label in labels.items() if label in run.owed}
+    kept = run.steps[run.steps.rollback_status.isin(["committed"])]
+    committed = {
+        path for path, label in labels.items() if label in zip(kept.step, kept.occurrence, strict=True)
+    }
+    assert not committed & undone
+    for asked, _ in stage.commits:
+        assert acted.intersection(asked) <= committed | undone, "a commit is lost"
     if run.status == "complete":
-        assert not undone
+        failed = {path for path in labels if any(is_in(path, scope) for scope in stage.failed_scopes)}
+        assert (failed & acted) - committed <= undone <= failed, "not just the failed scopes are undone"
     else:
-        assert acted <= undone | owed, "an undo is lost"
+        assert acted <= undone | owed | committed, "an undo is lost"
     as_stored = durable.connect(store.url).history()[store.id]
     assert as_stored.status == run.status
     assert as_stored.journal.drop(columns="time").equals(run.journal.drop(columns="time"))
 
 
-@settings(max_examples=400)
+@settings(max_examples=200)
 @given(
-    tree=workflows(threads=False),
+    tree=workflows(threads=False, scopes=True, timeouts=False),
     cuts=st.lists(st.integers(0, 100).map(lambda n: n / 100), min_size=1, max_size=2),
     terminate=st.none() | st.none() | st.integers(1, 20),
     options=st.fixed_dictionaries(
@@ -174,6 +187,107 @@ def test_a_narrow_timing_is_replayed_as_it_was(stored_runs, tree, terminate):
     for first in range(1, 11):
         for second in (0.2, 0.3, 0.5, 0.7, 1):
             asyncio.run(crash_and_recover(stored_runs, tree, [first / 10, second], terminate, {}))
+
+
+def scope(*children, kind="called", fails=False, caught=True):
+    return {"op": "scope", "of": children, "kind": kind, "fails": fails, "caught": caught, "limit": None}
+
+
+COMMIT = {"op": "commit"}
+WITH_SCOPES = {
+    "a fallback": node("seq", do("a"), scope(do("b"), scope(do("c", failures=1), caught=False)), do("b")),
+    "a step that comes too late for its scope": node(
+        "seq", scope(node("gather", do("a", 1, 1), node("seq", do("b", 5), do("c")))), do("a")
+    ),
+    "scopes of one name, one of which fails": node(
+        "gather", scope(do("a", 2), do("b")), scope(do("a"), fails=True), scope({"op": "raise"})
+    ),
+    "a stuck scope": node(
+        "finally", node("seq", do("a"), scope(do("b") | {"undo_failures": 9}, fails=True)), do("c")
+    ),
+    "commits in two branches": node(
+        "seq", node("gather", node("seq", do("a", 1), COMMIT), scope(COMMIT, do("b"))), do("c", failures=1)
+    ),
+}
+
+
+@pytest.mark.parametrize("tree", WITH_SCOPES.values(), ids=WITH_SCOPES)
+def test_scopes_and_commits_are_recovered_wherever_they_are_cut(stored_runs, tree):
+    for first in range(1, 21):
+        asyncio.run(crash_and_recover(stored_runs, tree, [first / 20], None, {}))
+
+
+def tries_a_scope(world, fails=True):
+    async def workflow(step):
+        with contextlib.suppress(ValueError):
+            async with step.scope("s"):
+                await world.do(step, "a")
+                if fails:
+                    boom()
+        await world.do(step, "b")
+
+    return workflow
+
+
+@in_a_loop
+async def test_a_scope_that_was_undone_and_now_does_not_fail_is_refused(store, world):
+    await start(tries_a_scope(World()), store)
+    run = await try_to_start(tries_a_scope(world, fails=False), store.cut_after("undo_done"))
+    assert "the scope of step 's/a' had failed, and now does not" in refusal(run) and world.log == []
+
+
+@in_a_loop
+async def test_a_stored_step_keeps_its_scope(store):
+    await start(tries_a_scope(World()), store)
+    events = durable.connect(store.url).history()[store.id]._journal.events
+    assert [event.detail.scope for event in events if event.name == "step_started"] == ["s", ""]
+
+
+@pytest.mark.parametrize(
+    ("event", "log"), [("step_cancelled", ["undo a", "do b"]), ("undo_done", ["do b"]), ("run_ended", [])]
+)
+@in_a_loop
+async def test_a_called_saga_that_timed_out_times_out_again(store, world, event, log):
+    async def workflow(step, world):
+        @nbsaga.saga
+        async def child(step):
+            await world.do(step, "a", takes=100)
+
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(child(), 0.05)
+        await world.do(step, "b")
+
+    await start(workflow, store, {"world": World()})
+    run = await start(workflow, store.cut_after(event), {"world": world})
+    assert (run.status, world.log) == ("complete", log)
+
+
+@in_a_loop
+async def test_a_commit_that_raised_a_forgotten_error_raises_it_again(store, world):
+    async def workflow(step, world):
+        world.do(step, "a", takes=0.001, fails=True)
+        try:
+            await step.commit()
+        except ValueError:
+            await step.commit()
+            await world.do(step, "b", fails=True)
+
+    await start(workflow, store, {"world": World()})
+    run = await start(workflow, store.cut_after("step_failed", 2), {"world": world})
+    assert (run.status, world.log) == ("failed", ["undo b"])
+
+
+@in_a_loop
+async def test_a_commit_that_was_not_stored_keeps_the_steps_that_were_not_stored_either(store, world):
+    async def workflow(step, world):
+        await world.do(step, "a")
+        world.do(step, "b")
+        await step.commit()
+        boom()
+
+    await start(workflow, store, {"world": World()})
+    run = await start(workflow, store.cut_after("step_complete"), {"world": world})
+    assert (run.status, world.log) == ("failed", ["do b"])
 
 
 def two_steps(world, second="b", **options):

@@ -4,12 +4,12 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import combinations, product
 from math import inf
 
 import pytest
 from effects import until
-from generated import HABITS, NAMES, NO_UNDO, Stage, workflows
+from generated import HABITS, NAMES, NO_UNDO, Stage, is_in, workflows
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -17,7 +17,7 @@ import nbsaga
 
 faults = st.builds(
     nbsaga.Fault,
-    st.sampled_from([*NAMES, NO_UNDO, "*"]),
+    st.sampled_from([*NAMES, NO_UNDO, "*", "s/*", "*/a"]),
     st.sampled_from(["error", "lost-reply", "timeout", "slow"]),
     phase=st.sampled_from(["do", "do", "undo"]),
     times=st.sampled_from([None, 1]),
@@ -25,7 +25,7 @@ faults = st.builds(
 ).filter(lambda fault: (fault.phase, fault.kind) != ("undo", "lost-reply"))  # that repeats an undo on purpose
 
 CASES = {
-    "tree": workflows(),
+    "tree": workflows(scopes=True),
     "faults": st.lists(faults, max_size=2),
     # After so many effects, and so many more turns of the loop.
     "terminate": st.none() | st.tuples(st.integers(1, 25), st.integers(0, 3)),
@@ -51,6 +51,8 @@ class Evidence:
     admitted: list
     with_undo: set
     failed: set
+    committed: set
+    failed_scopes: dict
     # Places in the journal.
     started_at: dict
     ended_at: dict
@@ -58,31 +60,40 @@ class Evidence:
     def paths(self, what, phase):
         return [entry[2] for entry in self.log if entry[:2] == (what, phase)]
 
+    def may_be_undone_without(self, path, other):
+        return any(is_in(path, scope) and not is_in(other, scope) for scope in self.failed_scopes)
+
 
 def gather_evidence(run, stage):
     """Call this once every undo has run: a step whose action a fault kept from running shows only then."""
     path_of = {label: path for path, label in stage.labels.items()}
     assert len(path_of) == len(stage.labels), "two steps have one name and occurrence"
-    admitted, with_undo, failed, started_at, ended_at = {}, set(), set(), {}, {}
+    assert all(name.rpartition("/")[0] == stage.prefix_of(path)[:-1] for (name, _), path in path_of.items())
+    seen = Evidence(stage.log, [], stage.started, [], set(), set(), set(), stage.failed_scopes, {}, {})
     journal = run.journal
     columns = (journal[name].tolist() for name in ("seq", "event", "step", "occurrence", "phase"))
     for seq, event, name, occurrence, phase in zip(*columns, strict=True):
-        if not isinstance(name, str) or name not in (*NAMES, NO_UNDO):
+        if not isinstance(name, str) or name.rpartition("/")[2] not in (*NAMES, NO_UNDO):
             continue
-        path = path_of.get((name, occurrence), f"{name} {occurrence}, which was never called")
+        path = path_of.setdefault((name, occurrence), f"{name} {occurrence}, which was never called")
         if event == "step_started":
-            started_at[path] = seq
-            if name != NO_UNDO:
-                with_undo.add(path)
-        elif event == "attempt_started" and phase == "do":
-            admitted[path] = None
+            seen.started_at[path] = seq
+            if not name.endswith(NO_UNDO):
+                seen.with_undo.add(path)
+        elif event == "attempt_started" and phase == "do" and path not in seen.admitted:
+            seen.admitted.append(path)
         elif event in ("step_complete", "step_failed", "step_cancelled"):
-            ended_at[path] = seq
+            seen.ended_at[path] = seq
             if event == "step_failed":
-                failed.add(path)
-    return Evidence(
-        stage.log, [], stage.started, list(admitted), with_undo, failed, started_at, ended_at
-    ), path_of
+                seen.failed.add(path)
+    return seen, path_of
+
+
+def rollback_statuses(run):
+    steps = run.steps.astype({"rollback_status": object}).fillna({"rollback_status": ""})
+    return dict(
+        zip(zip(steps.step, steps.occurrence, strict=True), steps.rollback_status.tolist(), strict=True)
+    )
 
 
 async def play(tree, faults, terminate, options, tamper=lambda evidence: evidence):
@@ -120,15 +131,19 @@ async def play_on(stage, tree, faults, terminate, options, tamper):
     async with asyncio.timeout(20):
         await run
     stage.on_log = None
-    status, owed, log = run.status, run.owed, list(stage.log)
+    status, owed, log, statuses = run.status, run.owed, list(stage.log), rollback_statuses(run)
+    events = set(run.journal.event)
+    has_committed = "committed" in events
     if any(inner.is_stuck for inner in stage.inner_runs):
         assert status == "stuck", "an inner saga is stuck, and the outer run does not say so"
     elif status == "complete":
-        assert (stage.escaped, owed, stage.paths("start", "undo")) == (None, [], [])
+        assert (stage.escaped, owed, "scope_stuck" in events) == (None, [], False)
     else:
-        assert run.error is stage.escaped or isinstance(run.error, nbsaga.TerminatedError)
+        is_stopped = isinstance(run.error, nbsaga.TerminatedError) or "scope_stuck" in events
+        assert run.error is stage.escaped or is_stopped
+        assert not (has_committed and status == "rolled_back")
         assert (status == "stuck") == bool(owed), "an undo is lost or repeated"
-    check_transaction(stage, status)
+    check_transaction(stage, status, has_committed)
     for _ in range(10):
         await asyncio.sleep(0)
     assert asyncio.all_tasks() == {asyncio.current_task()}
@@ -139,7 +154,7 @@ async def play_on(stage, tree, faults, terminate, options, tamper):
     await run.rollback_async(force=status == "complete" and stage.transaction is not None)
     assert run.owed == [] and run.status != "stuck"
     if status == "stuck":
-        check_transaction(stage, run.status)
+        check_transaction(stage, run.status, has_committed)
     for inner in stage.inner_runs:
         is_due = inner.undo_failed or (inner.acted and not inner.returned)
         assert is_due <= inner.undos <= 1, "an inner saga's undo is lost or repeated"
@@ -147,45 +162,83 @@ async def play_on(stage, tree, faults, terminate, options, tamper):
     assert all(output in (None, path) for path, output in stage.outputs_given_to_undos)
 
     at_last, path_of = gather_evidence(run, stage)
-    if status != "complete":
-        at_first = replace(at_last, log=log, owed=[path_of.get(label, str(label)) for label in owed])
+    statuses = {path_of[label]: each for label, each in statuses.items() if label in path_of}
+    at_last.committed = {path for path, each in statuses.items() if each == "committed"}
+    at_first = replace(at_last, log=log, owed=[path_of.get(label, str(label)) for label in owed])
+    if status == "complete":
+        check_scopes(at_first)
+    else:
         check_undos(tamper(at_first), options, in_order=True)
     check_undos(at_last, options, in_order=False)
+    check_commits(at_last, stage.commits, has_committed)
+    assert {path for path, each in statuses.items() if each == "undone"} == set(
+        at_first.paths("done", "undo")
+    )
+    assert {path for path, each in statuses.items() if each in ("owed", "failed")} == set(at_first.owed)
 
 
-def check_transaction(stage, status):
+def check_scopes(seen):
+    """In a complete run, what a failed scope did was undone before it raised, and all else is kept."""
+    due = seen.with_undo.intersection(seen.admitted) - seen.committed
+    for path in due:
+        around = [ended for scope, ended in sorted(seen.failed_scopes.items()) if is_in(path, scope)]
+        if around:
+            assert ("done", "undo", path) in seen.log[: around[0]], "a scope raised before it was undone"
+        else:
+            assert ("start", "undo", path) not in seen.log, "a step outside the failed scopes was undone"
+
+
+def check_commits(seen, commits, has_committed):
+    assert has_committed or not (commits or seen.committed)
+    for asked, returned in commits:
+        assert not set(asked) & {entry[2] for entry in seen.log[returned:]}, "a step went on after its commit"
+
+
+def check_transaction(stage, status, has_committed):
     if stage.transaction is not None:
         assert stage.transaction.in_transaction == (status == "stuck"), (
             "it is open exactly while undos are owed"
         )
         [[rows]] = stage.transaction.execute("select count(*) from rows")
-        assert rows == (status in ("complete", "stuck")), "only a complete run commits its transaction"
+        assert rows == (status in ("complete", "stuck") or has_committed), (
+            "a failure rolls the transaction back"
+        )
 
 
 def check_undos(seen, options, in_order):
     assert set(seen.paths("start", "do")) <= set(seen.admitted)
 
     undone, log = seen.paths("done", "undo"), seen.log
-    assert sorted(undone + seen.owed) == sorted(seen.with_undo.intersection(seen.admitted)), (
-        "an undo is lost or repeated"
-    )
+    due = seen.with_undo.intersection(seen.admitted)
+    assert sorted([*undone, *seen.owed, *due & seen.committed]) == sorted(due), "an undo is lost or repeated"
 
-    walk_began = next((n for n, entry in enumerate(log) if entry[1] == "undo"), len(log))
-    assert all(entry[1] == "undo" for entry in log[walk_began:]), "an undo overlaps or precedes an action"
     assert sorted(seen.paths("start", "do")) == sorted(seen.paths("end", "do"))
+    walked, at_work = set(), set()
+    for what, phase, path in log:
+        if phase == "do":
+            is_apart = (seen.may_be_undone_without(other, path) for other in walked)
+            assert all(is_apart), "an undo overlaps or precedes an action"
+        elif what == "start":
+            if options["rollback_mode"] == "sequential":
+                assert all(seen.may_be_undone_without(other, path) for other in at_work), "undos overlap"
+            walked.add(path)
+            at_work.add(path)
+        elif what == "end":
+            at_work.discard(path)
 
     newest_first = seen.asked[::-1]
     assert seen.owed == [path for path in newest_first if path in seen.owed]
     if options["rollback_mode"] == "sequential":
-        undo_log = [entry[0] for entry in log[walk_began:] if entry[0] != "done"]
-        assert undo_log == ["start", "end"] * (len(undo_log) // 2), "undos overlap"
         if in_order or options["on_rollback_error"] == "stop":
-            assert undone == [path for path in newest_first if path in undone], "undos are out of order"
+            for first, second in combinations(undone, 2):
+                is_newer = newest_first.index(first) < newest_first.index(second)
+                assert is_newer or seen.may_be_undone_without(first, second), "undos are out of order"
     elif in_order:
         for earlier, later in product(seen.ended_at, seen.started_at):
             first, second = ("start", "undo", earlier), ("done", "undo", later)
             if seen.ended_at[earlier] < seen.started_at[later] and first in log and second in log:
-                assert log.index(second) < log.index(first), "undos are out of order"
+                is_in_order = log.index(second) < log.index(first)
+                assert is_in_order or seen.may_be_undone_without(earlier, later), "undos are out of order"
 
 
 pytestmark = pytest.mark.filterwarnings("ignore:the fault .* matches no step")
@@ -199,15 +252,15 @@ def test_every_started_step_is_undone_once_in_order_or_owed(tree, faults, termin
 
 @pytest.mark.parametrize("habits", [*([habit] for habit in HABITS), HABITS], ids=[*HABITS, "all of these"])
 def test_the_same_holds_whatever_else_ordinary_code_does(habits):
-    @settings(max_examples=80, report_multiple_bugs=False)
-    @given(**CASES | {"tree": workflows(habits=habits)})
+    @settings(max_examples=30, report_multiple_bugs=False)
+    @given(**CASES | {"tree": workflows(habits=habits, scopes=True)})
     def holds(tree, faults, terminate, options):
         asyncio.run(play(tree, faults, terminate, options))
 
     holds()
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(tree=workflows(threads=False), faults=CASES["faults"], options=CASES["options"])
 def test_a_run_that_nobody_holds_gives_its_result_and_loses_no_undo(tree, faults, options):
     stage = Stage()

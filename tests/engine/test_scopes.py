@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from contextlib import closing, nullcontext, suppress
+from contextlib import asynccontextmanager, closing, nullcontext, suppress
 
 import pytest
 from effects import boom, in_a_loop, run, until
@@ -176,6 +176,126 @@ def test_what_a_failed_scope_entered_gets_its_error(db):
     assert (db.in_transaction, db.execute("select * from rows").fetchall()) == (False, [])
 
 
+def test_a_failed_scope_closes_what_it_entered_in_its_own_task(world):
+    tasks = []
+
+    @asynccontextmanager
+    async def client():
+        tasks.append(asyncio.current_task())
+        try:
+            yield
+        finally:
+            async with asyncio.timeout(20):
+                await asyncio.sleep(0)
+            tasks.append(asyncio.current_task())
+
+    @nbsaga.saga
+    async def child(step):
+        await step.enter(client())
+        await world.do(step, "a", fails=True)
+
+    async def workflow(step):
+        await asyncio.gather(child(), return_exceptions=True)
+
+    assert run(workflow).status == "complete" and tasks == [tasks[0]] * 2
+
+
+def test_a_timeout_while_a_scope_closes_what_it_entered_does_not_stop_the_run(world):
+    @asynccontextmanager
+    async def hangs(timeout):
+        try:
+            yield
+        finally:
+            timeout.reschedule(0)
+            await asyncio.sleep(100)
+
+    async def workflow(step):
+        with pytest.raises(TimeoutError):
+            async with asyncio.timeout(None) as timeout, step.scope():
+                await step.enter(hangs(timeout))
+                await world.do(step, "a", fails=True)
+        await world.do(step, "b")
+
+    assert (run(workflow).status, world.present) == ("complete", {"b"})
+
+
+def test_a_forgotten_gather_of_sagas_that_fail_fails_the_run(world):
+    @nbsaga.saga
+    async def child(step, name):
+        await world.do(step, name, takes=1)
+        boom()
+
+    async def workflow(step):
+        await world.do(step, "a")
+        asyncio.gather(child("b"), child("c"))
+
+    assert (run(workflow).status, world.present) == ("rolled_back", set())
+
+
+@pytest.mark.parametrize("how", ["left open", "closed", "driven by other tasks"])
+def test_a_scope_in_a_generator_loses_no_step(world, how):
+    async def pages(step):
+        async with step.scope("pages"):
+            yield await world.do(step, "a")
+
+    async def workflow(step):
+        generator = pages(step)
+        if how == "driven by other tasks":
+            for _ in range(2):
+                await asyncio.ensure_future(anext(generator, None))
+        else:
+            await anext(generator)
+        if how == "closed":
+            await generator.aclose()
+        world.do(step, "b", takes=1, fails=True)
+
+    ran = run(workflow)
+    assert (ran.status, str(ran.error), world.undone) == ("rolled_back", "b failed", ["b", "a"])
+    assert how == "left open" or ran.steps.step.tolist() == ["pages/a", "b"]
+
+
+def test_a_saga_that_calls_itself_for_ever_is_rolled_back():
+    present = set()
+
+    @nbsaga.saga
+    async def deeper(step, n):
+        await step.do("add", lambda: present.add(n), rollback=lambda: present.discard(n))
+        await deeper(n + 1)
+
+    ran = deeper.run({"n": 0})
+    assert (ran.status, type(ran.error), present) == ("rolled_back", RecursionError, set())
+
+
+def test_a_called_saga_that_is_run_twice_leaves_the_first_runs_work(world, tmp_path, monkeypatch):
+    monkeypatch.setattr(nbsaga.history, "_keeps_ended", True)
+
+    @nbsaga.saga
+    async def child(step):
+        await world.do(step, "a")
+        await step.do("folder", (tmp_path / "new").mkdir, rollback=(tmp_path / "new").rmdir)
+
+    @nbsaga.saga
+    async def parent(step):
+        await child()
+
+    assert [parent.run().status for _ in range(2)] == ["complete", "stuck"]
+    assert world.present == {"a"} and (tmp_path / "new").exists()
+
+
+def test_a_called_sagas_secrets_stay_out_of_its_callers_views():
+    @nbsaga.saga
+    async def child(step):
+        token = await step.do("token", lambda: "s3cr3t-token", sensitive=True)
+        raise ValueError(f"{token} was turned down")
+
+    async def workflow(step):
+        await child()
+
+    ran = run(workflow)
+    shown = ran.journal.to_string() + ran._repr_html_()
+    assert "was turned down" in shown and "s3cr3t" not in shown
+
+
 def test_no_step_before_a_commit_is_undone(world):
     async def workflow(step):
         await world.do(step, "a")
@@ -213,6 +333,16 @@ def test_nothing_is_committed_past_a_failure(world, awaited):
     assert (ran.status, str(ran.error), world.present) == ("rolled_back", "b failed", set())
 
 
+def test_a_commit_that_is_still_waiting_when_the_run_fails_keeps_nothing(world):
+    async def workflow(step):
+        await world.do(step, "a")
+        await world.do(step, "b", undo_takes=5)
+        await asyncio.gather(world.do(step, "c", takes=1, fails=True), step.commit())
+
+    ran = run(workflow)
+    assert (ran.status, world.present) == ("rolled_back", set())
+
+
 def test_a_transaction_that_was_entered_before_a_commit_is_not_rolled_back(db):
     async def workflow(step):
         await step.enter(db)
@@ -239,6 +369,23 @@ async def uses_an_ended_scope(step):
     await inner.do("late", boom)
 
 
+async def uses_the_step_of_a_saga_that_has_returned(step):
+    async def leaks(step):
+        return step
+
+    await (await nbsaga.saga(leaks)()).do("late", boom)
+
+
+async def calls_a_saga_in_a_task_that_has_outlived_its_scope(step):
+    async def later():
+        await nbsaga.sleep(1)
+        await child()
+
+    async with step.scope("s"):
+        task = asyncio.create_task(later())
+    await task
+
+
 async def enters_a_scope_twice(step):
     scope = step.scope("s")
     for _ in range(2):
@@ -260,6 +407,8 @@ async def commits_in_an_action(step):
     [
         (passes_its_step, "Leave it out: await child(...)"),
         (uses_an_ended_scope, "the scope 's' has ended"),
+        (uses_the_step_of_a_saga_that_has_returned, "the scope 'leaks' has ended"),
+        (calls_a_saga_in_a_task_that_has_outlived_its_scope, "the scope 's' has ended"),
         (enters_a_scope_twice, "Call step.scope(...) for each block"),
         (forgets_async, "Write: async with"),
         (commits_in_an_action, "Move it into the workflow"),

@@ -136,3 +136,44 @@ def test_a_closing_loop_still_rolls_back_after_a_blocking_run_in_a_loop():
         "nested",
         "undone",
     ]
+
+
+IN_A_SCOPES_WALK = """
+import asyncio, os, signal, sys, time, nbsaga
+
+def press():
+    for _ in range(int(sys.argv[3])):
+        os.kill(os.getpid(), getattr(signal, sys.argv[1]))
+        time.sleep(0.01)
+    print("undo c", flush=True)
+
+async def press_and_wait():
+    await asyncio.to_thread(press)
+
+@nbsaga.saga
+async def child(step):
+    await step.do("b", int, rollback=lambda: print("undo b", flush=True))
+    await step.do("c", lambda: 1 / 0, rollback=press if sys.argv[2] == "blocks" else press_and_wait)
+
+@nbsaga.saga
+async def work(step):
+    await step.do("a", int, rollback=lambda: print("undo a", flush=True))
+    try:
+        await child()
+    except ZeroDivisionError:
+        await step.do("fallback", lambda: print("fallback"))
+
+work.run()
+"""
+
+
+@pytest.mark.parametrize("handler", ["blocks", "waits"])
+@pytest.mark.parametrize(("name", "presses"), [("SIGINT", 1), ("SIGTERM", 1), ("SIGINT", 2)])
+def test_a_signal_lets_a_scopes_walk_finish_and_then_rolls_back_the_rest(name, presses, handler):
+    command = [sys.executable, "-c", IN_A_SCOPES_WALK, name, handler, str(presses)]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert ended.returncode == -getattr(signal, name)
+    if presses == 1:
+        assert ended.stdout.splitlines() == ["undo c", "undo b", "undo a"]
+    else:
+        assert ended.stdout in ("", "undo c\n") and "Undos owed: 'child/c', 'child/b', 'a'" in ended.stderr
