@@ -3,7 +3,6 @@
 import os
 import shutil
 import socket
-import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -12,7 +11,7 @@ from platformdirs import user_state_path
 
 from nbsaga._engine import current_run
 
-# In the copy of a complete run's step. It names the process that may still be asked to undo that run.
+# In a copy that no undo is owed for, being unfinished or a complete run's. It names the process that may yet need it.
 _SPARE = "spare"
 
 
@@ -20,15 +19,20 @@ def home() -> Path:
     return user_state_path("nbsaga", appauthor=False) / "copies"
 
 
-def new(key: str) -> str:
-    """An empty private folder for the step with this key."""
-    copies = home()
+def name_for(key: str) -> str:
+    """The key alone will not do: the runs of a check share their keys."""
+    return str(home() / f"{key}-{os.urandom(4).hex()}")
+
+
+def begin(copy: str, key: str) -> None:
+    """Make its private folder. Until it is marked as owed, it is of no use once this process has died."""
+    copies = Path(copy).parent
     copies.mkdir(mode=0o700, parents=True, exist_ok=True)
     _sweep_once(copies)
-    for cut_short in copies.glob(f"{key}-*") if is_durable() else ():
-        shutil.rmtree(cut_short)
-    # The runs of a check share their keys.
-    return tempfile.mkdtemp(prefix=f"{key}-", dir=copies)
+    for never_recorded in copies.glob(f"{key}-*") if is_durable() else ():
+        shutil.rmtree(never_recorded)
+    os.mkdir(copy, 0o700)
+    mark(copy, is_owed=False)
 
 
 def is_durable() -> bool:

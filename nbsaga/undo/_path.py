@@ -69,14 +69,14 @@ class PathUndo(ReadyUndo):
     def look(self, ctx: StepContext) -> Before:
         roots = _roots(self.target)
         missing = [str(above) for root in roots for above in Path(root).parents if not above.exists()]
-        copy = None
+        copy = copies.name_for(ctx.key)
         try:
-            copy = copies.new(ctx.key)
+            copies.begin(copy, ctx.key)
             tree = trees.scan(roots, copy)
+            copies.mark(copy, is_owed=True)
             return Before(paths=roots, copy=copy, missing=missing, digest=_save(tree, copy, "before"))
         except BaseException as error:
-            if copy is not None:
-                shutil.rmtree(copy, ignore_errors=True)
+            shutil.rmtree(copy, ignore_errors=True)
             if isinstance(error, OSError):
                 error.add_note(
                     f"Step {ctx.name!r} did not run, since undo.path could not copy {roots[0]} into {copies.home()}. "

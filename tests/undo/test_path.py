@@ -349,13 +349,13 @@ async def write(step, name):
 complete, stuck = write.run({"name": "complete"}), write.run({"name": "stuck"})
 Path("stuck").write_text("someone else's")
 assert stuck.rollback().status == "stuck"
-print(flush=True)
-sys.stdin.read()
+nbsaga.undo._trees.digest = lambda name: print(flush=True) or sys.stdin.read()
+write.run({"name": "unfinished"})
 """
 
 
-def test_a_complete_runs_copy_goes_once_its_process_has_been_killed(tmp_path, copies):
-    for name in ("complete", "stuck"):
+def test_a_copy_that_is_not_owed_goes_once_its_process_has_been_killed(tmp_path, copies):
+    for name in ("complete", "stuck", "unfinished"):
         (tmp_path / name).write_text("old")
 
     def kept_after_a_new_process():
@@ -366,7 +366,7 @@ def test_a_complete_runs_copy_goes_once_its_process_has_been_killed(tmp_path, co
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen([sys.executable, "-c", KILLED], cwd=tmp_path, **pipes) as process:
         process.stdout.readline()
-        assert kept_after_a_new_process() == ["complete", "stuck"]
+        assert kept_after_a_new_process() == ["complete", "stuck", "unfinished"]
         process.kill()
     assert kept_after_a_new_process() == ["stuck"]
 
