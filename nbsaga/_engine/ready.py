@@ -3,14 +3,19 @@
 import asyncio
 import inspect
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any, TypeVar
 
 from nbsaga._engine.context import RollbackContext, StepContext
+from nbsaga._engine.errors import NonRetryableError
 
 T = TypeVar("T")
 
 # What a ready undo returns when the action has changed nothing. The timeline says so.
 NOTHING_TO_UNDO = "nothing to undo"
+AS_THE_ROLLBACK = (
+    "It has to look before the action, so it must be the rollback itself. Write: rollback=undo.path(p)"
+)
 
 
 class ReadyUndo:
@@ -20,6 +25,8 @@ class ReadyUndo:
     functions: tuple[Callable[..., Any], ...] = ()
     # What it acts on, if its callables do not say. A replay has to give the same.
     target: str | None = None
+    # True of a step's copy. Any other has not looked, and would take everything for new.
+    has_a_step = False
     # Whether the step has `thread=True`.
     thread = False
     # If so, `look_again` is called when the action has ended, and the handler has `ctx._after`.
@@ -32,8 +39,13 @@ class ReadyUndo:
     def look_again(self, ctx: StepContext) -> Any:
         return self.look(ctx)
 
-    def __call__(self, ctx: RollbackContext[T]) -> object:
+    def undo(self, ctx: RollbackContext[Any]) -> object:
         raise NotImplementedError
+
+    def __call__(self, ctx: RollbackContext[T]) -> object:
+        if not self.has_a_step:
+            raise NonRetryableError(f"a ready undo was called by other code. {AS_THE_ROLLBACK}")
+        return self.undo(ctx)
 
     def is_misled(self, before: Any) -> bool:
         """Whether "already exists", from the first attempt, shows that its look was wrong or has been overtaken."""
@@ -54,3 +66,19 @@ class ReadyUndo:
         else:
             result = function(*args, **keywords)
         return await result if inspect.isawaitable(result) else result
+
+
+def only_makes_one(handler: FunctionType) -> bool:
+    """True of `lambda: undo.path(p)`, which would undo nothing."""
+    names = handler.__code__.co_names
+    modules = {
+        getattr(handler.__globals__.get(name), "__name__", None)
+        for name in ("undo", "nbsaga")
+        if name in names
+    }
+    is_named = not modules.isdisjoint(("nbsaga.undo", "nbsaga")) and not {
+        "if_new",
+        "value",
+        "path",
+    }.isdisjoint(names)
+    return is_named and handler.__name__ == "<lambda>"

@@ -14,6 +14,7 @@ from nbsaga._engine.asyncio_internals import Work
 from nbsaga._engine.callables import discard_coroutines
 from nbsaga._engine.limits import MAX_VALUES_SEARCHED
 from nbsaga._engine.outputs import SCALARS
+from nbsaga._engine.ready import AS_THE_ROLLBACK, ReadyUndo
 
 _LAZY = (GeneratorType, AsyncGeneratorType, map, filter)
 # What the undo was to remove is not there.
@@ -57,6 +58,8 @@ def failure_of_handler(title: str, handler: object, result: object) -> BaseExcep
         return TypeError(
             f"{title} returned a {kind}, which does nothing until it is consumed. Do the work in a loop or a list."
         )
+    if isinstance(result, ReadyUndo):
+        return TypeError(f"{title} returned a ready undo, and undid nothing. {AS_THE_ROLLBACK}")
     if callable(result) and _only_names_its_result(handler, result):
         return TypeError(
             f"{title} returned a function, and did not call it. "

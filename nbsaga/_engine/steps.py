@@ -9,7 +9,7 @@ from copy import copy
 from datetime import datetime
 from functools import partial
 from sys import _getframe
-from types import FrameType, TracebackType
+from types import FrameType, FunctionType, TracebackType
 from typing import Any, TypeAlias, TypeVar, overload
 
 from nbsaga._engine.asyncio_internals import running_loop
@@ -22,7 +22,7 @@ from nbsaga._engine.durations import SECOND, Duration, nanoseconds
 from nbsaga._engine.errors import ConfigError
 from nbsaga._engine.execution import ATTEMPT, SCOPE, Execution, current_run
 from nbsaga._engine.journal import StepKind
-from nbsaga._engine.ready import ReadyUndo
+from nbsaga._engine.ready import AS_THE_ROLLBACK, ReadyUndo, only_makes_one
 from nbsaga._engine.scopes import close_scope, open_scope
 from nbsaga._engine.starting import check_in_workflow, start_step
 from nbsaga._engine.state import Call, Entered, Looks, Scope, StepState
@@ -212,6 +212,14 @@ class Step:
         """Have the step's callables see variables as they are now."""
         freeze, name, do, undo = self._execution.freezer.freeze, step.name, step.action, step.undo
         action, handler = do.function, None if undo is None else undo.function
+        if isinstance(action, ReadyUndo) or (before is not None and isinstance(before, ReadyUndo)):
+            raise ConfigError(
+                f"step {name!r} has a ready undo as its action or its `before`. {AS_THE_ROLLBACK}"
+            )
+        if type(handler) is FunctionType and "undo" in handler.__code__.co_names and only_makes_one(handler):
+            raise ConfigError(
+                f"the rollback of step {name!r} has a ready undo inside a lambda. {AS_THE_ROLLBACK}"
+            )
         if isinstance(handler, ReadyUndo):
             if before is not None:
                 raise ConfigError(
@@ -221,6 +229,7 @@ class Step:
                 freeze(name, action, function, caller, handler.functions) for function in handler.functions
             ]
             ready = step.call("undo").function = copy(handler)
+            ready.has_a_step = True
             ready.functions, ready.thread = tuple(each[1] for each in frozen), step.thread
             do.function, step.watched = (
                 freeze(name, action, None, caller)[0],

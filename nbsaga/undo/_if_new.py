@@ -37,7 +37,7 @@ class IfNew(ReadyUndo):
             raise
         return _is_yes(answer, f"the `exists` of step {ctx.name!r}")
 
-    async def __call__(self, ctx: RollbackContext[Any]) -> object:
+    async def undo(self, ctx: RollbackContext[Any]) -> object:
         if ctx.before or not await self.look(ctx):
             return NOTHING_TO_UNDO
         delete = self.functions[1]

@@ -87,7 +87,7 @@ class PathUndo(ReadyUndo):
     def look_again(self, ctx: StepContext) -> str:
         return _save(trees.scan(ctx.before["paths"]), ctx.before["copy"], "after")
 
-    def __call__(self, ctx: RollbackContext[Any]) -> str | None:
+    def undo(self, ctx: RollbackContext[Any]) -> str | None:
         before: Before = ctx.before
         roots, copy = before["paths"], before["copy"]
         now = trees.scan(roots)
@@ -102,9 +102,9 @@ class PathUndo(ReadyUndo):
         if foreign := _written_by_others(ctx, earlier, now):
             raise NonRetryableError(
                 f"{foreign[0]}{f' (and {len(foreign) - 1:,} more)' if foreign[1:] else ''} is neither as step "
-                f"{ctx.name!r} found it nor as it left it, so nothing was touched: someone else has written since. "
-                f"Take that change back and call run.rollback(), or leave it all with run.rollback(skip={ctx.name!r}). "
-                f"Until then, what was there before is in {copy}"
+                f"{ctx.name!r} found it nor as it left it, so nothing was touched: someone else, or a step with no "
+                "undo, has written since. Take that change back and call run.rollback(), or leave it all with "
+                f"run.rollback(skip={ctx.name!r}). Until then, what was there before is in {copy}"
             )
         with suppress(OSError):  # on a full disk, which the undo may be about to free
             Path(copy, "restoring").touch()

@@ -62,7 +62,7 @@ class Value(ReadyUndo):
                 return []
             raise
 
-    async def __call__(self, ctx: RollbackContext[Any]) -> object:
+    async def undo(self, ctx: RollbackContext[Any]) -> object:
         try:
             now = await self.look_again(ctx)
         except Exception:

@@ -1,5 +1,6 @@
 import asyncio
 import threading
+from types import SimpleNamespace
 
 import pytest
 from effects import boom, in_a_loop, run, turns, until
@@ -412,3 +413,47 @@ def test_a_ready_undo_cannot_replace_a_handler(world):
 
     with pytest.raises(nbsaga.ConfigError, match="has to look before the action"):
         run(workflow).rollback(replace={"a": undo.if_new(list, list)})
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"rollback": lambda: undo.path("out")},
+        {"rollback": lambda ctx: nbsaga.undo.if_new(list, list)(ctx)},
+        {"before": undo.value(list, print)},
+        {"action": undo.if_new(list, list)},
+    ],
+)
+def test_a_ready_undo_in_the_wrong_place_is_refused_before_the_action(options):
+    calls = []
+
+    async def workflow(step):
+        await step.do("a", **{"action": lambda: calls.append(1), **options})
+
+    error = run(workflow).error
+    assert (
+        isinstance(error, nbsaga.ConfigError) and "must be the rollback itself" in str(error) and calls == []
+    )
+
+
+@pytest.mark.parametrize("is_called", [False, True])
+def test_one_that_another_handler_hides_touches_nothing_and_stays_owed(is_called):
+    things = {"there before"}
+    remove = undo.if_new(lambda: things, things.clear)
+
+    async def workflow(step):
+        await step.do("a", boom, rollback=lambda ctx: remove(ctx) if is_called else remove)
+
+    ended = run(workflow)
+    assert (ended.status, things) == ("stuck", {"there before"})
+    assert "must be the rollback itself" in str(*ended.rollback_errors.values())
+
+
+def test_something_else_that_is_named_undo_is_no_mistake():
+    calls = []
+    handler = eval("lambda: undo.path('a')", {"undo": SimpleNamespace(path=calls.append)})
+
+    async def workflow(step):
+        await step.do("a", boom, rollback=handler)
+
+    assert (run(workflow).status, calls) == ("rolled_back", ["a"])
