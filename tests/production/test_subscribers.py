@@ -152,3 +152,33 @@ def test_a_broken_subscribers_traceback_shows_no_secret(caplog):
     secretive.run()
     stop()
     assert "failed at undo_failed" in caplog.text and SECRET not in caplog.text
+
+
+@pytest.mark.parametrize("seq", range(1, 18))
+def test_terminating_at_any_event_loses_no_undo(seq):
+    made = set()
+
+    @nbsaga.saga
+    async def both(step):
+        await step.do("a", lambda: made.add("a"), rollback=lambda: made.discard("a"))
+        await step.do("b", lambda: made.add("b") or fail(), rollback=lambda: made.discard("b"))
+
+    stop = nbsaga.subscribe(lambda event: event.seq == seq and nbsaga.history[event.run_id].terminate())
+    run = both.run()
+    stop()
+    assert (made, run.owed, run.journal.event.iloc[-1]) == (set(), [], "run_ended")
+
+
+def test_one_may_take_up_the_walk_of_a_run_that_has_ended_stuck():
+    endings = []
+
+    def mend(event):
+        if event.event == "run_ended":
+            endings.append(event.detail)
+            if event.detail == "stuck":
+                nbsaga.history[event.run_id].rollback()
+
+    stop = nbsaga.subscribe(mend)
+    run = order.run(faults=["charge", "undo:reserve"])
+    stop()
+    assert (run.status, endings, list(nbsaga.history)) == ("rolled_back", ["stuck", "rolled_back"], [])
