@@ -82,7 +82,7 @@ class SQLite:
         self._gate.close()
 
     def _check_file(self) -> None:
-        with closing(sqlite3.connect(self._path, _BUSY_TIMEOUT)) as probe:
+        with closing(sqlite3.connect(self._path, timeout=_BUSY_TIMEOUT)) as probe:
             probe.execute("SELECT 1 FROM sqlite_master")
 
     def _life_file(self, process: str) -> str:

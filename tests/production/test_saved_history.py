@@ -21,7 +21,7 @@ def test_all_frames_and_timelines_come_back(make, path):
         pd.testing.assert_frame_equal(getattr(loaded, frame), getattr(history, frame))
     for run, back in zip(history, loaded, strict=True):
         assert repr(back._journal.events) == repr(run._journal.events)
-        assert run._journal.saga == "trip" or back._repr_html_() == nbsaga.Run(run._journal)._repr_html_()
+        assert back._repr_html_() == nbsaga.Run(run._journal)._repr_html_()
         assert (back.id, back.status, back.owed) == (run.id, run.status, run.owed)
     assert SECRET not in pd.read_parquet(path).to_csv()
 
