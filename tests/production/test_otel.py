@@ -129,7 +129,7 @@ def test_scopes_and_commits_are_events_of_the_runs_span(traces):
     trip.run(virtual_time=True)
     assert {"saga trip > undo train/seat", "saga trip > sleep nap"} <= set(traces.paths())
     events = [event.name for event in traces.spans()[-1].events]
-    assert events == ["scope_failed", "committed", "workflow_failed", "rollback_started"]
+    assert events == ["scope_failed", "scope_undone", "committed", "workflow_failed", "rollback_started"]
 
 
 def test_each_cell_of_an_open_run_has_a_span(traces):
