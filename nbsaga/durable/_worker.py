@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import Future, wait
+from contextlib import ExitStack
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -47,15 +48,12 @@ class Worker(Serving):
         self._on_their_way: set[str] = set()
         self._set_aside: dict[str, _Aside] = {}
         self._next_search = self._busy_until = 0.0
+        self._is_reachable = True
         self._stopped: Future[str] = Future()
 
     def work(self, until_idle: bool) -> None:
-        with self._keeper.holdings.in_use():
-            self._runtime = Runtime(self._tables, self._sagas, self._concurrency, self._take_turn)
-            try:
-                self._stop.block(self._serve(until_idle), on_sigterm=True)
-            finally:
-                self._runtime.close(partial(self._stopped.set_result, _NOT_TAKEN), _TIME_TO_END_TURNS)
+        with self._keeper.holdings.in_use(), ExitStack() as shutdown:
+            self._stop.block(self._serve(until_idle, shutdown), on_sigterm=True)
 
     def _take_turn(self, run_id: str) -> str:
         """On a thread of DBOS's. The run itself is on the worker's loop, outside any DBOS workflow."""
@@ -68,8 +66,12 @@ class Worker(Serving):
             return turn.result()
         return self._busy[turn].run.status if turn in self._busy else _NOT_TAKEN
 
-    async def _serve(self, until_idle: bool) -> None:
-        is_reachable = True
+    async def _serve(self, until_idle: bool, shutdown: ExitStack) -> None:
+        # Launched here, where a signal is a request to stop, and closed once the runs have been handed over.
+        self._runtime = Runtime(self._tables, self._sagas, self._concurrency, self._take_turn)
+        shutdown.callback(
+            self._runtime.close, partial(self._stopped.set_result, _NOT_TAKEN), _TIME_TO_END_TURNS
+        )
         while not self._is_stopping:
             self._end_turns()
             self._begin_turns()
@@ -77,11 +79,10 @@ class Worker(Serving):
                 if until_idle and self._is_idle():
                     return
                 self._search_if_due()
-                is_reachable = True
             except DurableError as failure:
-                if is_reachable and not self._is_stopping:
+                if self._is_reachable and not self._is_stopping:
                     log.error("%s The worker will keep trying.", failure)
-                is_reachable = False
+                self._is_reachable = False
             # DBOS counts a turn until it has stored its output, so one call may come too early.
             if was_busy := time.monotonic() < self._busy_until:
                 self._runtime.wake()
@@ -121,6 +122,7 @@ class Worker(Serving):
             self._free_runs_of_the_dead()
             if self._runtime.is_own:
                 self._replace_lost_turns()
+            self._is_reachable = True
         if self._room > 0 and not self._runtime.is_own:
             self._start_turns()
 
