@@ -65,8 +65,8 @@ def wait_until_dead(url, but=0):
         wait_until(lambda: len(sql(url, locks)) <= but)
 
 
-def statuses(db):
-    return {run.id: run.status for run in db.history()}
+def statuses(db, **filters):
+    return {run.id: run.status for run in db.history(**filters)}
 
 
 def events(run):

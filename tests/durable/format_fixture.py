@@ -1,4 +1,4 @@
-"""The runs of format_1.sql, and their saga. Every later version must recover them, so neither may change.
+"""The runs of the format_*.sql files, and their sagas. Every later version must recover them, so none may change.
 
 A new format gets a fixture of its own: python tests/durable/format_fixture.py
 """
@@ -8,17 +8,19 @@ import logging
 import multiprocessing
 import sqlite3
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+import numpy as np
+import pandas as pd
 from durable_support import die
 
 import nbsaga
-from nbsaga import durable
+from nbsaga import durable, undo
 from nbsaga.durable._format import VERSION
 
 CARGO = {
@@ -33,6 +35,19 @@ CARGO = {
         timedelta(1, 2, 3),
     ],
 }
+
+
+# Since format 2.
+LABELS = [
+    Path("a/b.csv"),
+    PurePosixPath("/c"),
+    PureWindowsPath("C:/d"),
+    np.int32(7),
+    np.float32(0.5),
+    pd.Timestamp("2024-10-27 12:00:00.000000001", tz="Europe/Berlin"),
+    pd.Timedelta(1, "ns"),
+    pd.NaT,
+]
 
 
 def define(effects, crash_at=None):
@@ -72,6 +87,47 @@ def define(effects, crash_at=None):
     return ship
 
 
+def define_release(world, dies=False):
+    """What format 2 has added: scopes, a commit, looks, and a step that holds a time."""
+
+    def announce():
+        world["announced"] = True
+        if dies:
+            die()
+
+    @nbsaga.saga(config={"retries": {"limit": 1, "delay": 0}})
+    async def release(step, labels, day):
+        with suppress(ZeroDivisionError):
+            async with step.scope("canary"):
+                await step.do("start", lambda: world.update(canary=1), rollback=lambda: world.pop("canary"))
+                await step.do("probe", lambda: 1 / 0)
+        await step.do("build", lambda: world.update(built=True), rollback=lambda: world.pop("built"))
+        await step.commit()
+        alias = undo.value(lambda: world["alias"], lambda value: world.update(alias=value))
+        await step.do("point", lambda: world.update(alias="v2"), rollback=alias)
+        await step.do(
+            "label",
+            lambda: world.update({day: True}),
+            before=lambda: labels,
+            rollback=lambda ctx: world.update({day: ctx.before}),
+        )
+        await step.do("announce", announce)
+
+    return release
+
+
+def crash_in_a_release(url, run_id):
+    logging.disable()
+    params = {"labels": LABELS, "day": date(2024, 1, 1)}
+    durable.connect(url).run(define_release({"alias": "v1"}, dies=True), params, id=run_id)
+
+
+def in_a_process(function, *arguments):
+    process = multiprocessing.get_context("spawn").Process(target=function, args=arguments)
+    process.start()
+    process.join()
+
+
 def crash(url, run_id, crash_at, faults=()):
     logging.disable()
     durable.connect(url).run(define([], crash_at), {"cargo": CARGO}, id=run_id, faults=faults)
@@ -97,9 +153,10 @@ def write_runs(url):
     with durable.connect(url) as db:
         db.send_event("waiting", "go", ("second", 2))
     for arguments in [("died-forward", "load"), ("died-in-the-walk", "undo book north", "load")]:
-        process = multiprocessing.get_context("spawn").Process(target=crash, args=(url, *arguments))
-        process.start()
-        process.join()
+        in_a_process(crash, url, *arguments)
+    in_a_process(crash_in_a_release, url, "terminated")
+    with durable.connect(url) as db:
+        db.terminate("terminated")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import ExitStack, closing
+from datetime import date
 from itertools import count
 from pathlib import Path
 
@@ -10,12 +11,19 @@ import pytest
 import sqlalchemy
 from dbos import DBOS, DBOSClient, WorkflowSerializationFormat
 from durable_support import die, engine_of, sql, statuses
-from format_fixture import CARGO, define
+from format_fixture import CARGO, LABELS, define, define_release
 
 import nbsaga
 from nbsaga import durable
 
-TABLES = {1: ["workflow_status", "workflow_input", "streams"]}
+TABLES = {
+    1: ["workflow_status", "workflow_input", "streams"],
+    2: ["nbsaga_runs", "nbsaga_pages", "nbsaga_inbox"],
+}
+KEYS = {
+    1: ("933e93ff995f9b8b3af836af66aab6f9", "7ddb83f6e155598c7b9751666988c979"),
+    2: ("62e30b38a7291a1af310760110574eb1", "9bf04cf64348e823046213168ffb90cc"),
+}
 STATUSES = {
     "complete": "complete",
     "rolled-back": "rolled_back",
@@ -57,7 +65,7 @@ def db(url, version):
 
 
 def test_its_history_reads_without_any_code(db):
-    assert list(statuses(db).items()) == list(STATUSES.items())
+    assert list(statuses(db, saga="ship").items()) == list(STATUSES.items())
     steps = db.history()["stuck"].steps
     assert steps["step"].tolist() == ["weigh", "book", "book", "quote", "settle", "load"]
     assert steps["rollback_status"].dropna().tolist() == ["failed", "skipped"]
@@ -88,13 +96,22 @@ def test_its_queued_run_is_served(db):
     assert repr(db.run(saga, id="queued").output) == repr((CARGO, "rates.csv", []))
 
 
-def test_its_complete_run_is_undone_with_the_keys_that_it_had(db):
+def test_its_complete_run_is_undone_with_the_keys_that_it_had(db, version):
     effects = []
     db.run(define(effects), id="complete").rollback()
     assert effects == [
-        ("undo book south", "933e93ff995f9b8b3af836af66aab6f9", "book south"),
-        ("undo book north", "7ddb83f6e155598c7b9751666988c979", "book north"),
+        ("undo book south", KEYS[version][0], "book south"),
+        ("undo book north", KEYS[version][1], "book north"),
     ]
+
+
+@pytest.mark.parametrize("version", [2])
+def test_its_terminated_run_is_undone_back_to_its_commit_with_what_its_steps_saw(db):
+    day = date(2024, 1, 1)
+    world = {"built": True, "alias": "v2", day: True}
+    (run,) = db.recover(define_release(world))
+    assert (run.status, type(run.error)) == ("failed", nbsaga.TerminatedError)
+    assert repr(world) == repr({"built": True, "alias": "v1", day: LABELS})
 
 
 def format_1_texts(url):
