@@ -69,12 +69,9 @@ class Pace:
 
     def _look(self) -> None:
         self._next_look = None
-        # The engine's part of a scope or a commit has no task.
-        is_due = self._run.coming_to_rest or self._run.clock.has_callbacks_due(0)
-        state = "moving" if is_due else self._activity.survey()
         # The engine's part of a scope's end or a commit has no task.
-        if self._run.coming_to_rest or self._run.clock.has_callbacks_due(_MOST_TURNS - self.turns):
-            state = "moving"
+        is_due = self._run.coming_to_rest or self._run.clock.has_callbacks_due(_MOST_TURNS - self.turns)
+        state = "moving" if is_due else self._activity.survey()
         self.turns += 1
         self.is_calm = state != "moving" or self.turns > _MOST_TURNS
         self._is_idle = state == "idle"
