@@ -94,7 +94,9 @@ def _subject(run: Execution) -> str:
 
 
 def log_event(run: Execution, event: Event) -> None:
-    if event.name == "run_ended":
+    if event.name == "run_ended" and run.store_error is not None:
+        log.info("%s has stopped here, and its record is left for a recovery.", _subject(run))
+    elif event.name == "run_ended":
         # A stuck run's line is an error, from `report_end`.
         if log.isEnabledFor(logging.INFO) and not (run.outcome == "stuck" and run.walk_is_wanted):
             cause = "" if run.error is None else f" Its error: {run.describer.error(run.error)}"

@@ -304,10 +304,10 @@ def test_sigterm_lets_the_running_attempt_end_and_leaves_the_rest_to_others(
     log, _ = worker.communicate()
 
     assert (worker.returncode, effects.names()) == (0, ["packing", "packed"])
-    assert [line.split()[2:5] for line in log.splitlines()] == [
-        ["INFO", "nbsaga:", "serving"],
-        ["INFO", "nbsaga:", "stopped"],
-    ]
+    serving, *runs, stopped = (line.split(maxsplit=2)[2] for line in log.splitlines())
+    assert serving.startswith("INFO nbsaga: serving") and stopped == "INFO nbsaga: stopped"
+    assert all(line.startswith("INFO") and line.endswith("left for a recovery.") for line in runs)
+    assert any("'packing'" in line for line in runs)
     assert PASSWORD not in log
     db.work(shop["parcel"], until_idle=True)
     assert statuses(db) == {"asleep": "running", "packing": "complete", "queued": "complete"}
