@@ -118,13 +118,16 @@ class Replay:
         if not (positions := self._commits[place_of_commit(self._run)]):
             return False
         position = positions.popleft()
+        if position == self._position:  # it had nothing to wait for, so no other task got a turn
+            self._advance(at_once=True)
         await self._run.until(lambda: self._position > position or self._run.abandoned, key=position)
         return self._position > position
 
-    def _advance(self) -> None:
+    def _advance(self, *, at_once: bool = False) -> None:
         if self._is_advancing or self._is_over or self._listener.is_refused():
             return
         self._is_advancing = True
+        self._pace.is_calm |= at_once
         while self._position < len(self._entries) and self._apply(*self._entries[self._position]):
             self._position += 1
         self._is_advancing = False

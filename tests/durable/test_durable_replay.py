@@ -217,6 +217,11 @@ def test_scopes_and_commits_are_recovered_wherever_they_are_cut(stored_runs, tre
         asyncio.run(crash_and_recover(stored_runs, tree, [first / 20], None, {}))
 
 
+def test_a_commit_that_did_not_wait_gives_other_branches_no_turn_in_the_replay(stored_runs):
+    tree = node("group", node("seq", COMMIT, do("a")), node("seq", do("b"), do("b")))
+    asyncio.run(crash_and_recover(stored_runs, tree, [1], 2, {}))
+
+
 def tries_a_scope(world, fails=True):
     async def workflow(step):
         with contextlib.suppress(ValueError):
