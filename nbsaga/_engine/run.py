@@ -171,7 +171,7 @@ async def _walk_on(run: Execution, steps: list[StepState], to: str | None) -> No
         for gate in step.scope.gates:
             gate.reset()
     await wait_for_leftovers(run, steps_to_walk(run, steps), run.definition.grace)
-    for inner in reversed(run.stuck_inside()):
+    for inner in sorted(run.stuck_inside(), key=lambda inner: run.inner_runs[inner].order)[::-1]:
         newer = [step for step in steps if step.order > run.inner_runs[inner].order]
         await walk_back(run, steps_to_walk(run, newer))
         if may_go_on(run):

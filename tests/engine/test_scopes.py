@@ -77,6 +77,25 @@ def test_a_saga_that_is_started_or_that_an_action_calls_is_a_run_of_its_own(worl
     assert (run(workflow).status, world.present) == ("failed", {"started", "called"})
 
 
+def test_one_rollback_finishes_the_stuck_sagas_of_actions_in_whatever_order_they_got_stuck(world):
+    broken = [True]
+
+    @nbsaga.saga
+    async def child(step, name, takes):
+        await world.do(step, name, takes=takes, fails=True, undo_fails=lambda: broken)
+
+    async def workflow(step):
+        await asyncio.gather(
+            step.do("a", lambda: child("a", 2), rollback=int),
+            step.do("b", lambda: child("b", 1), rollback=int),
+        )
+
+    ran = run(workflow)
+    assert ran.status == "stuck"
+    broken.clear()
+    assert (ran.rollback().status, world.present) == ("rolled_back", set())
+
+
 def test_a_scopes_walk_waits_for_its_own_steps_and_leaves_others_running(world):
     async def workflow(step):
         outside = world.do(step, "outside", takes=100)
