@@ -4,7 +4,7 @@ from asyncio import CancelledError
 from contextlib import AsyncExitStack
 
 from nbsaga._engine.errors import replace_note
-from nbsaga._engine.execution import Execution
+from nbsaga._engine.execution import SCOPE, Execution
 from nbsaga._engine.reporting import log
 from nbsaga._engine.state import Entered
 from nbsaga._engine.user_code import outcome_of
@@ -28,7 +28,9 @@ async def leave(run: Execution, entered: list[Entered], error: BaseException | N
             stack.push_async_exit(each.stack)
     run.resources = [each for each in run.resources or () if each not in leaving] or None
     kind, traceback = (None, None) if error is None else (type(error), error.__traceback__)
+    token = SCOPE.set(None)  # so that a saga that closing calls is a run of its own
     _, failure = await outcome_of(stack.__aexit__(kind, error, traceback))
+    SCOPE.reset(token)
     if failure is None or failure is error:
         return None
     if isinstance(failure, CancelledError) and run.goes_forward:

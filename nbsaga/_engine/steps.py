@@ -305,6 +305,4 @@ def calling_step() -> Step | None:
     run, scope = current_run(), SCOPE.get()
     if run is None or scope is None or run.ended or ATTEMPT.get() is not None or not run.scope.holds(scope):
         return None
-    # What the run has entered may run sagas as it closes.
-    is_here = running_loop() is run.loop and run.stage != "closing"
-    return Step(run, scope) if is_here else None
+    return Step(run, scope) if running_loop() is run.loop else None

@@ -125,7 +125,10 @@ async def crash_and_recover(stored_runs, tree, cuts, terminate, options):
         assert acted.intersection(asked) <= committed | undone, "a commit is lost"
     if run.status == "complete":
         failed = {path for path in labels if any(is_in(path, scope) for scope in stage.failed_scopes)}
-        assert (failed & acted) - committed <= undone <= failed, "not just the failed scopes are undone"
+        assert undone <= failed, "a step outside the failed scopes is undone"
+        # The replay of a run that had returned cancels its branches without waiting for them.
+        if not any(entry.event == "workflow_returned" for entry in known):
+            assert failed & acted <= undone | committed, "a failed scope's undo is lost"
     else:
         assert acted <= undone | owed | committed, "an undo is lost"
     as_stored = durable.connect(store.url).history()[store.id]

@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from contextlib import asynccontextmanager, closing, nullcontext, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, nullcontext, suppress
 
 import pytest
 from effects import boom, in_a_loop, run, until
@@ -236,6 +236,37 @@ def test_a_timeout_while_a_scope_closes_what_it_entered_does_not_stop_the_run(wo
         await world.do(step, "b")
 
     assert (run(workflow).status, world.present) == ("complete", {"b"})
+
+
+def test_a_saga_that_a_branch_calls_after_the_walk_does_not_run(world):
+    @nbsaga.saga
+    async def child(step):
+        await world.do(step, "late")
+
+    async def branch(step):
+        try:
+            await world.do(step, "a")
+            await asyncio.Event().wait()
+        finally:
+            await child()
+
+    async def workflow(step):
+        await asyncio.gather(branch(step), world.do(step, "b", takes=1, fails=True))
+
+    assert (run(workflow).status, world.present) == ("rolled_back", set())
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_saga_that_is_called_to_close_something_is_a_run_of_its_own(world, fails):
+    @nbsaga.saga
+    async def release(step):
+        await world.do(step, "released")
+
+    async def workflow(step):
+        (await step.enter(AsyncExitStack())).push_async_callback(release)
+        await world.do(step, "a", fails=fails)
+
+    assert run(workflow).steps.step.tolist() == ["a"] and "released" in world.present
 
 
 def test_a_forgotten_gather_of_sagas_that_fail_fails_the_run(world):
