@@ -17,6 +17,11 @@ FITS = """() => [...document.querySelectorAll('.nbsaga-row')].filter(row => row.
     return part('track').offsetWidth >= 175 && part('name').scrollWidth <= part('name').clientWidth
         && right(part('rollback')) <= Math.min(innerWidth, right(row) + 1);
 })"""
+FIRST_ROW = """index => {
+    const timeline = [...document.querySelectorAll('.nbsaga-timeline')].filter(each => each.offsetWidth)[index];
+    const {x, y} = timeline.querySelector('.nbsaga-name').getBoundingClientRect();
+    return [x + 9, y + 9];
+}"""
 
 BANK = "import nbsaga\nfrom panel_driver import *\nbank = Bank()"
 PANEL = "panel = nbsaga.Panel(transfer, {'bank': bank}, observe=balances)\npanel"
@@ -190,7 +195,7 @@ def test_an_opened_row_stays_open_and_names_and_bars_have_room_at_any_width(lab)
     body = """
 for n in (1, 2):
     await step.do(f"replicate-customer-table-to-eu-west-{n}", lambda: "copied", rollback=lambda: None)
-await step.do("poll", lambda: 1 / 0, config={"retries": {"limit": 999, "delay": 0.1, "backoff": "constant"}})
+await step.do("poll", lambda: 1 / 0, config={"retries": {"limit": 9999, "delay": 0.1, "backoff": "constant"}})
 """
     cells = f"%%saga a --background -o run{body}", f"%%saga b --panel -o panel{body}"
     with lab.new("%load_ext nbsaga", *cells, "run.terminate(); panel.run.terminate()") as notebook:
@@ -199,8 +204,10 @@ await step.do("poll", lambda: 1 / 0, config={"retries": {"limit": 999, "delay": 
         notebook.panel().click("Run")
         timelines = notebook.page.locator(".nbsaga-timeline:visible")
         expect(timelines).to_have_count(2)
-        for timeline in timelines.all():
-            timeline.locator(".nbsaga-name").first.click(force=True, delay=300)
+        expect(timelines).to_contain_text(["ZeroDivisionError"] * 2)
+        for index, timeline in enumerate(timelines.all()):
+            # By its place, since the element is replaced several times a second, also during this slow click.
+            notebook.page.mouse.click(*notebook.page.evaluate(FIRST_ROW, index), delay=300)
             expect(timeline).not_to_have_text(timeline.text_content())
             expect(timeline.get_by_text("'copied'").first).to_be_visible()
         notebook.run_cell(3)
