@@ -53,9 +53,10 @@ async def see_through(execution: Execution, begin: Callable[[], None]) -> None:
 def raise_real_failure(run: Run[object], *, only_of_undos: bool) -> None:
     """Raise an undo's own error, or else the workflow's, unless injected faults account for all of it."""
     execution = run._whole("has no error")
-    error, undo_errors = run.error, run.rollback_errors
-    if error is None:
+    if (error := run.error) is None:
         return
+    # Only a stuck run has any, and looking for them takes as long as an open run is.
+    undo_errors = run.rollback_errors if run.status == "stuck" else {}
     # A slip in an `except` or `finally` block is real, whatever was being handled.
     real = [each for each in undo_errors.items() if not is_injected(each[1], context=False)]
     if real:

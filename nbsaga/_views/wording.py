@@ -61,7 +61,7 @@ class Wording:
         time = self.now if moment >= self.present else trace.events[moment][0]
         if not trace.has_cells:
             return time
-        return time - trace.rests[bisect_right(trace.rests, moment, key=lambda rest: rest[0]) - 1][1]
+        return time - trace.rests[bisect_right(trace.rests, (moment + 1,)) - 1][1]
 
     def between(self, start: int, end: int | None) -> str:
         return duration_text(self.time_of(end) - self.time_of(start))

@@ -221,3 +221,26 @@ def test_the_step_by_step_notebook_runs_twice(kernel):
     assert kernel.value(
         "db.execute('select name from sqlite_master where type = ?', ['table']).fetchall()"
     ) == [("products",)]
+
+
+def test_a_second_stop_leaves_the_cell_stuck_until_it_is_gone_back_over(kernel):
+    kernel.ok(cell("a") + "pause = [60]")
+    undo = 'lambda: (print("undoes", flush=True), time.sleep(pause[0]), log.append("undo b"))'
+    body = f'await step.do("work", does("b"), rollback={undo})\nprint("waits", flush=True)\ntime.sleep(60)'
+    running = kernel.send(f"%%saga b --in migration\n{body}")
+    for word in ("waits", "undoes"):
+        kernel.until(lambda: word in running.stdout)
+        kernel.interrupt()
+    assert 'Finish with migration.rollback(to="b")' in kernel.wait(running).text
+    kernel.ok('pause[0] = 0\nmigration.rollback(to="b")')
+    assert kernel.value("log, migration.status") == (["a", "b", "undo b"], "open")
+
+
+def test_a_notebook_that_meets_its_finished_work_undoes_none_of_it(kernel, tmp_path):
+    kernel.ok(f"folder = pathlib.Path({str(tmp_path / 'made')!r})")
+    source = cell("a", then='await step.do("make", lambda: folder.mkdir(), rollback=lambda: folder.rmdir())')
+    kernel.ok(source)
+    kernel.ok("migration.finish()")
+    assert 'migration.rollback(to="a", skip="*")' in kernel.run(source).text
+    kernel.ok('migration.rollback(to="a", skip="*")')
+    assert kernel.value("log, folder.exists(), migration.status") == (["a", "a"], True, "open")

@@ -152,3 +152,16 @@ def test_the_text_to_copy_gives_the_same_faults(faults):
         assert list(parse_line(options).faults) == faults
     arguments = eval(f"dict({python_options(faults, True)})", {"nbsaga": nbsaga})
     assert list(nbsaga._engine.faults.parse_faults(arguments["faults"])) == faults
+
+
+def test_a_called_sagas_steps_are_listed_and_failed_by_their_full_names(bank):
+    @nbsaga.saga
+    async def payday(step):
+        async with step.scope("rent"):
+            await transfer(bank)
+
+    panel = Panel(payday)
+    assert toggles(panel)[:3] == ["rent/transfer/debit", "undo rent/transfer/debit", "rent/transfer/credit"]
+    control(panel, "rent/transfer/credit").value = True
+    click(panel, "Run")
+    assert bank.calls == ["post alice", "reverse bob", "reverse alice"]
