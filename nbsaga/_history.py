@@ -148,9 +148,26 @@ class History(Frames, Sequence[Run[Any]]):
         else:
             execution.on_end.append(partial(self._let_go, run))
 
-    def _has_a_complete_twin(self, journal: Journal) -> bool:
-        twins = (other for other in list(self._runs) if other.saga == journal.saga and other.ended)
-        return any(other.params_key == journal.params_key and other.status == "complete" for other in twins)
+    def _held(self) -> list[Run[Any]]:
+        """The live, open and stuck runs of `nbsaga.history`, which holds the others weakly."""
+        return [run for run in list(self._runs.values()) if isinstance(run, Run)]
+
+    def _has_a_complete_twin(self, journal: Journal, sagas: set[str]) -> bool:
+        """Whether a run that has kept its work had this saga and params, or ran one of `sagas` in another way."""
+        for other in list(self._runs):
+            events = other.events if other is not journal and other.ended else []
+            if not (
+                other.status == "complete" and events or any(event.name == "committed" for event in events)
+            ):
+                continue
+            if other.saga == journal.saga:
+                is_a_twin = other.params_key == journal.params_key
+            else:
+                scopes = {event.detail.scope for event in events if event.name == "step_started"}
+                is_a_twin = other.saga in sagas or any(sagas.intersection(each.split("/")) for each in scopes)
+            if is_a_twin:
+                return True
+        return False
 
     def _let_go(self, run: Run[Any]) -> None:
         journal = run._journal

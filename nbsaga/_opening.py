@@ -3,7 +3,8 @@
 from typing import Literal
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._engine import Config, Definition, Duration, Execution, open_run, running_loop
+from nbsaga._engine import Config, Definition, Duration, Execution, log, open_run, running_loop
+from nbsaga._history import history
 from nbsaga._launching import follow
 from nbsaga._run import Run
 
@@ -36,6 +37,13 @@ def begin(
         grace=grace,
         max_concurrency=max_concurrency,
     )
+    for earlier in history._held():
+        if earlier._journal.saga == name and earlier.status == "open":
+            log.warning(
+                "an earlier run of %r is still open, and its work stays. To undo it: nbsaga.history[%r].rollback()",
+                name,
+                earlier.id,
+            )
     execution = Execution(definition, running_loop() or blocking_loop())
     execution.journal.params_key = hash(frozenset())
     open_run(execution)

@@ -47,7 +47,7 @@ from nbsaga._engine.looks import let_go
 from nbsaga._engine.mending import Replacements, StepRef, take_up_walk
 from nbsaga._engine.outputs import copy_plain
 from nbsaga._engine.ready import NOTHING_TO_UNDO, ReadyUndo
-from nbsaga._engine.rebound import is_immutable
+from nbsaga._engine.rebound import globals_reached, is_immutable
 from nbsaga._engine.reporting import NOTE_START, how_it_ended, list_steps, literals_of, log, report_exit
 from nbsaga._engine.resources import close_resources
 from nbsaga._engine.results import failure_of_handler, failure_of_workflow, http_status
@@ -63,18 +63,9 @@ from nbsaga._engine.waiting import end_of, join, own
 from nbsaga._engine.walk import begin_walk, end_undo, open_undo, run_undo, steps_to_walk, walk_back
 
 __all__ = [
-    "CLOCK",
-    "ENDED",
-    "EXITS",
-    "INTERRUPTIONS",
-    "KINDS",
-    "NOTE_START",
-    "NOTHING_TO_UNDO",
-    "REDACTED",
-    "SECOND",
-    "WITHOUT_ROLLBACK",
     "Activity",
     "Attempt",
+    "CLOCK",
     "Call",
     "CellScope",
     "Clock",
@@ -83,24 +74,32 @@ __all__ = [
     "Definition",
     "Describer",
     "Duration",
+    "ENDED",
+    "EXITS",
     "Event",
     "Execution",
     "Fault",
     "FaultPlan",
     "Faults",
+    "INTERRUPTIONS",
     "InjectedError",
     "Journal",
+    "KINDS",
     "Kind",
     "Listener",
+    "NOTE_START",
+    "NOTHING_TO_UNDO",
     "NonRetryableError",
     "Occasion",
     "Phase",
     "Policy",
+    "REDACTED",
     "ReadyUndo",
     "RecordedError",
     "Replacements",
     "RetryConfig",
     "RollbackContext",
+    "SECOND",
     "Scope",
     "Status",
     "Step",
@@ -114,6 +113,7 @@ __all__ = [
     "StepTimeoutError",
     "TerminatedError",
     "UnknownOutcomeError",
+    "WITHOUT_ROLLBACK",
     "Watch",
     "begin",
     "begin_walk",
@@ -142,6 +142,7 @@ __all__ = [
     "fault_point",
     "finish",
     "global_names",
+    "globals_reached",
     "how_it_ended",
     "how_to_pass_ctx",
     "http_status",

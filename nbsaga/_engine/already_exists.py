@@ -22,6 +22,9 @@ _WORDS = re.compile(
     r"|unique[ _-]?(key[ _-]?)?(constraint[ _-]?)?(violat|failed)|violat\w+ (of )?unique",
     re.IGNORECASE,
 )
+_ROW = re.compile(
+    r"IntegrityError|UniqueViolation|DuplicateKey|duplicate (key|entry)|unique constraint", re.I
+)
 # HTTP 409 also answers a write that has lost a race, or has found its target busy.
 _OTHER_CONFLICT = re.compile(
     r"not[ _-]?empty|concurren|in[ _-]?progress|aborted|modified|stale|\block(ed)?\b|try again|insufficient"
@@ -86,19 +89,27 @@ def is_not_its_own(step: StepState) -> bool:
     if not step.found_it_there or step.action.returned or step.is_replaced:
         return False
     if step.undo and step.looks and isinstance(step.undo.function, ReadyUndo):
-        return step.undo.function.is_misled(step.looks.before)
+        # A duplicate among the step's own rows does not say that its table was there.
+        return step.undo.function.is_misled(step.looks.before) and not _is_about_a_row(step.action.error)
     return not _goes_by(step, "key", "output", "completed", "step_error")
+
+
+def _is_about_a_row(error: BaseException | None) -> bool:
+    texts = (
+        () if error is None else (f"{type(cause).__name__} {message_of(cause)}" for cause in causes(error))
+    )
+    return any(_ROW.search(text[:_LONGEST_TEXT]) for text in texts)
 
 
 def has_run_twice(run: Execution, error: BaseException, steps: list[StepState]) -> bool:
     """Whether the earlier steps may have met the work of a complete run too, which their undos would remove."""
-    if run.has_completed_before is None:
+    if run.has_completed_before is None or not steps:
         return False
     there = {id(step.action.error) for step in steps if step.found_it_there}
     if not (says_already_exists(error) or any(id(cause) in there for cause in causes(error))):
         return False
     unsafe = (step.owed and not is_not_its_own(step) and not _goes_by(step, "key") for step in steps)
-    return any(unsafe) and run.has_completed_before()
+    return any(unsafe) and run.has_completed_before({step.scope.definition.name for step in steps})
 
 
 def _goes_by(step: StepState, *attributes: str) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from types import TracebackType
 
+from nbsaga._engine.already_exists import has_run_twice, says_already_exists
 from nbsaga._engine.clock import VirtualClock, clock_after
 from nbsaga._engine.errors import EXITS, ConfigError, TerminatedError, is_injected
 from nbsaga._engine.execution import Execution
@@ -140,12 +141,18 @@ class CellScope:
         if isinstance(run.interruption, TerminatedError) and not is_injected(run.interruption):
             fail(run, run.interruption)
             return await roll_back(run)
+        first = run.cells[self._name].first_step
+        if error is not None and says_already_exists(error) and has_run_twice(run, error, run.steps[:first]):
+            # Earlier cells have met the first run's work too, so going back to them must not be routine.
+            run.cells.clear()
+            fail(run, error)
+            return await roll_back(run)
         is_clean = True
         if error is not None:
             run.stage, run.outcome, run.error, run.going_back_to = "grace", "rolling_back", error, self._name
             run.note("cell_failed", run.step_that_raised(error), detail=run.describer.error(error))
             is_clean = await undo_scope(run, run.scope, error)
-            if is_clean and run.cells[self._name].first_step >= run.committed:
+            if is_clean and first >= run.committed:
                 del run.cells[self._name]
                 run.note("cell_undone", detail=self._name)
         await end_branches(run)

@@ -130,7 +130,7 @@ class Execution:
     # A scope could not be undone, so no further step starts, not even in a `finally` block.
     is_halted = False
     # Whether the history has a complete run of this saga and its params, and whether that has stopped the walk.
-    has_completed_before: Callable[[], bool] | None = None
+    has_completed_before: Callable[[set[str]], bool] | None = None
     is_held_back = False
     has_looks = False
     # Lets go of what a complete run has kept for its undos.

@@ -21,11 +21,18 @@ async def look_before(run: Execution, step: StepState, looks: Looks) -> BaseExce
     seen, error = await _look(run, step, looks.first)
     if error is None:
         looks.before, looks.first.returned = seen, True
-        run.note("looked", step.order, "do", 0, run.describer.output(seen, step.sensitive))
+        run.note("looked", step.order, "do", 0, _as_text(run, step, seen))
     for work in list(looks.first.work):
         if isinstance(work, ThreadFuture) and error is not None:
             work.add_done_callback(partial(_release_late, looks.keeper))
     return error
+
+
+def _as_text(run: Execution, step: StepState, seen: object) -> str | None:
+    """A ready undo reads what the step never returned, such as a whole dict of settings with its password."""
+    text = run.describer.output(seen, step.sensitive)
+    is_shown = step.sensitive or type(seen) is bool or not isinstance(step.call("undo").function, ReadyUndo)
+    return text if is_shown else f"<{type(seen).__name__}>"
 
 
 def _release_late(keeper: type[ReadyUndo], thread: ThreadFuture[Any]) -> None:
@@ -50,7 +57,7 @@ async def look_after(run: Execution, step: StepState, looks: Looks) -> None:
     seen, error = await _look(run, step, looks.again)
     if error is None:
         looks.after = (seen,)
-        run.note("looked_again", step.order, "do", 0, run.describer.output(seen, step.sensitive))
+        run.note("looked_again", step.order, "do", 0, _as_text(run, step, seen))
     elif isinstance(error, KeyboardInterrupt | SystemExit):
         run.interrupt(error)
 

@@ -150,6 +150,16 @@ def rebound(*watched: Watched | None) -> list[str]:
     return sorted(names)
 
 
+def globals_reached(handler: object) -> set[str]:
+    """The names of the notebook's globals that a handler reads, also through the functions that it calls."""
+    roots = (
+        getattr(handler, "functions", None) if type(handler).__module__.startswith("nbsaga.") else [handler]
+    )
+    return {
+        name for root in roots or () for names in Reach(root, {"__main__"}).globals.values() for name in names
+    }
+
+
 def changed_by_force(*watched: Watched | None) -> list[str]:
     """The sorted names of the variables that `force=True` would give a handler another value of."""
     changed = {

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from IPython.core.error import UsageError
 
-from nbsaga._engine import ConfigError, Step, failure_of_workflow, global_names, nanoseconds
+from nbsaga._engine import ConfigError, Step, failure_of_workflow, global_names, globals_reached, nanoseconds
 from nbsaga._notebook.cell import Cell
 from nbsaga._notebook.ending import raise_real_failure, said_once
+from nbsaga._notebook.host import cell_id
 from nbsaga._notebook.namespace import Namespace, check_faults
 from nbsaga._notebook.options import Options
 from nbsaga._notebook.output import CellTimeline, show_output
@@ -22,6 +25,10 @@ from nbsaga._step_names import read_cell
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
+
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+# For each open run, by a cell's name, the id that the front end gave that cell.
+_cell_ids: WeakKeyDictionary[Run[Any], dict[str, str | None]] = WeakKeyDictionary()
 
 
 class CellInRun:
@@ -49,6 +56,36 @@ class CellInRun:
             self._scope.check()
         except (ConfigError, RuntimeError) as refusal:
             raise UsageError(str(refusal)) from None
+        self._refuse_a_copy(name, variable)
+        self._refuse_to_redefine_an_undo(name, namespace)
+
+    def _refuse_a_copy(self, name: str, variable: str) -> None:
+        """Running a cell again undoes its earlier steps, which whoever has copied it does not expect."""
+        ids, own = _cell_ids.setdefault(self._run, {}), cell_id()
+        if (
+            name in (self._run._whole("takes no cells").cells or ())
+            and own
+            and ids.get(name) not in (None, own)
+        ):
+            raise UsageError(
+                f"another cell has run as {name!r}, so nothing ran. Give this one another name, or to replace "
+                f"that one's work, first run: {variable}.rollback(to={name!r})"
+            )
+        ids[name] = own
+
+    def _refuse_to_redefine_an_undo(self, name: str, namespace: Namespace) -> None:
+        """Functions are looked up afresh, so an earlier cell's undo would call this cell's."""
+        definitions = (node for node in self._cell.tree.body if isinstance(node, _DEFINITIONS))
+        if not (redefined := {node.name for node in definitions if node.name in namespace}):
+            return
+        execution = self._run._whole("takes no cells")
+        own = (execution.cells or {}).get(name)
+        for step in execution.steps[: own and own.first_step]:
+            if step.owed and (names := redefined & globals_reached(step.call("undo").function)):
+                raise UsageError(
+                    f"this cell defines {min(names)!r} anew, which the undo of {step.name!r} uses, so nothing ran. "
+                    "Give this one another name."
+                )
 
     def begin(self) -> bool:
         return True

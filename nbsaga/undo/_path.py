@@ -23,6 +23,7 @@ from nbsaga._engine import (
 )
 from nbsaga.undo import _copies as copies
 from nbsaga.undo import _trees as trees
+from nbsaga.undo._databases import first_open_database
 from nbsaga.undo._trees import Entry, Tree
 
 _MOST_LINKS = 40
@@ -68,6 +69,12 @@ class PathUndo(ReadyUndo):
 
     def look(self, ctx: StepContext) -> Before:
         roots = _roots(self.target)
+        if database := first_open_database(roots):
+            raise ConfigError(
+                f"step {ctx.name!r} did not run: the SQLite database {database} is open, so putting its file back "
+                "would corrupt it. Close its connections first (for SQLAlchemy, engine.dispose()), or undo by SQL, "
+                "as with undo.value."
+            )
         missing = [str(above) for root in roots for above in Path(root).parents if not above.exists()]
         copy = copies.name_for(ctx.key)
         try:
@@ -85,11 +92,18 @@ class PathUndo(ReadyUndo):
             raise
 
     def look_again(self, ctx: StepContext) -> str:
+        if database := first_open_database(ctx.before["paths"]):
+            raise RuntimeError(f"{database} is open, and may change as it is closed")
         return _save(trees.scan(ctx.before["paths"]), ctx.before["copy"], "after")
 
     def undo(self, ctx: RollbackContext[Any]) -> str | None:
         before: Before = ctx.before
         roots, copy = before["paths"], before["copy"]
+        if database := first_open_database(roots):
+            raise NonRetryableError(
+                f"{roots[0]} was not touched: the SQLite database {database} is open, and would not notice. Close "
+                "its connections (for SQLAlchemy, engine.dispose()), and call run.rollback()."
+            )
         now = trees.scan(roots)
         # Without its copy, there may still be nothing to put back.
         guesses = [tree for tree in (_load(copy, "before"), {}, now) if _digest(tree) == before["digest"]]

@@ -182,7 +182,7 @@ def test_the_notebooks_own_step_comes_back_and_no_function_is_given_the_wrong_on
 def test_a_variable_that_holds_another_run_is_not_named(kernel):
     kernel.ok(cell("a"))
     kernel.ok("del migration")
-    assert kernel.ok(cell("b")).stderr == ""
+    assert "still open" in kernel.ok(cell("b")).stderr
     assert 'nbsaga.history["' in kernel.ok("nbsaga.history[0]").text
 
 
@@ -244,3 +244,21 @@ def test_a_notebook_that_meets_its_finished_work_undoes_none_of_it(kernel, tmp_p
     assert 'migration.rollback(to="a", skip="*")' in kernel.run(source).text
     kernel.ok('migration.rollback(to="a", skip="*")')
     assert kernel.value("log, folder.exists(), migration.status") == (["a", "a"], True, "open")
+
+
+def test_a_cell_may_not_redefine_what_an_earlier_undo_calls(kernel):
+    body = "def cleanup(): log.append({!r})\nawait step.do('work', lambda: 1, rollback=lambda: cleanup())"
+    kernel.ok("%%saga a --in migration\n" + body.format("first"))
+    kernel.ok("%%saga a --in migration\n" + body.format("mended"))
+    refused = kernel.run("%%saga b --in migration\n" + body.format("another"))
+    assert "defines 'cleanup' anew" in refused.stderr + refused.traceback
+    kernel.ok("migration.rollback()")
+    assert kernel.value("log") == ["first", "mended"]
+
+
+def test_a_copy_of_a_cell_does_not_undo_the_original(kernel):
+    kernel.ok(cell("load"), "original")
+    refused = kernel.run(cell("load"), "copy")
+    assert "migration.rollback(to='load')" in refused.stderr + refused.traceback
+    kernel.ok(cell("load"), "original")
+    assert kernel.value("log") == ["load", "undo load", "load"]

@@ -262,7 +262,7 @@ async def test_a_ready_undo_looks_again_after_an_action_that_was_cancelled():
     live.terminate()
     await live
     assert (live.status, store) == ("rolled_back", {"k": 0})
-    assert live.journal.query("event == 'looked_again'").detail.tolist() == ["[1]"]
+    assert live.journal.query("event == 'looked_again'").step.tolist() == ["a"]
 
 
 def test_a_ready_undo_takes_in_what_a_thread_writes_after_its_timeout():

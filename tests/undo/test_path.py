@@ -3,13 +3,11 @@ import gc
 import os
 import resource
 import shutil
-import sqlite3
 import stat
 import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import closing
 from pathlib import Path
 
 import pandas as pd
@@ -232,16 +230,6 @@ def test_hard_links(tmp_path):
     assert twin.read_text() == "old" and twin.samefile(file)
     undone(lambda: file.unlink() or file.hardlink_to(source), undo.path(file))
     assert (file.read_text(), source.read_text()) == ("old", "source")
-
-
-def test_an_open_sqlite_connection_sees_its_file_restored(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as db:
-        db.execute("CREATE TABLE t (a UNIQUE)")
-        run = undone(
-            lambda: db.executemany("INSERT INTO t VALUES (?)", ["a", "b", "a"]), undo.path(tmp_path / "db")
-        )
-        assert (run.status, db.execute("SELECT * FROM t").fetchall()) == ("rolled_back", [])
-        db.execute("INSERT INTO t VALUES (1)")
 
 
 @pytest.fixture
