@@ -13,7 +13,7 @@ from IPython.core.async_helpers import _asyncio_runner
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 
 from nbsaga._blocking import blocking_loop, run_blocking
-from nbsaga._engine import Step
+from nbsaga._engine import Step, running_loop
 from nbsaga._history import history
 from nbsaga._notebook.interrupts import interruptible
 from nbsaga._notebook.invocation import Invocation
@@ -114,7 +114,7 @@ class SagaMagics(Magics):
     def _can_await(self) -> bool:
         callers = {frame.f_code.co_qualname for frame, _ in traceback.walk_stack(sys._getframe())}
         is_nested = "InteractiveShell.run_code" in callers
-        would_start_a_second_loop = "InteractiveShell._run_cell" in callers and asyncio._get_running_loop()
+        would_start_a_second_loop = "InteractiveShell._run_cell" in callers and running_loop()
         uses_asyncio = self.shell.autoawait and self.shell.loop_runner is _asyncio_runner
         return uses_asyncio and not is_nested and not would_start_a_second_loop
 
@@ -141,7 +141,7 @@ def _block(invocation: Invocation | CellInRun) -> None:
     async def loop_of_cells() -> asyncio.AbstractEventLoop:
         return asyncio.get_running_loop()
 
-    loop = asyncio._get_running_loop() or _asyncio_runner(loop_of_cells())
+    loop = running_loop() or _asyncio_runner(loop_of_cells())
     error = run_blocking(blocking_loop(loop), finish(), cancel)
     if isinstance(error, asyncio.CancelledError):
         error = next(iter(interrupts), error.__cause__ or error)

@@ -19,8 +19,7 @@ def is_unfinished(run: Run[Any]) -> bool:
 
 
 def unfinished_runs() -> list[Run[Any]]:
-    # The history holds these directly, and the others weakly.
-    return [run for run in list(history._runs.values()) if isinstance(run, Run) and is_unfinished(run)]
+    return list(filter(is_unfinished, history._held()))
 
 
 def is_held_back(run: Run[Any]) -> bool:

@@ -16,7 +16,16 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._engine import ENDED, ConfigError, Faults, Status, check_name, current_run, whole_number
+from nbsaga._engine import (
+    ENDED,
+    ConfigError,
+    Faults,
+    Status,
+    check_name,
+    current_run,
+    running_loop,
+    whole_number,
+)
 from nbsaga._history import History
 from nbsaga._launching import loop_for
 from nbsaga._run import Run
@@ -243,7 +252,7 @@ class Database:
 
 
 def _hand_over(loop: AbstractEventLoop, stores: list[RunStore]) -> None:
-    here = asyncio._get_running_loop()
+    here = running_loop()
     live = [store for store in stores if not store.execution.ended]
     # An interrupt can come between a run's claim and its launch.
     for store in [store for store in live if loop.is_closed() or store.execution.journal.now is None]:

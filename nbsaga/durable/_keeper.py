@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
 from asyncio import AbstractEventLoop
 from collections.abc import Collection, Coroutine, Mapping, Sequence
@@ -10,7 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from weakref import WeakValueDictionary
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._engine import ConfigError, Event, Execution, Faults, TerminatedError, check_name, log
+from nbsaga._engine import (
+    ConfigError,
+    Event,
+    Execution,
+    Faults,
+    TerminatedError,
+    check_name,
+    log,
+    running_loop,
+)
 from nbsaga._history import history
 from nbsaga._launching import launch
 from nbsaga._run import Run
@@ -71,7 +79,7 @@ class Keeper:
         return self._create(saga, params, run_id, faults, loop, claim=True)
 
     def submit(self, saga: AnySaga, params: Params, run_id: str | None) -> str:
-        loop = asyncio._get_running_loop() or blocking_loop()
+        loop = running_loop() or blocking_loop()
         made = self._create(saga, params, run_id, (), loop, claim=False)
         return made.id if isinstance(made, Record) else made.run.id
 

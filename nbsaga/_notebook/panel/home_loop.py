@@ -5,6 +5,7 @@ import threading
 from collections.abc import Awaitable, Callable
 
 from nbsaga._blocking import blocking_loop, run_blocking
+from nbsaga._engine import running_loop
 
 
 class HomeLoop:
@@ -16,14 +17,14 @@ class HomeLoop:
     def __init__(
         self, at_rest: Callable[[], Awaitable[None]], on_interrupt: Callable[[BaseException], None]
     ) -> None:
-        self._loop = asyncio._get_running_loop()
+        self._loop = running_loop()
         self._at_rest = at_rest
         self._on_interrupt = on_interrupt
         self._turning = threading.Lock()
 
     def call(self, command: Callable[[], None]) -> None:
         """Have the command called on the loop: at once, if this is the loop's own thread."""
-        running = asyncio._get_running_loop()
+        running = running_loop()
         if self._loop is None or self._loop.is_closed() or (running and not self._loop.is_running()):
             self._loop = running or blocking_loop()
         if running is self._loop:

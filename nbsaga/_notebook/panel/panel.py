@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import ipywidgets as widgets
 from IPython.display import display
 
-from nbsaga._engine import Faults, parse_faults
+from nbsaga._engine import Faults, parse_faults, running_loop
 from nbsaga._notebook.panel.event_bar import EventBar
 from nbsaga._notebook.panel.fault_list import FaultsTrait
 from nbsaga._notebook.panel.fault_table import FaultTable
@@ -186,7 +186,7 @@ class Panel(widgets.VBox):  # type: ignore[misc]
             self._draw()
 
         self._home.call(obey)
-        if asyncio._get_running_loop() is None:
+        if running_loop() is None:
             self._draw()  # in a script, nothing ticks once the loop has stopped
 
     def _check(self, concurrent: bool = False) -> None:

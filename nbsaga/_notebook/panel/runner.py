@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from nbsaga._checker import Report
 
 # How long a run in a fresh world may go on once the controls have changed.
-_PATIENCE = 0.25
+_TIME_TO_END = 0.25
 # Every toggle makes a world, so only the latest are kept for Roll back.
 _WORLDS_KEPT = 10
 
@@ -73,7 +73,7 @@ class Runner:
         """Run once the job in hand is over. Of a burst of changes, the last one counts."""
         self._next_run = None if self._is_closed else settings
         if self.live is not None:
-            asyncio.get_running_loop().call_later(_PATIENCE, self._cut_short, self.live)
+            asyncio.get_running_loop().call_later(_TIME_TO_END, self._cut_short, self.live)
         self._take_next_job()
 
     def roll_back(self, *trials: Trial | None) -> None:
@@ -251,7 +251,7 @@ class Runner:
             trial.run.pause()
         self.starts_paused = self._lets_one_through = False
         if self._next_run is not None:
-            asyncio.get_running_loop().call_later(_PATIENCE, self._cut_short, trial)
+            asyncio.get_running_loop().call_later(_TIME_TO_END, self._cut_short, trial)
 
     async def _follow(self, trial: Trial) -> None:
         loop, execution = asyncio.get_running_loop(), trial.execution

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from importlib.resources import files
@@ -11,7 +10,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from nbsaga._checker.states import IsSecret, secrets_in
-from nbsaga._engine import Describer, Journal
+from nbsaga._engine import Describer, Journal, running_loop
 from nbsaga._notebook.live import keeping_rows_open
 from nbsaga._notebook.panel import notices
 from nbsaga._notebook.panel.event_bar import EventBar
@@ -254,6 +253,4 @@ class Screen:
 
 
 def _is_about_to_begin(run: Run[Any]) -> bool:
-    return (
-        len(run._journal.events) == 1 and asyncio._get_running_loop() is not None and run.status == "running"
-    )
+    return len(run._journal.events) == 1 and running_loop() is not None and run.status == "running"
