@@ -108,7 +108,8 @@ class Panel(widgets.VBox):  # type: ignore[misc]
 
     async def settled(self) -> Self:
         """Wait until the panel is idle, or its run is paused or waits for an event."""
-        await asyncio.sleep(0)  # a click from another thread is still on its way
+        if self._runner.job is None:  # with one, a turn now could block before interrupts are watched
+            await asyncio.sleep(0)  # a click from another thread is still on its way
         await self._runner.at_rest()
         self._draw()
         return self
