@@ -3,7 +3,7 @@
 from asyncio import Future
 from functools import partial
 
-from nbsaga._engine.asyncio_internals import EngineFuture
+from nbsaga._engine.asyncio_internals import EngineFuture, follow_error
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.looks import let_go
 from nbsaga._engine.settling import has_ended, running, take_forgotten_error, wait_for_walk
@@ -24,7 +24,8 @@ async def _commit(run: Execution, scope: Scope, done: Future[None]) -> None:
         if count is not None:
             run.note("committed", count)
         if count is None or run.store_error is not None:
-            done.cancel()
+            if not done.done():  # to cancel it would mark its error as seen
+                done.cancel()
             return
         keep_steps(run, count)
     for entered in run.resources or ():
@@ -58,6 +59,9 @@ async def _wait_for_steps(run: Execution, scope: Scope, done: Future[None]) -> i
             holder for each in {scope, *(step.scope for step in steps)} for holder in each.error_holders
         ]
         if (forgotten := take_forgotten_error(steps, holders)) is not None:
+            # In case nothing awaits the commit either.
+            scope.error_holders[done], scope.may_have_work_left = None, True
+            follow_error(done, scope.error_holders)
             done.set_exception(forgotten)
             return None
         if is_live:

@@ -140,9 +140,12 @@ def test_the_runs_walk_waits_for_that_of_a_scope(world):
         async with step.scope("s"):
             await world.do(step, "b", fails=True, undo_takes=10)
 
+    async def later(step):
+        await world.do(step, "c", takes=1, fails=True)
+
     async def workflow(step):
         await world.do(step, "a")
-        await asyncio.gather(branch(step), world.do(step, "c", takes=1, fails=True))
+        await asyncio.gather(branch(step), later(step))
 
     assert run(workflow).status == "rolled_back"
     assert world.log[-3:] == ["undid b", "undo c", "undo a"]
@@ -381,6 +384,15 @@ def test_nothing_is_committed_past_a_failure(world, awaited):
 
     ran = run(workflow)
     assert (ran.status, str(ran.error), world.present) == ("rolled_back", "b failed", set())
+
+
+def test_a_commit_that_nothing_awaits_hides_no_failure(world):
+    async def workflow(step):
+        world.do(step, "a", takes=1, fails=True)
+        step.commit()
+
+    ran = run(workflow)
+    assert (ran.status, str(ran.error), world.present) == ("rolled_back", "a failed", set())
 
 
 def test_a_commit_that_is_still_waiting_when_the_run_fails_keeps_nothing(world):
