@@ -44,6 +44,9 @@ class Storage(Protocol):
     def replays(self, step: StepState) -> bool:
         """Told of each step that the workflow starts. True if its outcome will come from the record."""
 
+    def had_failed(self, scope: Scope) -> bool:
+        """Whether a replay has yet to come to this scope's failure in the record."""
+
     async def replays_walk(self, scope: Scope, error: BaseException) -> bool:
         """Told when a scope has failed. True if the record has left nothing to do for its walk."""
 

@@ -36,6 +36,9 @@ async def close_scope(run: Execution, scope: Scope, error: BaseException | None)
     if error is None and (run.live or scope.branches or scope.may_have_work_left or run.journal.is_replaying):
         try:
             error = await beside_the_workflow(run, wait_for_the_rest(run, scope))
+            if error is None and run.storage is not None and run.storage.had_failed(scope):
+                # A replay is quicker than the run was. What cancelled the scope then is yet to come.
+                await EngineFuture(loop=run.loop)
         except CancelledError as cancel:
             error = cancel
     if is_overtaken(run, scope):

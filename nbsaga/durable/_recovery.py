@@ -83,6 +83,9 @@ class DurableRun:
             self.run.loop.call_soon(step.future.cancel)
         return True
 
+    def had_failed(self, scope: Scope) -> bool:
+        return self._replay is not None and self._replay.scopes.is_yet_to_fail(scope)
+
     async def replays_walk(self, scope: Scope, error: BaseException) -> bool:
         return self._replay is not None and await self._replay.follow_walk(scope, error)
 

@@ -67,7 +67,7 @@ class Replay:
         self._recorded = RecordedSteps(entries)
         self._arrived: dict[int, StepState] = {}
         self._pace = Pace(run, self._advance)
-        self._scopes = ReplayedScopes(run, lambda step: step not in self.new_steps)
+        self.scopes = ReplayedScopes(run, entries, lambda step: step not in self.new_steps)
         # By their places, the positions of the commits that the workflow has yet to ask for.
         self._commits: defaultdict[tuple[int, int], deque[int]] = defaultdict(deque)
         for position, (event, payload) in enumerate(entries):
@@ -108,10 +108,10 @@ class Replay:
         self._advance()
 
     async def follow_walk(self, scope: Scope, error: BaseException) -> bool:
-        self._scopes.raised[scope] = error
+        self.scopes.raised[scope] = error
         self._pace.watch(scope.task)
         self._advance()
-        return await self._scopes.follow(scope, lambda: self.verdict is not None)
+        return await self.scopes.follow(scope, lambda: self.verdict is not None)
 
     async def follow_commit(self) -> bool:
         """Wait until the record has come to the commit that the workflow asks for. False if it has none."""
@@ -210,7 +210,7 @@ class Replay:
         return True
 
     def _apply_scope_failure(self, name: str, order: int, depth: int) -> bool:
-        if self._scopes.fail(name, order, depth):
+        if self.scopes.fail(name, order, depth):
             self._pace.restart()
             return True
         if self._will_not_come():
@@ -226,7 +226,7 @@ class Replay:
             keep_steps(self._run, event.step)
             self._run.wake(self._position)
         else:
-            self._scopes.end(event.detail, *place)
+            self.scopes.end(event.detail, *place)
         self._pace.restart()
         return True
 

@@ -1,8 +1,9 @@
 """A scope's walk in a replay. It begins and ends where the record says, whenever the block has raised."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from nbsaga._engine import Execution, Scope, StepState, end_or_halt, fail_scope, is_overtaken
+from nbsaga.durable._format import Entry
 
 SCOPE_ENDS = frozenset({"scope_undone", "scope_stuck"})
 
@@ -14,10 +15,19 @@ def place_of_scope(scope: Scope) -> tuple[int, int]:
 
 
 class ReplayedScopes:
-    def __init__(self, run: Execution, is_recorded: Callable[[StepState], bool]) -> None:
+    def __init__(
+        self, run: Execution, entries: Sequence[Entry], is_recorded: Callable[[StepState], bool]
+    ) -> None:
         self._run, self._is_recorded = run, is_recorded
+        self._places_of_failures = {payload[1:] for event, payload in entries if event.name == "scope_failed"}
         # Those whose block has raised, and whose failure the record has yet to come to.
         self.raised: dict[Scope, BaseException] = {}
+
+    def is_yet_to_fail(self, scope: Scope) -> bool:
+        if not self._places_of_failures or is_overtaken(self._run, scope):
+            return False
+        places = ((step.order, len(scope.ancestors)) for step in scope.all_steps() if step.order)
+        return not self._places_of_failures.isdisjoint(places)
 
     async def follow(self, scope: Scope, has_verdict: Callable[[], bool]) -> bool:
         """Wait for as much of its walk as the record holds. False if some of it is left to do."""

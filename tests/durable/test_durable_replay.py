@@ -271,6 +271,20 @@ async def test_a_called_saga_that_timed_out_times_out_again(store, world, event,
 
 
 @in_a_loop
+async def test_a_scope_that_timed_out_between_steps_does_not_succeed_in_the_quicker_replay(store, world):
+    async def workflow(step, world, pause):
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(0.2), step.scope("s"):
+                await world.do(step, "a")
+                await asyncio.sleep(pause)
+        await world.do(step, "b")
+
+    await start(workflow, store, {"world": World(), "pause": 100})
+    run = await start(workflow, store.cut_after("undo_owed"), {"world": world, "pause": 0})
+    assert (run.status, world.log) == ("complete", ["undo a", "do b"])
+
+
+@in_a_loop
 async def test_a_commit_that_raised_a_forgotten_error_raises_it_again(store, world):
     async def workflow(step, world):
         world.do(step, "a", takes=0.001, fails=True)
