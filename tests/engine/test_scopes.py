@@ -147,7 +147,7 @@ def test_the_runs_walk_waits_for_that_of_a_scope(world):
         await world.do(step, "a")
         await asyncio.gather(branch(step), later(step))
 
-    assert run(workflow).status == "rolled_back"
+    assert run(workflow, grace=1).status == "rolled_back"
     assert world.log[-3:] == ["undid b", "undo c", "undo a"]
 
 
