@@ -1,5 +1,6 @@
 """Where a callable is written, or an error was raised."""
 
+import ast
 import inspect
 import linecache
 import os
@@ -55,6 +56,24 @@ def place_raised(error: BaseException) -> Place | None:
     places = [place for place in places if not place.file.startswith(_NBSAGA)]
     own = [place for place in places if not is_in_a_library(place.file)]
     return own[-1] if own else next(iter(places), None)
+
+
+def lambda_text(function: Any) -> str | None:
+    """The source of a lambda that needs only its module's names, if it can be told from others on its line."""
+    code = getattr(function, "__code__", None)
+    if code is None or code.co_name != "<lambda>" or code.co_freevars or function.__defaults__:
+        return None
+    try:
+        tree = ast.parse("".join(linecache.getlines(code.co_filename)))
+    except SyntaxError:
+        return None
+    found = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Lambda)
+        and (node.lineno, len(node.args.args)) == (code.co_firstlineno, code.co_argcount)
+    ]
+    return ast.unparse(found[0]) if len(found) == 1 else None
 
 
 def innermost(function: Any) -> Any:

@@ -178,6 +178,116 @@ def test_the_order_of_what_two_runs_leave_does_not_count():
     assert check(log, lambda: {"rows": []}).ok
 
 
+@pytest.mark.parametrize("kind", [list, tuple])
+def test_a_lost_update_is_not_taken_for_another_order(kind):
+    async def move(step, db):
+        here, there = await step.do("look", lambda: (db["here"], db["there"]))
+        await step.commit()
+        await step.do("move", lambda: db.update(here=here - 1, there=there + 1))
+
+    report = check(move, lambda: {"db": {"here": 3, "there": 0}}, observe=lambda w: kind(w["db"].values()))
+    (finding,) = report.findings
+    assert finding.kind == "race"
+    assert ("state[0] is 2 instead of 1" in finding.sentence) == (kind is tuple)
+
+
+def test_items_may_come_back_to_a_list_in_another_order():
+    async def deliver(step, pool, lent, db):
+        key = await step.do("key", lambda ctx: ctx.key)
+
+        def give_back():
+            if key in lent:
+                pool.append(lent.pop(key))
+
+        await step.do("borrow", lambda: lent.update({key: pool.pop()}), rollback=give_back)
+        await step.do("give back", give_back)
+        await take(step, db)
+
+    assert check(deliver, lambda: {"pool": ["car", "bus"], "lent": {}, **shop()()}).ok
+
+
+@pytest.mark.parametrize("is_atomic", [True, False])
+def test_a_run_may_be_turned_away_by_what_it_returns(is_atomic):
+    async def buy(step, seats):
+        def claim(ctx):
+            if not (is_atomic and seats):
+                seats.add(ctx.key)
+            return ctx.key in seats
+
+        if not is_atomic and await step.do("look", lambda: len(seats)):
+            return "sold out"
+        if not await step.do("claim", claim, rollback=lambda ctx: seats.discard(ctx.key)):
+            return "sold out"
+        await step.do("pay", lambda: None)
+
+    report = check(buy, lambda: {"seats": set()}, observe=lambda world: len(world["seats"]))
+    assert [finding.kind for finding in report.findings] == ([] if is_atomic else ["race"])
+
+
+def counting(sleep):
+    async def count(step, db):
+        async def sell(ctx):
+            left = db["stock"]
+            await sleep(0)
+            db["sold"][ctx.key], db["stock"] = 1, left - 1
+
+        async def release(ctx):
+            db["stock"] += db["sold"].pop(ctx.key, 0)
+
+        async def greet():
+            pass
+
+        await step.do("greet", greet)
+        await step.do("sell", sell, rollback=release)
+
+    return count
+
+
+def test_a_step_that_waits_but_keeps_its_turn_is_named():
+    assert "The other run in the middle of 'sell', where" in str(check(counting(asyncio.sleep)))
+
+
+def test_a_relative_undo_is_not_blamed_for_an_update_that_its_action_lost():
+    report = check(counting(nbsaga.sleep))
+    assert [finding.title for finding in report.findings] == ["Two runs at once get in each other's way"]
+    assert "keeps its turn" not in str(report)
+
+
+def test_an_invariant_that_holds_one_after_the_other_must_hold_at_once():
+    def adds_up(world, run):
+        return world["db"]["stock"] + len(world["db"]["sold"]) == 5
+
+    def sold(world):
+        return len(world["db"]["sold"])
+
+    count, setup = nbsaga.saga(counting(nbsaga.sleep)), shop()
+    (finding,) = nbsaga.check(count, setup=setup, observe=sold, invariant=adds_up, concurrent=True).findings
+    assert finding.sentence.endswith("but the invariant fails, though one after the other it holds.")
+    assert "invariant fails" in finding._repr_html_()
+    assert eval(finding.reproduce, {**locals(), "nbsaga": nbsaga}).findings[0].sentence == finding.sentence
+
+
+def test_an_invariant_of_a_run_alone_is_not_held_against_two():
+    report = check(take_one, invariant=lambda world, run: len(world["db"]["sold"]) <= 1)
+    assert report.ok and "`invariant` on some schedules of two runs" in str(report)
+
+
+async def take_one(step, db):
+    await take(step, db)
+
+
+STOCK = {"observe": lambda world: world["db"]["stock"]}
+FULL_SHOP = shop()
+
+
+def test_outside_a_notebook_lambdas_reproduce_as_printed():
+    saga = nbsaga.saga(puts_back)
+    for setup in (FULL_SHOP, lambda: {"db": {"stock": 2}}):
+        (finding,) = nbsaga.check(saga, setup=setup, concurrent=True, **STOCK).findings
+        again = eval(finding.reproduce, {"nbsaga": nbsaga, "puts_back": saga, "FULL_SHOP": FULL_SHOP})
+        assert again.findings[0].sentence == finding.sentence
+
+
 @pytest.mark.parametrize("kind", ["retries", "polls", "steps", "entered", "acquired", "thread"])
 def test_a_lock_makes_it_safe_and_does_not_hang_the_check(kind):
     async def buy(step, db, lock, holder):

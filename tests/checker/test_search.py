@@ -17,10 +17,14 @@ import nbsaga
 from nbsaga import ConfigError, Fault
 
 
+def empty():
+    return {"made": set()}
+
+
 def check(workflow, observe=lambda world: world["made"], **options):
     saga = workflow if isinstance(workflow, nbsaga.Saga) else nbsaga.saga(workflow)
     # Many of these undo by name, for short, and so would clobber a first run.
-    return nbsaga.check(saga, setup=lambda: {"made": set()}, observe=observe, **{"rerun": False, **options})
+    return nbsaga.check(saga, setup=empty, observe=observe, **{"rerun": False, **options})
 
 
 def make(step, made, name, **options):
@@ -94,7 +98,7 @@ def test_odd_names_are_struck_alone_and_reproduce(name):
     report = check(workflow)
     (finding,) = report.findings
     made = set()
-    exec(finding.reproduce, {**locals(), "nbsaga": nbsaga, "setup": lambda: {"made": made}})
+    exec(finding.reproduce, {**locals(), "nbsaga": nbsaga, "empty": lambda: {"made": made}})
     assert made == {name}
     assert "<b>ü" not in report._repr_html_()
 
@@ -163,7 +167,7 @@ def test_a_race_with_a_step_that_takes_longer_than_a_second_is_found():
     (finding,) = check(workflow).findings
     assert finding.kind == "diverged" and finding.sentence.startswith("If 'quick' takes 21 s longer")
     made = set()
-    exec(finding.reproduce, {"workflow": workflow, "nbsaga": nbsaga, "setup": lambda: {"made": made}})
+    exec(finding.reproduce, {"workflow": workflow, "nbsaga": nbsaga, "empty": lambda: {"made": made}})
     assert made == {"old"}
 
 

@@ -510,3 +510,58 @@ def test_a_pass_names_what_it_did_not_reach():
     assert "The steps that no run reached: 'gift'." in shown
     assert "the sagas that actions ran: 'inner'" in shown
     assert "The undos of 'a' have no retries" in shown
+
+
+# Mistakes that only a failure opens, and the words for them
+
+
+@pytest.mark.parametrize("caught", [Exception, ConnectionError])
+@pytest.mark.parametrize(
+    ("slip", "words"),
+    [("key", "KeyError: 'buss'"), ("helper", "no attribute 'putt'"), ("ctx", "'StepContext' object has no")],
+)
+def test_a_fallback_that_cannot_work_is_broken(slip, words, caught):
+    def book(made):
+        made.putt(1)
+
+    async def workflow(step, made):
+        try:
+            await step.do("quote", lambda: None)
+        except caught:
+            if slip == "key":
+                await keyed(step, made, {"bus": "other"}["buss"])
+            await step.do("other", lambda ctx: book(made) if slip == "helper" else ctx.kye)
+        await keyed(step, made, "last")
+
+    (finding,) = check(workflow, empty, errors=[ConnectionError]).findings
+    assert finding.kind == "broken" and words in finding.sentence
+
+
+@pytest.mark.parametrize("how", ["raised", "by a service", "from a bare error"])
+def test_a_lookup_that_fails_is_not_always_broken(how):
+    async def workflow(step, made):
+        try:
+            await step.do("quote", lambda: None)
+        except ConnectionError as error:
+            if how == "raised":
+                raise KeyError("no carrier") from error
+            if how == "from a bare error":
+                made[error.args[1]] = 1
+            await step.do("other", lambda: made["carrier"])
+        await keyed(step, made, "last")
+
+    assert check(workflow, empty).ok
+
+
+def test_an_invariant_finds_an_answer_that_the_state_belies():
+    async def pay(step, made):
+        try:
+            await keyed(step, made, "charge")
+        except ConnectionError:
+            return "declined"
+        return "paid"
+
+    def is_truthful(world, run):
+        return bool(world["made"]) == (run.status == "complete" and run.output == "paid")
+
+    assert [each.kind for each in check(pay, empty, invariant=is_truthful).findings] == ["invariant"]

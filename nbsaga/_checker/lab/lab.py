@@ -104,8 +104,14 @@ class Lab:
             state = None if hangs else await self.look(world, clock)
             for letter, run in runs.items():
                 await self._let_go(run.execution, plans[letter])
-        trials = {letter: Trial(run, plans[letter], None, None) for letter, run in runs.items()}
-        return Meeting(trials, turns, state, hangs)
+            trials = {letter: Trial(run, plans[letter], None, None) for letter, run in runs.items()}
+            meeting = Meeting(trials, turns, state, hangs)
+            for trial in trials.values() if self._options.invariant and len(trials) > 1 and not hangs else ():
+                try:
+                    meeting.violation = meeting.violation or await self._test_invariant(world, trial)
+                except Exception as error:  # it may have been written for a world with one run
+                    meeting.violation = AssertionError(repr(error))
+        return meeting
 
     def log(self, purpose: Purpose, trial: Trial, finding: str | None = None) -> None:
         if trial.first is not None:
@@ -114,7 +120,7 @@ class Lab:
 
     def log_meeting(self, purpose: Purpose, meeting: Meeting, finding: str | None = None) -> None:
         faults = {letter: trial.faults for letter, trial in meeting.trials.items()}
-        statuses = ", ".join(trial.status for trial in meeting.trials.values())
+        statuses = ", ".join(meeting.statuses.values())
         self.scenarios.add(purpose, faults, statuses, False, finding)
 
     async def look(self, world: Any, clock: Clock | None = None) -> Any:

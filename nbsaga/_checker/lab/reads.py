@@ -66,3 +66,8 @@ class _WatchedRollback(RollbackContext[Any]):
     output = _watched("output", "undo")
     rollback_attempt = _watched("rollback_attempt", "undo")
     step_error = _watched("step_error", "undo")
+
+
+# Python's own errors, such as that for a misspelt field, name the class.
+_WatchedStep.__name__ = _WatchedStep.__qualname__ = StepContext.__name__
+_WatchedRollback.__name__ = _WatchedRollback.__qualname__ = RollbackContext.__name__

@@ -1,12 +1,14 @@
 """What one scenario left behind."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from nbsaga._checker.lab.aiming import FaultSet
 from nbsaga._checker.lab.runner import Prepared
 from nbsaga._checker.lab.turns import Turns
 from nbsaga._checker.lab.watchdog import Hang
+from nbsaga._checker.states import same
 from nbsaga._engine import FaultPlan
 
 
@@ -47,3 +49,15 @@ class Meeting:
     turns: Turns
     state: Any
     hangs: bool
+    violation: AssertionError | None = None
+
+    @property
+    def statuses(self) -> dict[str, str]:
+        return {letter: trial.status for letter, trial in self.trials.items()}
+
+    @property
+    def changes(self) -> dict[int, tuple[object, object]]:
+        """The state before and after each turn that changed it, if the state was followed."""
+        states = self.turns.states
+        pairs = zip(states, pairwise([*states.values(), self.state]), strict=True)
+        return {number: pair for number, pair in pairs if not same(*pair)}

@@ -45,6 +45,9 @@ class Lane:
         self.counts: Counter[tuple[str, Role]] = Counter()
         self.parked: list[asyncio.Future[None]] = []
         self.latest: tuple[StepState, Role] | None = None
+        # The steps whose action or undo was still going when the event loop next came round.
+        self.waited: dict[str, None] = {}
+        self._signs: dict[StepState, asyncio.Handle] = {}
         self._turns = turns
 
     async def before(self, step: StepState, phase: Phase, occasion: Occasion) -> None:
@@ -52,9 +55,12 @@ class Lane:
             await self._turns.take(self, step, "look", is_resumed=False)
         elif will_be_called(self.execution, step, phase, occasion):
             await self._turns.take(self, step, phase, is_resumed=False)
+            self._signs[step] = self.execution.loop.call_soon(self.waited.setdefault, step.name)
 
     async def after(self, step: StepState, phase: Phase, occasion: Occasion) -> None:
         """A run keeps the turn until it asks for its next."""
+        if (sign := self._signs.pop(step, None)) is not None:
+            sign.cancel()
 
 
 class Turns:

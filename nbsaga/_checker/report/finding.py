@@ -19,6 +19,8 @@ from nbsaga._checker.states import Diff
 from nbsaga._run import Run
 from nbsaga._views.markup import clip
 
+_SORT_OR_MEND = "If the place of an item means nothing, sort in `observe`. If it does: "
+
 
 class Finding(Card):
     """One cause of trouble that `check` found.
@@ -106,8 +108,8 @@ def finding_of_race(options: Options, lab: Lab, race: Race, writer: Writer) -> F
         step=step.name if step else None,
         title=cause.title.format(step=step and repr(clip(step.name, 60))),
         sentence=races.sentence(race, diff),
-        fix=cause.fix,
-        reproduce=writer.race(meeting.turns.schedule, faults),
+        fix=_SORT_OR_MEND * diff.order_only + cause.fix,
+        reproduce=writer.race(meeting.turns.schedule, faults, by_invariant=race.violation is not None),
         _code=code,
         _place=place,
         _lanes={

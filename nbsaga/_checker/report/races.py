@@ -9,7 +9,7 @@ from nbsaga._checker.lab.trial import Meeting
 from nbsaga._checker.lab.turns import Turn
 from nbsaga._checker.report.card import Move
 from nbsaga._checker.report.sentences import error_text, name_of
-from nbsaga._checker.states import Diff, same
+from nbsaga._checker.states import Diff
 from nbsaga._views.markup import clip, status_text
 
 _ENDINGS = {"complete": "completes", "rolled_back": "rolls back", "failed": "fails", "stuck": "is stuck"}
@@ -39,6 +39,8 @@ def sentence(race: Race, diff: Diff) -> str:
         error = error_text(race.refused, race.refused.run.error)
         return f"If {condition}, {who}, though one after the other the second fails ({error})."
     endings = _of_both({letter: _ENDINGS[trial.status] for letter, trial in meeting.trials.items()})
+    if race.violation is not None:
+        return f"If {condition}, {endings}, but the invariant fails, though one after the other it holds."
     return f"If {condition}, {endings}, but {diff.summary()}."
 
 
@@ -62,7 +64,7 @@ def _of_both(deeds: dict[str, str]) -> str:
 
 def _overtaking(meeting: Meeting) -> str:
     """Which turn of one run came between two of the other. One that changed the state is the likeliest cause."""
-    taken, changes = meeting.turns.taken, _changes(meeting)
+    taken, changes = meeting.turns.taken, meeting.changes
     between = []
     for letter in meeting.trials:
         own = [number for number, turn in enumerate(taken) if turn.letter == letter]
@@ -93,16 +95,9 @@ def _what(meeting: Meeting, turn: Turn) -> str:
     )
 
 
-def _changes(meeting: Meeting) -> dict[int, tuple[object, object]]:
-    """The state before and after each turn that changed it."""
-    states = meeting.turns.states
-    pairs = zip(states, pairwise([*states.values(), meeting.state]), strict=True)
-    return {number: pair for number, pair in pairs if not same(*pair)}
-
-
 def moves(lab: Lab, meeting: Meeting) -> list[Move]:
     """Each turn, followed by the failures and the end that its run came to before its next."""
-    taken, changes, found = meeting.turns.taken, _changes(meeting), []
+    taken, changes, found = meeting.turns.taken, meeting.changes, []
     for number, turn in enumerate(taken):
         trial = meeting.trials[turn.letter]
         change = ""

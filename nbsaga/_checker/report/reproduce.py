@@ -10,7 +10,7 @@ from typing import Any
 
 from nbsaga._checker.lab.aiming import ExactFault, FaultSet
 from nbsaga._checker.options import Options
-from nbsaga._checker.source import innermost
+from nbsaga._checker.source import innermost, lambda_text
 from nbsaga._engine import Fault
 
 
@@ -25,7 +25,7 @@ class Writer:
         origin: Any = getattr(options.setup, "__nbsaga_setup__", (options.setup, options.observe, {}))
         self._setup, self._observe, typed = origin
         self._params = [{**typed, **own} for own in options.params]
-        self._imports: dict[str, None] = {}
+        self._preamble: dict[str, None] = {}
         ipython = sys.modules.get("IPython")
         shell = ipython and ipython.get_ipython()
         home = getattr(innermost(options.saga._definition.workflow), "__globals__", None)
@@ -44,7 +44,7 @@ class Writer:
         indent = "    " if opening.endswith(":") else ""
         return self._with_imports([opening] * bool(opening) + [indent + line for line in lines])
 
-    def race(self, schedule: str, faults: list[FaultSet]) -> str:
+    def race(self, schedule: str, faults: list[FaultSet], *, by_invariant: bool) -> str:
         options = self._options
         concurrent = (
             "True"
@@ -55,6 +55,7 @@ class Writer:
             self._saga(),
             f"setup={self._name(self._setup, 'setup')}",
             f"observe={self._name(self._observe, 'observe')}",
+            *([f"invariant={self._name(options.invariant, 'invariant')}"] if by_invariant else []),
             *([f"events={self._literal(options.events)}"] if options.events else []),
             f"concurrent={concurrent}",
             f"replay=({_quoted(schedule)}, {', '.join(map(self.faults, faults))})",
@@ -124,11 +125,11 @@ class Writer:
             name == "nbsaga" if self._notebook is None else self._notebook.get(name) is sys.modules[name]
         )
         if not is_there:
-            self._imports[f"import {name}"] = None
+            self._preamble[f"import {name}"] = None
         return name
 
     def _with_imports(self, lines: list[str]) -> str:
-        return "\n".join([*self._imports, *lines])
+        return "\n".join([*self._preamble, *lines])
 
     def _saga(self) -> str:
         saga = self._options.saga
@@ -147,13 +148,23 @@ class Writer:
         own = own or str(getattr(thing, "__name__", ""))
         notebook = self._notebook
         if notebook is None:
-            return own if own.isidentifier() else role
+            return own if own.isidentifier() else self._outside_a_notebook(thing, role)
         # IPython's own names for results, such as `_` and `_12`, come to mean other things.
         names = [name for name, value in notebook.items() if value is thing and name.strip("_0123456789")]
         if not names:
             names = [next(name for number in count(1) if (name := f"_{role}{number}") not in notebook)]
             notebook[names[0]] = thing
         return own if own in names else names[0]
+
+    def _outside_a_notebook(self, thing: Any, role: str) -> str:
+        """The name that a lambda has in its module, or else its text, or else a name that a comment explains."""
+        for name, value in getattr(thing, "__globals__", {}).items():
+            if value is thing:
+                return str(name)
+        if (text := lambda_text(thing)) is not None:
+            return f"({text})"
+        self._preamble[f"# {role}: the one that check was given"] = None
+        return role
 
 
 def _quoted(text: str) -> str:

@@ -94,10 +94,10 @@ def _tried(search: Search) -> list[str]:
     elif coverage.schedules is not None:
         tried.append(
             f"{count(coverage.schedules.tried, 'schedule')} of two runs at once, with up to two preemptions, and with "
-            "either run, both or neither failing at each step. These were judged by the state alone."
+            "either run, both or neither failing at each step."
         )
     judges = ["the state that `observe` returns"] * bool(options.observe)
-    judges += ["`invariant`"] * bool(options.invariant and not options.replay)
+    judges += ["`invariant`"] * bool(options.invariant)
     return [*tried, f"Runs were judged by {' and by '.join(judges)}, and by nothing else."] if tried else []
 
 
@@ -153,6 +153,16 @@ def _not_tried(search: Search) -> list[str]:
         lines.append("Failures in a second run, which are tried once nothing else shows a problem.")
     if coverage.schedules is None:
         lines.append("Two runs at once (`concurrent`).")
+    if search.races.unsplit:
+        lines.append(
+            f"The other run in the middle of {_names(search.races.unsplit)}, where the code waits but keeps its "
+            "turn. Put `await nbsaga.sleep(0)` wherever another request could get in."
+        )
+    if search.races.judge.has_waived_the_invariant:
+        lines.append(
+            "`invariant` on some schedules of two runs: it fails there, but is not seen to hold one after the "
+            "other either. If it should hold for two runs, that is a mistake in the saga."
+        )
     return [*lines, "Other params, and a crash of the process."]
 
 

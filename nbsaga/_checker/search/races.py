@@ -24,11 +24,13 @@ _SPARE_SECONDS = 0.1
 class Races:
     def __init__(self, options: Options, lab: Lab, coverage: Coverage, progress: Progress) -> None:
         self.found: dict[object, Race] = {}
+        # The steps that wait without `nbsaga.sleep`, and so keep their turn.
+        self.unsplit: dict[str, None] = {}
         self._options = options
         self._lab = lab
         self._coverage = coverage
         self._progress = progress
-        self._judge = RaceJudge(options, lab)
+        self.judge = RaceJudge(options, lab)
         self._turns: Counter[tuple[str, Role]] = Counter()
         self._seconds = 0.0
 
@@ -88,9 +90,11 @@ class Races:
 
     async def _alone(self, letter: str, faults: FaultSet) -> Meeting:
         began = monotonic()
-        meeting = await self._judge.one_after_the_other({letter: faults})
+        meeting = await self.judge.one_after_the_other({letter: faults})
         self._seconds = max(self._seconds, monotonic() - began)
         self._turns |= meeting.turns.lanes[0].counts
+        split = {turn.step.name for turn in meeting.turns.taken if turn.step and turn.is_resumed}
+        self.unsplit |= {name: None for name in meeting.turns.lanes[0].waited if name not in split}
         return meeting
 
     @property
@@ -102,7 +106,7 @@ class Races:
         return await self._lab.meeting({"A": first, "B": second}, schedule, self._usual)
 
     async def _is_wrong(self, meeting: Meeting) -> bool:
-        race = await self._judge.verdict(meeting, self._usual)
+        race = await self.judge.verdict(meeting, self._usual)
         self._lab.log_meeting("two runs", meeting, race.kind if race else None)
         assert self._coverage.schedules is not None
         self._coverage.schedules.tried += 1

@@ -1,10 +1,10 @@
 """What `observe` returns: copying it, comparing it, and showing how it differs."""
 
-from nbsaga._checker.states.changes import ABSENT
+from nbsaga._checker.states.changes import ABSENT, same_but_for_order
 from nbsaga._checker.states.diff import Diff, IsSecret, diff_states
 from nbsaga._checker.states.parts import Path, differing_parts, parts_of
 from nbsaga._checker.states.secrets import secrets_in
-from nbsaga._checker.states.values import PLAIN, Unreadable, same, snapshot, unordered
+from nbsaga._checker.states.values import PLAIN, Unreadable, same, snapshot
 
 __all__ = [
     "ABSENT",
@@ -17,7 +17,7 @@ __all__ = [
     "differing_parts",
     "parts_of",
     "same",
+    "same_but_for_order",
     "secrets_in",
     "snapshot",
-    "unordered",
 ]

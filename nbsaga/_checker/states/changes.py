@@ -18,6 +18,7 @@ from nbsaga._checker.states.values import (
     same,
     same_labels,
     unequal_rows,
+    unordered,
 )
 
 ABSENT: Any = type("Absent", (), {"__repr__": lambda self: "ABSENT"})()
@@ -63,7 +64,7 @@ def _changes(path: tuple[Any, ...], old: Any, new: Any, seen: set[tuple[int, int
         yield from _changes(path, old.tolist(), new.tolist(), set())
     elif type(old).__qualname__ != type(new).__qualname__:
         yield Change(path, "value", old, new)
-    elif isinstance(old, SEQUENCES) and is_reordered(old, new):
+    elif isinstance(old, list | deque) and is_reordered(old, new):
         yield Change(path, "order", old, new)
     elif isinstance(old, set | frozenset | deque) or (isinstance(old, SEQUENCES) and _is_shifted(old, new)):
         yield from _item_changes(path, list(old), list(new))
@@ -73,6 +74,27 @@ def _changes(path: tuple[Any, ...], old: Any, new: Any, seen: set[tuple[int, int
             yield from _changes((*path, key), was.get(key, ABSENT), now.get(key, ABSENT), seen)
     else:
         yield Change(path, "value", old, new)
+
+
+def same_but_for_order(one: Any, other: Any, earlier: list[Any]) -> bool:
+    """Order does not count in a list or table that has had another length in the `earlier` states.
+
+    In one that keeps its length, such as `[stock, sold]`, an item is known by its place.
+    """
+    if same(one, other):
+        return True
+    if unordered(one) != unordered(other):
+        return False
+    if isinstance(one, list | deque) or is_table(one):
+        if any(isinstance(each, type(one)) and len(each) != len(one) for each in earlier):
+            return True
+        if is_table(one):
+            return not is_numbered(as_frame(one))
+    ours, theirs, *before = (_places(each) or {} for each in (one, other, *earlier))
+    return bool(ours) and all(
+        same_but_for_order(item, theirs.get(key, ABSENT), [each[key] for each in before if key in each])
+        for key, item in ours.items()
+    )
 
 
 def _places(value: Any) -> dict[Any, Any] | None:
