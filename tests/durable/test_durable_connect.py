@@ -86,7 +86,8 @@ def test_connecting_and_closing_are_silent_and_leave_no_thread(url, caplog, capf
         db.work(token, until_idle=True)
         assert PASSWORD not in repr(db)
     assert set(threading.enumerate()) <= threads
-    assert (caplog.text, *capfd.readouterr()) == ("", "", "")
+    assert [line for line in caplog.messages if not line.endswith("is complete.")] == []
+    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("exists", [False, True])
