@@ -4,10 +4,22 @@ from __future__ import annotations
 
 import asyncio
 import inspect
+import sys
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Coroutine, Mapping
 from functools import partial, update_wrapper
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    Literal,
+    ParamSpec,
+    Protocol,
+    TypeVar,
+    cast,
+    overload,
+)
 
 from nbsaga._blocking import blocking_loop
 from nbsaga._engine import (
@@ -27,6 +39,7 @@ from nbsaga._engine import (
     failure_of_workflow,
     own,
     parse_faults,
+    refuse_in_a_durable_workflow,
     whole_number,
 )
 from nbsaga._history import history, params_key
@@ -80,6 +93,7 @@ class Saga(Generic[P, T]):
         id            the run's id; by default a random one
         seed          fixes the draws of faults that have a `rate`
         """
+        refuse_in_a_durable_workflow(self.name)
         loop = blocking_loop()
         return block(loop, *self._prepare(self._execution(loop, faults, virtual_time, id, seed), params))
 
@@ -96,6 +110,7 @@ class Saga(Generic[P, T]):
 
         The options are those of `run`.
         """
+        refuse_in_a_durable_workflow(self.name)
         execution = self._execution(loop_for("saga.start"), faults, virtual_time, id, seed)
         run, workflow = self._prepare(execution, params)
         launch(run, workflow, at_once=False)
@@ -103,7 +118,11 @@ class Saga(Generic[P, T]):
 
     async def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> T:
         if (caller := calling_step()) is not None:
+            storage = caller._execution.storage
+            if storage is not None and storage.replays_call(self.name, sys._getframe(1)):
+                return cast(T, None)
             return await self._as_a_scope(caller, args, kwargs)
+        refuse_in_a_durable_workflow(self.name)
         execution = Execution(self._definition, asyncio.get_running_loop())
         workflow = self._workflow_of(execution, args, kwargs)
         run: Run[T] = Run(execution.journal, execution)

@@ -44,7 +44,7 @@ from nbsaga._engine.interrupts import Watch
 from nbsaga._engine.journal import ENDED, REDACTED, Event, Journal, Phase, Status, StepInfo, StepKind
 from nbsaga._engine.listening import Listener, connect, listeners
 from nbsaga._engine.looks import let_go
-from nbsaga._engine.mending import Replacements, StepRef, take_up_walk
+from nbsaga._engine.mending import Replacements, StepRef, check_request, take_up_walk
 from nbsaga._engine.outputs import copy_plain
 from nbsaga._engine.ready import NOTHING_TO_UNDO, ReadyUndo
 from nbsaga._engine.rebound import globals_reached, is_immutable
@@ -56,7 +56,7 @@ from nbsaga._engine.run import begin, close, roll_back, walk_again
 from nbsaga._engine.scopes import end_or_halt, fail_scope, is_overtaken
 from nbsaga._engine.starting import end_step, end_with_its_awaiter, enrol, is_failing, run_step
 from nbsaga._engine.state import Call, Scope, StepState
-from nbsaga._engine.steps import Step, StepScope, calling_step
+from nbsaga._engine.steps import Step, StepScope, calling_step, refuse_in_a_durable_workflow
 from nbsaga._engine.text import Describer, message_of
 from nbsaga._engine.user_code import is_user_code, outcome_of
 from nbsaga._engine.waiting import end_of, join, own
@@ -120,6 +120,8 @@ __all__ = [
     "calling_step",
     "causes",
     "check_name",
+    "check_request",
+    "refuse_in_a_durable_workflow",
     "clock_after",
     "close",
     "close_resources",

@@ -45,6 +45,8 @@ _UNCLEAR: Any = object()
 class Freezer:
     """One run's. A loop gives the same functions again and again, and their copies serve until a global moves."""
 
+    # If this is a list, an unclear variable is not refused: it stays shared, and its name is added here.
+    unclear: list[str] | None = None
     _given: tuple[object, ...] = ()
     _frozen: Any = None
     _globals_read: Sequence[tuple[dict[str, Any], str, object]] = ()
@@ -74,7 +76,12 @@ class Freezer:
         undoing = Reach(handler, modules, acting.classes, writers)
         for part in parts:
             undoing.shared |= Reach(part, modules, acting.classes, writers).shared
-        _choose_what_to_keep(step_name, acting, undoing, callers, writers)
+        for name in _choose_what_to_keep(acting, undoing, callers, writers):
+            if self.unclear is None:
+                raise _unclear(step_name, name)
+            self.unclear.append(name)
+        if writers and self.unclear is None:
+            _refuse_real_globals(step_name, acting, undoing, callers, writers)
         frozen = _copy_both(action, handler, acting, undoing)
         if not (writers or acting.holds_more or undoing.holds_more or undoing.assigned or parts):
             self._given, self._frozen, self._globals_read = given, frozen, acting.read + undoing.read
@@ -89,8 +96,9 @@ def _identity(value: Any) -> object:
 
 
 def _choose_what_to_keep(
-    step_name: str, acting: Reach, undoing: Reach, callers: _Callers, writers: dict[Facts, str | None]
-) -> None:
+    acting: Reach, undoing: Reach, callers: _Callers, writers: dict[Facts, str | None]
+) -> Iterator[str]:
+    """Yields the names of the variables for which that is unclear."""
     acted, undone = _moving_variables(acting, writers), _moving_variables(undoing, writers)
     if acting.shared:
         _keep_what_the_action_leaves(acting, undoing)
@@ -99,10 +107,14 @@ def _choose_what_to_keep(
         name, value, owner, _ = use
         later = _later(use, callers) if variable in undone else None
         if later == "own" or (later == "result" and (type(variable) is str or variable in undoing.assigned)):
-            raise _unclear(step_name, name)
-        if variable in acting.shared:
+            keeps = None
+        elif variable in acting.shared:
             continue
-        if not _keeps_its_value(step_name, variable, use, variable in acted, later, callers):
+        else:
+            keeps = _keeps_its_value(variable, use, variable in acted, later, callers)
+        if keeps is None:
+            yield name
+        if not keeps:
             acting.shared[variable] = undoing.shared[variable] = True
             continue
         if owner is not None and name in owner.changing:
@@ -112,7 +124,13 @@ def _choose_what_to_keep(
             acting.cells[variable] = cell_of(value)
             if variable in undone:
                 undoing.cells[variable] = acting.cells[variable]
-    for facts in undoing.functions.values() if writers else ():
+
+
+def _refuse_real_globals(
+    step_name: str, acting: Reach, undoing: Reach, callers: _Callers, writers: dict[Facts, str | None]
+) -> None:
+    undone = _moving_variables(undoing, writers)
+    for facts in undoing.functions.values():
         # A function that needs the real globals cannot be given earlier ones, so its undo would end stuck.
         for name in facts.reads.intersection(undone) if facts.needs_real_globals else ():
             if name not in acting.shared and _later(undone[name], callers) != "no":
@@ -283,9 +301,9 @@ def _moving_variables(reach: Reach, writers: dict[Facts, str | None]) -> dict[Va
 
 
 def _keeps_its_value(
-    step_name: str, variable: Variable, use: _Use, is_acted_on: bool, later: Later | None, callers: _Callers
-) -> bool:
-    """Whether a variable keeps its present value for this step, or else is shared. An unclear one is refused."""
+    variable: Variable, use: _Use, is_acted_on: bool, later: Later | None, callers: _Callers
+) -> bool | None:
+    """Whether a variable keeps its present value for this step, or else is shared. None if that is unclear."""
     name, value, owner, _ = use
     is_bound = value is not UNBOUND
     assigners = owner.assigners.get(name) if owner else None
@@ -305,7 +323,7 @@ def _keeps_its_value(
             return False
     if is_bound and is_acted_on and later != "result":
         return True
-    raise _unclear(step_name, name)
+    return None
 
 
 def _unclear(step_name: str, name: str) -> ConfigError:

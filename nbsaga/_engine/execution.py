@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from time import perf_counter_ns, time_ns
+from types import FrameType
 from typing import Any, Literal, Protocol
 
 from nbsaga._engine.asyncio_internals import EngineFuture, Work, drive, has_unseen_cancel
@@ -46,6 +47,9 @@ class Storage(Protocol):
 
     def had_failed(self, scope: Scope) -> bool:
         """Whether a replay has yet to come to this scope's failure in the record."""
+
+    def replays_call(self, saga: str, caller: FrameType | None) -> bool:
+        """Told when the workflow calls a saga, or starts one (with no `caller`). True if the call is to be left out."""
 
     async def replays_walk(self, scope: Scope, error: BaseException) -> bool:
         """Told when a scope has failed. True if the record has left nothing to do for its walk."""
@@ -129,6 +133,8 @@ class Execution:
     has_begun_its_walk = False
     walk_is_wanted = True
     walk_was_asked_for = False
+    # A `rollback()` is waiting to take up the walk, so to end stuck is no news yet.
+    will_walk_again = False
     undo_has_failed = False
     # A scope could not be undone, so no further step starts, not even in a `finally` block.
     is_halted = False

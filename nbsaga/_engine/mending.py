@@ -1,8 +1,8 @@
 """What `run.rollback(replace=, skip=, force=)` asks for, checked before anything is changed."""
 
 from asyncio import AbstractEventLoop
-from collections.abc import Callable, Iterable, Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, TypeAlias
 
 from nbsaga._engine.callables import how_to_pass_ctx
 from nbsaga._engine.closures import with_todays_globals
@@ -26,17 +26,10 @@ def take_up_walk(
     to: str | None = None,
 ) -> None:
     """Start the walk of an ended run again, if there is anything to undo."""
-    if replace is not None and not isinstance(replace, Mapping):
-        raise ConfigError(f'replace is {replace!r:.80}, not a dict. Write: replace={{"debit": handler}}')
+    _check_replacements(replace)
     steps = run.steps if to is None else _steps_since(run, to)
     find = _finder(run, steps)
-    one = isinstance(skip, str) or (isinstance(skip, tuple) and len(skip) == 2 and isinstance(skip[1], int))
-    skipped = {step: None for ref in ([skip] if one else skip) for step in find(ref, "skip")}
-    for ref, handler in (replace or {}).items():
-        if isinstance(handler, ReadyUndo):
-            raise ConfigError(
-                f"replace gives {ref!r:.300} a ready undo, which has to look before the action. Give a function."
-            )
+    skipped = {step: None for ref in _refs(skip) for step in find(ref, "skip")}
     replaced = {
         step: (handler, how_to_pass_ctx(handler, "rollback", step.name))
         for ref, handler in (replace or {}).items()
@@ -50,12 +43,51 @@ def take_up_walk(
     for step in owed:
         if step.undo is not None and step in replaced:
             step.undo.function, step.undo.passing = replaced[step]
-            step.watched, step.is_replaced = (), True
+            step.watched, step.doubt, step.is_replaced = (), None, True
         elif step.undo is not None and force:
-            step.undo.function, step.watched = with_todays_globals(step.undo.function), ()
+            step.undo.function, step.watched, step.doubt = with_todays_globals(step.undo.function), (), None
             if isinstance(ready := step.undo.function, ReadyUndo):
                 ready.functions = tuple(map(with_todays_globals, ready.functions))
     walk_again(run, loop, list(skipped), to)
+
+
+def check_request(
+    labels: list[tuple[str, int]], replace: Replacements | None, skip: StepRef | Iterable[StepRef]
+) -> list[StepRef]:
+    """Raise as `take_up_walk` would, for a run of which only the steps with an undo are known. Gives `skip`."""
+    _check_replacements(replace)
+    known, refs = dict.fromkeys([*labels, *(name for name, _ in labels)]), _refs(skip)
+    for ref in refs:
+        if ref != "*":
+            _check_ref(ref, known, "skip")
+    for ref, handler in (replace or {}).items():
+        _check_ref(ref, known, "replace")
+        how_to_pass_ctx(handler, "rollback", ref if isinstance(ref, str) else ref[0])
+    return refs
+
+
+def _refs(skip: Any) -> list[StepRef]:
+    one = isinstance(skip, str) or (isinstance(skip, tuple) and len(skip) == 2 and isinstance(skip[1], int))
+    return [skip] if one else [tuple(ref) if isinstance(ref, list) else ref for ref in skip]
+
+
+def _check_replacements(replace: Replacements | None) -> None:
+    if replace is not None and not isinstance(replace, Mapping):
+        raise ConfigError(f'replace is {replace!r:.80}, not a dict. Write: replace={{"debit": handler}}')
+    for ref, handler in (replace or {}).items():
+        if isinstance(handler, ReadyUndo):
+            raise ConfigError(
+                f"replace gives {ref!r:.300} a ready undo, which has to look before the action. Give a function."
+            )
+
+
+def _check_ref(ref: object, known: Collection[object], option: str) -> None:
+    if ref not in known:
+        names = [name for name in known if isinstance(name, str)]
+        raise ConfigError(
+            f"{option} names {ref!r:.300}, but the run has no such step with an undo."
+            f"{did_you_mean(ref, names)} Write a name or (name, occurrence), as in run.owed."
+        )
 
 
 def _steps_since(run: Execution, cell: str) -> list[StepState]:
@@ -91,15 +123,9 @@ def _finder(run: Execution, steps: list[StepState]) -> Callable[[object, str], l
             if step.undo is not None or (option == "skip" and holds_up_the_walk(step)):
                 by_ref.setdefault(step.name, []).append(step)
                 by_ref[step.label] = [step]
-        ref = tuple(ref) if isinstance(ref, list) else ref
         if ref == "*" and option == "skip" and ref not in by_ref:
             return [step for step in reversed(steps) if step.owed or holds_up_the_walk(step)]
-        if ref not in by_ref:
-            names = [name for name in by_ref if isinstance(name, str)]
-            raise ConfigError(
-                f"{option} names {ref!r:.300}, but the run has no such step with an undo."
-                f"{did_you_mean(ref, names)} Write a name or (name, occurrence), as in run.owed."
-            )
+        _check_ref(ref, by_ref, option)
         return [step for step in by_ref[ref] if not step.settled and (step.owed or holds_up_the_walk(step))]
 
     return find

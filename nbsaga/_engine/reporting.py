@@ -111,7 +111,7 @@ def log_event(run: Execution, event: Event) -> None:
 def report_end(run: Execution) -> None:
     if run.quiet or run.journal.is_replaying:
         return
-    if run.outcome == "stuck" and run.walk_is_wanted:
+    if run.outcome == "stuck" and run.walk_is_wanted and not run.will_walk_again:
         log.error("%s", how_it_ended(run))
     if run.faults is not None:
         _warn_of_unmatched_faults(run, run.faults)
@@ -137,6 +137,13 @@ def global_was_rebound(step: StepState, names: list[str]) -> RuntimeError:
         f"{step.title('undo')} was not run: it reads {', '.join(map(repr, names))}, where it might find another "
         "value than its step's, and undo the wrong thing. If that was rebound, restore it and call "
         "run.rollback(). Or use replace={...}. With force=True it runs all the same, on today's globals."
+    )
+
+
+def undo_is_in_doubt(step: StepState) -> RuntimeError:
+    return RuntimeError(
+        f"{step.title('undo')} was not run: {step.doubt}. To finish this run, use "
+        "run.rollback(replace={...}) or skip=.... With force=True it runs all the same."
     )
 
 

@@ -14,7 +14,7 @@ from nbsaga._engine.leftovers import wait_for_leftovers
 from nbsaga._engine.limits import MAX_THREADS
 from nbsaga._engine.looks import look_after, look_before
 from nbsaga._engine.rebound import rebound
-from nbsaga._engine.reporting import global_was_rebound, inner_run_is_stuck
+from nbsaga._engine.reporting import global_was_rebound, inner_run_is_stuck, undo_is_in_doubt
 from nbsaga._engine.state import Call, Looks, StepState
 from nbsaga._engine.text import NO_OUTPUT_NOTE
 
@@ -46,6 +46,8 @@ async def with_retries(run: Execution, step: StepState, call: Call, wait: int | 
         try:
             if call.cancelled:  # a durable run could not store the attempt's start
                 error: BaseException | None = CancelledError()
+            elif call is step.undo and step.doubt:
+                error, call.stopped = undo_is_in_doubt(step), True
             elif call is step.undo and step.watched and (names := rebound(*step.watched)):
                 error, call.stopped = global_was_rebound(step, names), True
             elif plan is not None and (fault := plan.choose(step, call.phase, call.attempts)) is not None:

@@ -160,7 +160,7 @@ def reopen(run: Execution, loop: AbstractEventLoop, stage: Stage, outcome: Statu
     run.stage, run.outcome, run.ended = stage, outcome, False
     run.interruption, run.presses, run.refused_steps = None, 0, 0
     run.abandoned = run.is_halted = run.is_held_back = run.undo_has_failed = run.walk_was_asked_for = False
-    run.walks, run.walk_is_wanted = run.walks + 1, True
+    run.walks, run.walk_is_wanted, run.will_walk_again = run.walks + 1, True, False
     connect(run)
 
 

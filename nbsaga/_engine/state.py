@@ -119,6 +119,8 @@ class StepState:
     sensitive: bool = False
     # The globals that its handler depends on.
     watched: tuple[Watched | None, ...] = ()
+    # Why its handler, as a recovery has rebuilt it, might undo the wrong thing.
+    doubt: str | None = None
     looks: Looks | None = None
     kind: StepKind = "do"
     about: int | str | None = None

@@ -306,3 +306,17 @@ def calling_step() -> Step | None:
     if run is None or scope is None or run.ended or ATTEMPT.get() is not None or not run.scope.holds(scope):
         return None
     return Step(run, scope) if running_loop() is run.loop else None
+
+
+def refuse_in_a_durable_workflow(saga: str) -> None:
+    """A run that the workflow's own code starts is in no record, so each replay would start it again."""
+    run = current_run()
+    if run is None or run.storage is None or run.ended or SCOPE.get() is None or ATTEMPT.get() is not None:
+        return
+    if running_loop() is run.loop:
+        run.storage.replays_call(saga, None)
+    raise ConfigError(
+        f"saga {saga!r} was not started: the workflow of the durable run {run.journal.run_id!r} would start it "
+        f"again at each replay.\nWrite: await {saga}(...)\n"
+        f'Or, for a run of its own, call it in an action: await step.do("{saga}", lambda: {saga}(...))'
+    )

@@ -24,6 +24,10 @@ UNFINISHED = (QUEUED, "running")
 _to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False).encode
 
 
+class StepOfFormat1(StepInfo):
+    """Stored by version 0.1.0, which knew no scopes."""
+
+
 @dataclass(frozen=True)
 class Header:
     """What a run needs in order to begin, or to begin again."""
@@ -125,9 +129,13 @@ def read_record(number: int, run_id: str, version: int, header_text: str, pages:
             page = json.loads(text)
             owner, messages_taken = page["owner"], page["inbox"]
             for time, event, step, phase, attempt, detail, payload in page["entries"]:
-                detail = StepInfo(*_read_item(detail)) if event == "step_started" else _read_item(detail)
+                detail = _read_step(_read_item(detail)) if event == "step_started" else _read_item(detail)
                 entries.append((Event(time, event, step, phase, attempt, detail), _read_item(payload)))
         return Record(number, run_id, header, entries, len(pages), owner, messages_taken)
+
+
+def _read_step(facts: tuple[Any, ...]) -> StepInfo:
+    return (StepInfo if len(facts) == len(StepInfo._fields) else StepOfFormat1)(*facts)
 
 
 def write_message(message: Message) -> str:

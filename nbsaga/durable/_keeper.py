@@ -17,6 +17,7 @@ from nbsaga._engine import (
     TerminatedError,
     check_name,
     log,
+    refuse_in_a_durable_workflow,
     running_loop,
 )
 from nbsaga._history import history
@@ -203,6 +204,8 @@ class Keeper:
         claim: bool,
     ) -> Ready | Record:
         self.check_open()
+        if run_id is None:  # a known id repeats nothing
+            refuse_in_a_durable_workflow(saga.name)
         store = RunStore(self.holdings, None)
         execution = saga._execution(loop, faults, False, run_id)
         if "\0" in saga.name + execution.journal.run_id:

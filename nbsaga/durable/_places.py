@@ -17,11 +17,12 @@ from functools import lru_cache, partial
 from itertools import islice, takewhile
 from numbers import Number
 from pathlib import PurePath
-from types import CodeType, FrameType, FunctionType
+from types import BuiltinMethodType, CodeType, FrameType, FunctionType, MethodType
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from nbsaga._engine import Execution, ReadyUndo, StepState, variables_of
+from nbsaga._engine import Execution, ReadyUndo, StepState, literals_of, variables_of
+from nbsaga.durable._variables import made_anew
 
 # Of a collection, so that a step costs no more for holding a large one.
 _MOST_ITEMS = 20
@@ -45,8 +46,7 @@ class Place(NamedTuple):
 
 def place_of(run: Execution, step: StepState) -> Place:
     """Call this during the workflow's call that starts the step."""
-    token, order, task_id = _latest.get()
-    after = order if token == run.token else 0
+    after, task_id = latest_step(run), _latest.get()[2]
     frames, held = _workflow_frames(), _held_by(step.action.function)
     handler = step.undo and step.undo.function
     # A local helper's variables count as its caller's, as in `def path(): return folder / name`.
@@ -64,14 +64,20 @@ def place_of(run: Execution, step: StepState) -> Place:
     return Place(after, _digests(arguments), _digest((outlines, names)), targets)
 
 
+def latest_step(run: Execution) -> int:
+    """The start order of the running task's latest step, or of the last before the task began, or 0."""
+    token, order, _ = _latest.get()
+    return order if token == run.token else 0
+
+
 def mark_latest_step(run: Execution, step: StepState, order: int) -> None:
     _latest.set((run.token, order, id(step.starter)))
 
 
 def place_of_commit(run: Execution) -> tuple[int, int]:
     """The step before it in its task, and how many commits that task and its parents have asked for."""
-    (token, order, _), (counted_for, count) = _latest.get(), _commits.get()
-    return order if token == run.token else 0, count if counted_for == run.token else 0
+    counted_for, count = _commits.get()
+    return latest_step(run), count if counted_for == run.token else 0
 
 
 def mark_commit(run: Execution) -> None:
@@ -141,7 +147,7 @@ def _shared(step: StepState, held: dict[str, object], handlers: dict[str, object
     return {
         name: value
         for name, value in held.items()
-        if (handlers.get(name) is value or id(value) in shared) and name not in outside
+        if (handlers.get(name) is value or id(value) in shared) and name.partition("[")[0] not in outside
     }
 
 
@@ -174,6 +180,9 @@ def _held_by(function: Any) -> dict[str, object]:
         held = {name: value for each in function.functions for name, value in _held_by(each).items()}
     elif isinstance(function, partial):
         held = {**{f"argument {n}": value for n, value in enumerate(function.args, 1)}, **function.keywords}
+        held |= {} if isinstance(function.func, FunctionType) else _held_by(function.func)
+    elif isinstance(function, MethodType | BuiltinMethodType):
+        held = {"the method's object": function.__self__}
     elif isinstance(function, FunctionType):
         own, read, namespace = variables_of(function)
         # A module's globals are its settings, which differ from worker to worker. A notebook's are also data,
@@ -181,7 +190,22 @@ def _held_by(function: Any) -> dict[str, object]:
         if "get_ipython" in namespace:
             held = {name: value for name, value in read.items() if not name.isupper()}
         held.update(own)
+        code = function.__code__
+        for name in made_anew(code, code.co_filename).intersection(read | own):
+            value = own[name] if name in own else read[name]
+            if name in held or "get_ipython" not in namespace:
+                held |= _items(name, value, code)
     return {name: value for name, value in held.items() if _is_a_target(value)}
+
+
+def _items(name: str, value: Any, code: CodeType) -> dict[str, object]:
+    """A variable, or the items of a small list or dict. If the code names some of a dict's keys, only theirs."""
+    if type(value) not in (list, dict) or len(value) > _MOST_ITEMS:
+        return {name: value}
+    items = dict(value if type(value) is dict else enumerate(value))
+    keys = [key for key in items if type(key) in (str, int)]
+    named = [key for key in keys if type(key) is str and key in literals_of(code)]
+    return {f"{name}[{key!r}]": items[key] for key in named or keys}
 
 
 def _is_a_name(value: object) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from nbsaga._engine import Journal, StepInfo, StepState
-from nbsaga.durable._format import Entry
+from nbsaga.durable._format import Entry, StepOfFormat1
 from nbsaga.durable._places import Place, goes_by_ctx_alone
 
 _KINDS = {"do": "", "sleep": "the sleep ", "wait": "the wait "}
@@ -29,17 +29,32 @@ class RecordedSteps:
         self._successor: dict[int, int] = {}
         self._siblings: defaultdict[tuple[int, str], _Siblings] = defaultdict(_Siblings)
         self._only_undos_are_left = False
+        self._followers: defaultdict[int, list[int]] = defaultdict(list)
+        self._has_returned = any(event.name == "workflow_returned" for event, _ in entries)
         self._looked = {event.step for event, _ in entries if event.name == "looked"}
-        self._tried = {event.step for event, _ in entries if event.name == "attempt_started"}
+        self.tried = {event.step for event, _ in entries if event.name == "attempt_started"}
         for (_, event, order, _, _, info), payload in entries:
             self._only_undos_are_left |= event in ("workflow_failed", "workflow_returned")
             if event == "step_started":
                 place = Place(*payload)
                 self.info[order], self._targets[order] = info, place.targets
+                self._followers[place.after].append(order)
                 if place.arguments is None:
                     self._successor[place.after] = order
                 else:
                     self._siblings[place.after, info[0]].unmatched[order] = place.arguments, place.hint
+
+        self.of_format_1 = {order for order, info in self.info.items() if isinstance(info, StepOfFormat1)}
+
+    def format_1_goes_past(self, after: int, started: int) -> bool:
+        """Whether version 0.1.0 had gone on from this step, when so many steps have started."""
+        if followers := [order for order in self._followers.get(after, ()) if order > started]:
+            return followers[0] in self.of_format_1
+        return self._has_returned and len(self.info) in self.of_format_1
+
+    def has_returned_or_goes_on_from(self, after: int) -> bool:
+        """In the same task."""
+        return self._has_returned or after in self._successor
 
     def match(self, name: str, place: Place) -> int | None:
         """The start order of the recorded step in this place, whatever its name if the place has only one."""
@@ -55,7 +70,7 @@ class RecordedSteps:
             return f"the wait {name!r} was for event {about!r}, and is now for {step.about!r}"
         if has_handler and step.undo is None:
             return f"step {name!r} had a rollback, and now has none"
-        if order in self._tried and order not in self._looked and step.looks is not None:
+        if order in self.tried and order not in self._looked and step.looks is not None:
             return f"step {name!r} did not look before its action, and now has a `before` or a ready undo"
         if self._only_undos_are_left and goes_by_ctx_alone(step.undo and step.undo.function):
             return None

@@ -1,6 +1,7 @@
 """A durable run: it replays its record if it has one, and goes on from where that ends."""
 
 from collections.abc import Callable, Sequence
+from types import FrameType
 
 from nbsaga._engine import (
     WITHOUT_ROLLBACK,
@@ -72,6 +73,12 @@ class DurableRun:
             self._held.pop(0)()
 
     def replays(self, step: StepState) -> bool:
+        if unclear := self.run.freezer.unclear:
+            step.doubt = (
+                f"it reads {unclear[0]!r}, which the workflow assigns again, so it is unclear which value to undo. "
+                "Version 0.1.0 would have taken the last. Read ctx.output, or bind the value as a default"
+            )
+            unclear.clear()
         if self._replay is None:
             self.attach(tuple(place_of(self.run, step)))
             mark_latest_step(self.run, step, len(self.run.steps) + 1)
@@ -85,6 +92,9 @@ class DurableRun:
 
     def had_failed(self, scope: Scope) -> bool:
         return self._replay is not None and self._replay.scopes.is_yet_to_fail(scope)
+
+    def replays_call(self, saga: str, caller: FrameType | None) -> bool:
+        return self._replay is not None and self._is_replaying and self._replay.leaves_out(saga, caller)
 
     async def replays_walk(self, scope: Scope, error: BaseException) -> bool:
         return self._replay is not None and await self._replay.follow_walk(scope, error)
@@ -148,14 +158,14 @@ class DurableRun:
         self.run.wake()
 
     def replay_differs(self, difference: str) -> None:
+        assert self._replay is not None
         if self.refusal is not None:
             return
         if self.raised is not None:
             difference += f". The replay raised {self.run.describer.error(self.raised)}"
         refusal = ConfigError(
             f"run {self.run.journal.run_id!r} was not recovered, and nothing ran: the steps of saga "
-            f"{self.run.definition.name!r} differ from its record: {difference}. "
-            "Recover it with the workflow as it was; handlers may be edited."
+            f"{self.run.definition.name!r} differ from its record: {difference}. {self._replay.fix}"
         )
         refusal.__cause__ = self.raised
         self._refuse(refusal)

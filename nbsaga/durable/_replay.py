@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from asyncio import CancelledError, current_task
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from types import FrameType
 from typing import Any, Protocol
 
 from nbsaga._engine import (
@@ -20,11 +22,12 @@ from nbsaga._engine import (
 )
 from nbsaga.durable._format import Entry
 from nbsaga.durable._pace import Pace
-from nbsaga.durable._places import Place, mark_latest_step, place_of, place_of_commit
+from nbsaga.durable._places import Place, latest_step, mark_latest_step, place_of, place_of_commit
 from nbsaga.durable._recorded_steps import RecordedSteps
 from nbsaga.durable._recording import NEARBY_TURNS, STEP_ENDS
 from nbsaga.durable._replayed_scopes import SCOPE_ENDS, ReplayedScopes
 from nbsaga.durable._restoring import restore
+from nbsaga.durable._variables import Filled, is_result_dropped
 
 # How long a workflow may seem idle before a recorded step counts as missing: a task that has started no step
 # yet is out of sight.
@@ -59,12 +62,18 @@ class Listener(Protocol):
 class Replay:
     """Calls no action and no handler, and stores nothing. Its public attributes say where the record ends."""
 
+    # What to do if the workflow differs from the record.
+    fix = "Recover it with the workflow as it was; handlers may be edited."
+
     def __init__(self, run: Execution, listener: Listener, entries: Sequence[Entry]) -> None:
         self._run = run
         self._listener = listener
         self._entries = entries
         self._position = 0
         self._recorded = RecordedSteps(entries)
+        self._filled = Filled()
+        if self._recorded.of_format_1:
+            run.freezer.unclear = []
         self._arrived: dict[int, StepState] = {}
         self._pace = Pace(run, self._advance)
         self.scopes = ReplayedScopes(run, entries, lambda step: step not in self.new_steps)
@@ -104,8 +113,27 @@ class Replay:
             self._listener.replay_differs(difference)
         else:
             self._arrived[order] = step
+            if order in self._recorded.tried:
+                self._filled.note(step)
         mark_latest_step(self._run, step, order)
         self._advance()
+
+    def leaves_out(self, saga: str, caller: FrameType | None) -> bool:
+        """In version 0.1.0 a called saga was a run of its own. One that has run must not run again."""
+        run, recorded, after = self._run, self._recorded, latest_step(self._run)
+        if not recorded.format_1_goes_past(after, len(run.steps)):
+            return False
+        # Otherwise the step that follows may be another task's, which did not wait for this call.
+        is_alone = current_task() is run.task and not run.scope.may_have_work_left
+        has_ended = is_alone or recorded.has_returned_or_goes_on_from(after)
+        self.fix = (
+            f"Version 0.1.0 ran saga {saga!r} as a run of its own, and stored neither its steps nor its result. "
+            "For this recovery, take that call out of the workflow, and put its result or its error in its place."
+        )
+        if not (has_ended and caller and is_result_dropped(caller.f_code, caller.f_lasti)):
+            self._listener.replay_differs(f"the outcome of {saga!r} is unknown")
+            raise CancelledError
+        return True
 
     async def follow_walk(self, scope: Scope, error: BaseException) -> bool:
         self.scopes.raised[scope] = error
@@ -136,6 +164,7 @@ class Replay:
             return
         if self._position == len(self._entries) and (self._pace.is_calm or self.verdict is not None):
             self._is_over = True
+            self._filled.replay_ended([*self._run.arguments[1].values()] if self._run.arguments else [])
             self._listener.replay_ended()
         else:
             self._pace.look_again()

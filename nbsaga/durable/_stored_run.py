@@ -9,7 +9,7 @@ from inspect import signature
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._engine import ConfigError, Describer, Execution, end_of
+from nbsaga._engine import ConfigError, Describer, Execution, check_request, end_of
 from nbsaga._launching import block
 from nbsaga._params import Params
 from nbsaga._run import Run
@@ -25,7 +25,9 @@ T = TypeVar("T")
 _POLL = 0.1
 
 
-def finish(keeper: Keeper, saga: AnySaga, found: Ready | Record, loop: AbstractEventLoop) -> Run[Any]:
+def finish(
+    keeper: Keeper, saga: AnySaga, found: Ready | Record, loop: AbstractEventLoop, to_roll_back: bool = False
+) -> Run[Any]:
     """Block until the run has ended, here or in the process that has it."""
     ready: Ready | Record | None = found
     if isinstance(found, Record):
@@ -33,6 +35,7 @@ def finish(keeper: Keeper, saga: AnySaga, found: Ready | Record, loop: AbstractE
         ready = stop.block(_wait_for_turn(keeper, saga, found, lambda _: not stop.requests))
     assert ready is not None and not isinstance(ready, Record)
     if ready.workflow is not None:
+        ready.execution.will_walk_again = to_roll_back
         try:
             block(loop, ready.run, ready.workflow)
         finally:
@@ -75,6 +78,7 @@ class StoredRun(Run[T]):
         self._keeper, self._saga, self._pages_shown = keeper, saga, record.pages
         self._undo_errors, self._params = _undo_errors(record), record.header.params
         self._whole_run: Run[T] | None = None
+        self._is_to_roll_back = False
         self._following: asyncio.Task[None] | None = None
 
     @property
@@ -116,14 +120,18 @@ class StoredRun(Run[T]):
         """As on any run. One that a dead process left is terminated first."""
         if self._execution is None and self._saga is not None:
             record = self._end_first(how)
-            self._become(finish(self._keeper, self._saga, record, blocking_loop()))
+            self._become(finish(self._keeper, self._saga, record, blocking_loop(), to_roll_back=True))
         return super().rollback(**how)
 
     async def rollback_async(self, **how: Any) -> Self:
         """As `rollback`, to await."""
         if self._execution is None and self._saga is not None:
             self._end_first(how)
-            await self
+            self._is_to_roll_back = True
+            try:
+                await self
+            finally:
+                self._is_to_roll_back = False
         return await super().rollback_async(**how)
 
     def _end_first(self, how: dict[str, Any]) -> Record:
@@ -135,6 +143,10 @@ class StoredRun(Run[T]):
         record = self._keeper.find(self.id)
         if not record.ended and self._keeper.holdings.is_owned(self.id, record.owner, in_doubt=False):
             raise RuntimeError(f"run {self.id!r} is still running. To undo it, call run.terminate().")
+        steps = [event.detail for event, _ in record.entries if event.name == "step_started"]
+        if not record.ended:
+            labels = [step[:2] for step in steps if step.has_handler]
+            how["skip"] = check_request(labels, how.get("replace"), how.get("skip", ()))
         # An undo that the caller skips or replaces must not run on the way.
         self._keeper.terminate(self.id, rollback=not any(how.values()))
         return self._keeper.read(self.id)
@@ -150,6 +162,7 @@ class StoredRun(Run[T]):
 
         shown = self._journal
         self._become(ready.run)
+        ready.execution.will_walk_again = self._is_to_roll_back
         ready.execution.on_end.append(stay_as_it_was)
         ready.launch()
 

@@ -1,0 +1,243 @@
+"""What a replay cannot bring back: a run that the workflow starts, a name made anew, a list an action filled."""
+
+import asyncio
+import contextlib
+import json
+import os
+import runpy
+import uuid
+from types import SimpleNamespace
+
+import pytest
+from effects import boom
+from stored_runs import StoredRuns
+
+import nbsaga
+from nbsaga import durable
+
+LOG = []
+
+
+@pytest.fixture
+def store(tmp_path):
+    LOG.clear()
+    with contextlib.closing(StoredRuns(tmp_path / "runs.sqlite")) as runs:
+        yield runs.new()
+
+
+@pytest.fixture
+def db(store):
+    return durable.connect(store.url)
+
+
+@nbsaga.saga
+async def child(step):
+    await step.do("seat", lambda: LOG.append("seat"), rollback=lambda: LOG.append("unseat"))
+    return 1
+
+
+@pytest.mark.parametrize("how", ["start", "run", "thread", "db.start", "db.submit"])
+def test_a_workflow_may_not_start_a_run_that_each_replay_would_repeat(db, store, how):
+    @nbsaga.saga
+    async def parent(step):
+        if how == "thread":
+            await asyncio.to_thread(child.run)
+        getattr(db, how[3:])(child) if how.startswith("db.") else getattr(child, how)()
+
+    assert "await child(...)" in str(db.run(parent, id="a").error)
+    db.close()
+    db = durable.connect(store.url)
+    assert isinstance(db.get(parent, "a").error, nbsaga.ConfigError)
+    assert (LOG, len(db.history())) == ([], 1)
+
+
+def test_an_action_may_start_a_run_and_a_workflow_one_with_an_id(db, store):
+    @nbsaga.saga
+    async def parent(step):
+        await step.do("child", lambda: child())
+        db.submit(child, id="child")
+
+    assert db.run(parent, id=store.id).status == "complete"
+    assert db.get(parent, store.cut(store.count()).id).status == "complete"
+    assert (LOG, len(db.history(saga=child))) == (["seat"], 1)
+
+
+def as_of_format_1(store):
+    """Its steps have no scope."""
+    connection = store._connection
+    for (text,) in connection.execute("SELECT json FROM nbsaga_pages").fetchall():
+        page = json.loads(text)
+        for entry in page["entries"]:
+            if entry[1] == "step_started":
+                del entry[5]["$tuple"][6:]
+        with connection:
+            connection.execute("UPDATE nbsaga_pages SET json = ? WHERE json = ?", [json.dumps(page), text])
+    return store
+
+
+def paying(call):
+    @nbsaga.saga
+    async def parent(step):
+        await step.do("pay", lambda: None, rollback=lambda: LOG.append("refund"))
+        if call == "await":
+            await child()
+        elif call == "use":
+            LOG.append(await child())
+        elif call == "start":
+            await child.start()
+        await step.do("mail", lambda: None, rollback=lambda: LOG.append("unmail"))
+        if call == "await":
+            await child()
+
+    return parent
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_saga_that_a_run_of_format_1_had_called_does_not_run_again(db, store, has_ended):
+    db.run(paying(None), id=store.id)
+    old = as_of_format_1(store.cut(store.count()) if has_ended else store.cut_after("attempt_started", 2))
+    assert db.get(paying("await"), old.id).rollback().status == "rolled_back"
+    assert LOG == ["unmail", "refund"]
+
+
+@pytest.mark.parametrize("call", ["use", "start"])
+def test_a_result_that_format_1_did_not_store_is_refused_with_a_fix_that_works(db, store, call):
+    db.run(paying(None), id=store.id)
+    old = as_of_format_1(store.cut_after("attempt_started", 2))
+    with pytest.raises(nbsaga.ConfigError, match=r"0\.1\.0 ran saga 'child'.*take that call out"):
+        db.recover(paying(call))
+    assert db.get(paying(None), old.id).rollback().status == "rolled_back"
+    assert LOG == ["unmail", "refund"]
+
+
+def test_a_call_that_is_new_in_the_workflow_is_not_left_out(db, store):
+    db.run(paying(None), id=store.id)
+    store.cut_after("attempt_started", 2)
+    with pytest.raises(nbsaga.ConfigError, match="is now 'child/seat'"):
+        db.recover(paying("await"))
+
+
+def test_an_unclear_variable_in_a_run_of_format_1_leaves_the_undo_to_its_user(db, store):
+    async def clear(step):
+        await step.do("disk", lambda: "d", rollback=lambda: None)
+        await step.do("mail", lambda: None)
+
+    async def unclear(step):
+        disk = await step.do("disk", lambda: "d", rollback=lambda: LOG.append(disk))
+        disk = disk.upper()
+        await step.do("mail", lambda: None)
+
+    db.run(nbsaga.saga(clear, name="saga"), id=store.id)
+    old = as_of_format_1(store.cut_after("attempt_started", 2))
+    run = db.get(nbsaga.saga(unclear, name="saga"), old.id).rollback()
+    assert (run.status, LOG) == ("stuck", [])
+    assert "reads 'disk'" in str(run.rollback_errors["disk", 1])
+    assert (run.rollback(force=True).status, LOG) == ("rolled_back", ["D"])
+
+
+SCRIPT = """
+import os, time, uuid
+from datetime import datetime
+from pathlib import Path
+
+def new_name():
+    return f"b-{{uuid.uuid4()}}"
+
+now = datetime.now()
+stamp = now.strftime("%M%S%f")
+worker = os.environ["WORKER"]
+
+async def workflow(step):
+    spec, names, path = {{"name": new_name()}}, [f"b-{{time.time_ns()}}"], Path(f"out-{{time.time_ns()}}")
+    auth, settings = {{"token": os.environ["WORKER"]}}, {{"table": "t", "began": time.time()}}
+    await step.do("make", {action}, rollback=lambda: log.append({value}))
+    await step.do("next", lambda: None)
+"""
+
+
+@pytest.mark.parametrize(
+    ("value", "variable"),
+    [
+        ("stamp", "stamp"),
+        ("spec['name']", "spec['name']"),
+        ("names[0]", "names[0]"),
+        ("path", "the method's object"),
+        ("worker", None),
+        ("auth['token']", None),
+        ("settings['table']", None),
+    ],
+)
+def test_a_name_that_is_made_anew_is_refused_but_not_a_token_or_a_setting(
+    db, store, tmp_path, monkeypatch, value, variable
+):
+    def load():
+        monkeypatch.setenv("WORKER", uuid.uuid4().hex)
+        return nbsaga.saga(runpy.run_path(os.fspath(script), {"log": LOG})["workflow"])
+
+    script = tmp_path / "script.py"
+    script.write_text(
+        SCRIPT.format(action="path.exists" if value == "path" else f"lambda: {value}", value=value)
+    )
+    assert db.run(load(), id=store.id).status == "complete"
+    store.cut_after("attempt_started", 2)
+    if variable is None:
+        assert ([run.status for run in db.recover(load())], len(LOG)) == (["rolled_back"], 1)
+    else:
+        with pytest.raises(nbsaga.ConfigError) as refusal:
+            db.recover(load())
+        assert f"another value of {variable!r}" in str(refusal.value)
+        assert LOG == []
+
+
+async def appended(step):
+    made = []
+    await step.do("make", lambda: made.append("vm"), rollback=lambda: [LOG.append(vm) for vm in made])
+
+
+async def stored_by_key(step):
+    made = {"vm": None}
+
+    def make():
+        made["vm"] = "vm"
+
+    await step.do("make", make, rollback=lambda: LOG.append(made["vm"]))
+
+
+async def filled_later_by_a_library(step):
+    made, cloud = [], SimpleNamespace(make=lambda into: into.append("vm"))
+    await step.do("make", lambda: None, rollback=lambda: LOG.extend(made))
+    await step.do("fill", lambda: cloud.make(made))
+
+
+@pytest.mark.parametrize("workflow", [appended, stored_by_key, filled_later_by_a_library])
+def test_an_undo_that_reads_what_an_action_filled_is_stuck_after_a_crash(db, store, workflow):
+    @nbsaga.saga
+    async def failing(step):
+        await workflow(step)
+        boom()
+
+    assert (db.run(failing, id=store.id).status, LOG) == ("rolled_back", ["vm"])
+    store.cut_after("workflow_failed")
+    (run,) = db.recover(failing)
+    assert (run.status, LOG) == ("stuck", ["vm"])
+    assert "reads 'made'" in str(run.rollback_errors["make", 1])
+    assert run.rollback(replace={"make": lambda: LOG.append("by hand")}).status == "rolled_back"
+    assert LOG == ["vm", "by hand"]
+
+
+@pytest.mark.parametrize("how", [{"skip": "nosuch"}, {"replace": {"nosuch": boom}}, {"replace": {"pay": 1}}])
+def test_a_mistaken_rollback_does_not_terminate_a_dead_processes_run(db, store, how):
+    db.run(saga := paying(None), id=store.id)
+    left = store.cut_after("step_complete")
+    with pytest.raises(nbsaga.ConfigError):
+        db.get(saga, left.id).rollback(**how)
+    assert [run.status for run in db.recover(saga)] == ["complete"]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_rollback_that_finishes_a_cut_undo_does_not_log_it_as_stuck(db, store, caplog, is_async):
+    db.run(saga := paying(None), id=store.id, faults="mail")
+    length = next(n for n, entry in enumerate(store.entries(), 1) if entry == ("attempt_started", 1, "undo"))
+    run = db.get(saga, store.cut(length).id)
+    assert (asyncio.run(run.rollback_async()) if is_async else run.rollback()).status == "rolled_back"
+    assert "stuck" not in caplog.text
