@@ -327,7 +327,8 @@ def test_a_second_signal_stops_at_once_and_the_attempt_is_undone_later(
         time.sleep(0.2)
     log, _ = worker.communicate(timeout=20)
 
-    assert (worker.returncode, len(log.splitlines()), effects.names()) == (130, 1, ["packing"])
+    assert (worker.returncode, len(log.splitlines()), effects.names()) == (130, 2, ["packing"])
+    assert log.endswith("its record is left for a recovery.\n")
     (run,) = db.recover(shop["parcel"])
     assert (type(run.error), effects.names()) == (nbsaga.UnknownOutcomeError, ["packing", "unpacked"])
 
