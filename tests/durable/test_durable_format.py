@@ -22,7 +22,7 @@ TABLES = {
 }
 KEYS = {
     1: ("933e93ff995f9b8b3af836af66aab6f9", "7ddb83f6e155598c7b9751666988c979"),
-    2: ("62e30b38a7291a1af310760110574eb1", "9bf04cf64348e823046213168ffb90cc"),
+    2: ("e22311ebc4fbf55f8592d3e059532404", "6439c7acfdbd2531a5563878eb005618"),
 }
 STATUSES = {
     "complete": "complete",
