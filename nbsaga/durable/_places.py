@@ -52,7 +52,7 @@ def place_of(run: Execution, step: StepState) -> Place:
     # A local helper's variables count as its caller's, as in `def path(): return folder / name`.
     through_helpers = _shared(step, *(_held_by_all(each, frames) for each in (step.action.function, handler)))
     targets = _digests(through_helpers | _loop_items(frames) | _shared(step, held, _held_by(handler)))
-    targets |= _digests(_looked_at(handler))
+    targets |= _digests(_looked_at(handler) | _built_into(handler, frames))
     if after and task_id == id(step.starter):
         return Place(after, None, "", targets)
     if step.starter is None:
@@ -172,6 +172,16 @@ def _looked_at(handler: object) -> dict[str, object]:
         return {}
     target = getattr(handler.functions[0], "__self__", None) if handler.functions else handler.target
     return {"the undo's path": target} if _is_a_target(target) else {}
+
+
+def _built_into(handler: object, frames: list[FrameType]) -> dict[str, object]:
+    """The workflow's variables that come from the time or from chance, and are part of a text that a handler holds."""
+    if not frames or not (anew := made_anew(frames[0].f_code, frames[0].f_code.co_filename)):
+        return {}
+    texts = [str(value) for value in _held_by(handler).values() if isinstance(value, str | PurePath)]
+    variables = frames[0].f_locals if texts else {}
+    names = {name: variables[name] for name in anew if name in variables and _is_a_target(variables[name])}
+    return {name: value for name, value in names.items() if any(str(value) in text for text in texts)}
 
 
 def _held_by(function: Any) -> dict[str, object]:

@@ -6,6 +6,7 @@ import json
 import os
 import runpy
 import uuid
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -241,3 +242,18 @@ def test_a_rollback_that_finishes_a_cut_undo_does_not_log_it_as_stuck(db, store,
     run = db.get(saga, store.cut(length).id)
     assert (asyncio.run(run.rollback_async()) if is_async else run.rollback()).status == "rolled_back"
     assert "stuck" not in caplog.text
+
+
+def test_a_name_made_anew_is_refused_when_action_and_handler_each_build_their_own_text_of_it(db, store):
+    @nbsaga.saga
+    async def workflow(step):
+        suffix = uuid.uuid4().hex
+        await step.do(
+            "make", partial(LOG.append, f"make {suffix}"), rollback=partial(LOG.append, f"drop {suffix}")
+        )
+        await step.do("last", lambda: None)
+
+    db.run(workflow, id=store.id)
+    with pytest.raises(nbsaga.ConfigError, match="'suffix'"):
+        db.get(workflow, store.cut(store.count()).id).rollback()
+    assert len(LOG) == 1
