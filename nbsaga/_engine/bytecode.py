@@ -13,6 +13,8 @@ from inspect import CO_OPTIMIZED, CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType, FunctionType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from nbsaga._engine.user_code import is_library_file
+
 # How a variable is assigned after a call. "turn": only by a loop that gives each turn its own value.
 # "result": for the first and last time, by the call's own statement. "once": likewise, by a later one.
 # "own": by the call's own statement, and at some other time too.
@@ -21,7 +23,6 @@ Later: TypeAlias = Literal["no", "turn", "result", "once", "own", "unclear"]
 _Kind: TypeAlias = Literal["value", "for", "private", "none"]
 
 _ENGINE = (os.path.dirname(os.path.dirname(__file__)) + os.sep, os.path.dirname(asyncio.__file__) + os.sep)
-_STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen ", *_ENGINE)
 _WRITES = {f"{verb}_{where}" for verb in ("STORE", "DELETE") for where in ("DEREF", "GLOBAL", "NAME")}
 _DEAD_ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_")
 # What may stand between a value and the store of it: unpacking, `a = b = None`, and the wait of `async for`.
@@ -44,7 +45,7 @@ class Facts:
         ops = [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"]
         self.name, self.free = code.co_name, code.co_freevars
         self.is_engine = path.startswith(_ENGINE)
-        self.is_library = path.startswith(_STANDARD) or "site-packages" in path or "dist-packages" in path
+        self.is_library = self.is_engine or is_library_file(path)
         self.parent: Facts | None = None
         # Whether the code around it gives its name more than one value, as a `def` in a loop does.
         self.is_redefined = False

@@ -9,7 +9,7 @@ from types import TracebackType
 
 from nbsaga._engine.already_exists import has_run_twice, says_already_exists
 from nbsaga._engine.clock import VirtualClock, clock_after
-from nbsaga._engine.errors import EXITS, ConfigError, TerminatedError, is_injected
+from nbsaga._engine.errors import ConfigError, TerminatedError, is_injected
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.faults import Fault, FaultPlan
 from nbsaga._engine.injection import make_late_calls
@@ -133,7 +133,7 @@ class CellScope:
         run = self._run
         assert run.cells is not None
         run.stage = "returned"
-        if isinstance(error, EXITS) or (isinstance(error, CancelledError) and run.loop_is_closing):
+        if error is not None and run.is_interrupted_by(error):
             run.interrupt(error)
         if error is None:
             error = await what_is_left(run)

@@ -17,7 +17,7 @@ from nbsaga._engine.asyncio_internals import EngineFuture, Work, drive, has_unse
 from nbsaga._engine.clock import Clock, VirtualClock
 from nbsaga._engine.closures import Freezer
 from nbsaga._engine.definition import Definition
-from nbsaga._engine.errors import TerminatedError, causes
+from nbsaga._engine.errors import EXITS, TerminatedError, causes
 from nbsaga._engine.faults import FaultPlan
 from nbsaga._engine.gate import Gate
 from nbsaga._engine.journal import Event, Journal, Phase, Status
@@ -95,9 +95,8 @@ def current_run() -> Execution | None:
 def work_listener() -> Callable[[Work], None] | None:
     attempt, scope = ATTEMPT.get(), SCOPE.get()
     if attempt is None and scope is not None:
-        scope.may_have_work_left = (
-            True  # the task may have yet to start its first step when the scope returns
-        )
+        # The task may have yet to start its first step when the scope returns.
+        scope.may_have_work_left = True
     return None if attempt is None else attempt.began
 
 
@@ -240,6 +239,10 @@ class Execution:
     def loop_is_closing(self) -> bool:
         """`asyncio.run` ends by cancelling every task: the attempts', and the run's own."""
         return self.task is not None and self.task.cancelling() > self.cancellations
+
+    def is_interrupted_by(self, error: BaseException) -> bool:
+        """Whether the error that ended a workflow or a cell is an interrupt, and not a failure of its own."""
+        return isinstance(error, EXITS) or (isinstance(error, CancelledError) and self.loop_is_closing)
 
     def note(
         self, name: str, step: int = 0, phase: Phase | None = None, attempt: int = 0, detail: object = None

@@ -1,7 +1,7 @@
 """A run from start to end: the workflow, the wait for what still runs, the walk, and closing."""
 
 import weakref
-from asyncio import AbstractEventLoop, CancelledError, current_task
+from asyncio import AbstractEventLoop, current_task
 from collections.abc import Callable, Coroutine
 from contextvars import Token, copy_context
 from functools import partial
@@ -24,7 +24,15 @@ from nbsaga._engine.results import failure_of_workflow
 from nbsaga._engine.settling import give_grace, wait_for_the_rest
 from nbsaga._engine.state import StepState
 from nbsaga._engine.user_code import outcome_of
-from nbsaga._engine.walk import begin_walk, holds_back, may_go_on, skip_undo, steps_to_walk, walk_back
+from nbsaga._engine.walk import (
+    begin_walk,
+    holds_back,
+    may_go_on,
+    note_what_is_owed,
+    skip_undo,
+    steps_to_walk,
+    walk_back,
+)
 
 
 def begin(run: Execution, workflow: Coroutine[Any, Any, Any], *, at_once: bool) -> None:
@@ -46,7 +54,7 @@ async def _run(run: Execution, workflow: Coroutine[Any, Any, Any], at_once: bool
     run.stage = "returned"
     if error is None:
         error = failure_of_workflow(run.output)
-    elif isinstance(error, EXITS) or (isinstance(error, CancelledError) and run.loop_is_closing):
+    elif run.is_interrupted_by(error):
         run.interrupt(error)
     if run.storage is not None and await run.storage.ends_the_run(error):
         return
@@ -146,9 +154,7 @@ def walk_again(
         begin_walk(run)
     else:
         run.note("cell_rollback_started", detail=to)
-        for step in reversed(run.steps[first:]):
-            if step.owed:
-                run.note("undo_owed", step.order, "undo")
+        note_what_is_owed(run, reversed(run.steps[first:]))
     for step in skipped:
         skip_undo(run, step)
     start_run_task(run, _walk_on(run, run.steps[first:], to))

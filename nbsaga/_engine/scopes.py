@@ -13,7 +13,7 @@ from nbsaga._engine.resources import leave
 from nbsaga._engine.settling import give_grace, take_forgotten_error, wait_for_the_rest
 from nbsaga._engine.starting import check_in_workflow, follow_branch, is_failing
 from nbsaga._engine.state import Scope
-from nbsaga._engine.walk import holds_back, steps_to_walk, walk_back
+from nbsaga._engine.walk import holds_back, note_what_is_owed, steps_to_walk, walk_back
 
 T = TypeVar("T")
 
@@ -97,9 +97,7 @@ async def _walk(run: Execution, scope: Scope, error: BaseException) -> None:
     """The run's own rollback, for these steps alone."""
     await give_grace(run, scope, cancel=isinstance(error, CancelledError))
     steps = steps_to_walk(run, scope.all_steps())
-    for step in steps:
-        if step.owed:
-            run.note("undo_owed", step.order, "undo")
+    note_what_is_owed(run, steps)
     if run.walk_is_wanted and not (run.is_held_back or holds_back(run, error, steps)):
         await walk_back(run, steps)
 

@@ -1,5 +1,6 @@
 """The walk: undo the started steps in reverse order of start."""
 
+from collections.abc import Iterable
 from functools import partial
 
 from nbsaga._engine.already_exists import NOT_ITS_OWN, has_run_twice, is_not_its_own
@@ -44,6 +45,13 @@ def steps_to_walk(run: Execution, among: list[StepState] | None = None) -> list[
 def begin_walk(run: Execution) -> None:
     run.has_begun_its_walk = True
     run.note("rollback_started")
+
+
+def note_what_is_owed(run: Execution, steps: Iterable[StepState]) -> None:
+    """For a walk of only some of the run's steps."""
+    for step in steps:
+        if step.owed:
+            run.note("undo_owed", step.order, "undo")
 
 
 def _take_those_that_overlap(by_end: list[StepState], newest: StepState) -> list[StepState]:
