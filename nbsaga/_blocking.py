@@ -6,6 +6,7 @@ import threading
 import weakref
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Coroutine
+from contextvars import Context
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -68,9 +69,30 @@ def _make_reentrant(loop: AbstractEventLoop) -> None:
         # The replacement does not cancel the tasks left at its end, so their runs would never roll back.
         @wraps(stock_run)
         def run(*args: Any, **options: Any) -> Any:
-            return (nested_run if running_loop() else stock_run)(*args, **options)
+            outer = running_loop()
+            if outer is None:
+                return stock_run(*args, **options)
+            try:
+                return nested_run(*args, **options)
+            finally:
+                _refill(outer)
 
         asyncio.run = run
+
+
+def _refill(loop: AbstractEventLoop) -> None:
+    """Keep a callback in the loop's queue until its next turn.
+
+    The turn in which a loop is made reentrant has counted its callbacks, and dies if a nested call has run them.
+    """
+    next_turn: asyncio.Future[None] = loop.create_future()
+    loop.call_later(0, next_turn.set_result, None, context=Context())
+
+    def fill() -> None:
+        if not next_turn.done():
+            loop.call_soon(fill, context=Context())
+
+    fill()
 
 
 def run_blocking(
@@ -84,6 +106,9 @@ def run_blocking(
         except EXITS as interrupt:
             if not task.done():
                 loop.call_soon(on_interrupt, interrupt)
+        finally:
+            if loop.is_running():
+                _refill(loop)
     return task.result()
 
 

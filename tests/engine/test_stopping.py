@@ -318,3 +318,34 @@ async def test_no_number_of_cancellations_stops_a_walk(world):
     await until(lambda: not caller.cancel())
     assert caller.cancelled()
     assert (world.log[2:], world.present) == (["undo b", "undid b", "undo a", "undid a"], set())
+
+
+FIRST_BLOCKING_CALLS = {
+    "a run": "work.run()",
+    "two runs": "work.run(), work.run()",
+    "a run that fails": "work.run(faults='debit')",
+    "a run, and then asyncio.run": "work.run(), asyncio.run(asyncio.sleep(0.01))",
+    "a check": "nbsaga.check(work, setup=dict, observe=lambda: 0)",
+}
+
+
+@pytest.mark.parametrize("call", FIRST_BLOCKING_CALLS.values(), ids=FIRST_BLOCKING_CALLS)
+def test_a_loop_survives_its_first_blocking_call_while_other_callbacks_are_due(script, call):
+    ending = script(f"""
+@nbsaga.saga
+async def work(step):
+    await step.do("debit", lambda: asyncio.sleep(0.001))
+
+async def blocks():
+    {call}
+
+async def main():
+    task = asyncio.create_task(blocks())
+    for _ in range(50):
+        task.get_loop().call_soon(int)
+    await task
+    say("alive")
+
+asyncio.run(main())
+""")
+    assert (ending.said, ending.code) == (["alive"], 0)
