@@ -48,11 +48,12 @@ from nbsaga._engine.mending import Replacements, StepRef, check_request, take_up
 from nbsaga._engine.outputs import copy_plain
 from nbsaga._engine.ready import NOTHING_TO_UNDO, ReadyUndo
 from nbsaga._engine.rebound import globals_reached, is_immutable
+from nbsaga._engine.reopening import walk_again
 from nbsaga._engine.reporting import NOTE_START, how_it_ended, list_steps, literals_of, log, report_exit
 from nbsaga._engine.resources import close_resources
 from nbsaga._engine.results import failure_of_handler, failure_of_workflow, http_status
 from nbsaga._engine.retries import end_attempt
-from nbsaga._engine.run import begin, close, roll_back, walk_again
+from nbsaga._engine.run import begin, close, roll_back
 from nbsaga._engine.scopes import end_or_halt, fail_scope, is_overtaken
 from nbsaga._engine.starting import end_step, end_with_its_awaiter, enrol, is_failing, run_step
 from nbsaga._engine.state import Call, Scope, StepState

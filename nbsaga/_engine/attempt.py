@@ -15,7 +15,6 @@ from nbsaga._engine.asyncio_internals import (
     Work,
     call_into,
     creators_frame,
-    is_gathered,
     stands_for_a_thread,
     start_task,
 )
@@ -114,7 +113,7 @@ class Attempt:
     async def _wait_for(self, work: Work, late: Work | None) -> Outcome:
         """Wait for a task or a thread until the timeout or a cancellation. `late` may return after that."""
         run, call = self.run, self.call
-        call.work[work], self.has_waited = "always", True
+        call.work[work], self.has_waited = "engine", True
 
         def is_over() -> bool:
             return work.done() or call.cancelled
@@ -205,7 +204,7 @@ class Attempt:
                 if error is None and self.accept(result) is None:
                     self._returned_late()
 
-        self.call.take_late_result, self.call.work[work] = take, "always"
+        self.call.take_late_result = take
         call_when_done(self.run, work, take)
         take()
 
@@ -246,22 +245,18 @@ class Attempt:
                 self.on_fault_point(label)
 
     def began(self, work: Work) -> None:
-        """The callable has begun a thread or a task."""
+        """The callable has begun a thread or a task. `StepState.still_running` says which are waited for."""
         if isinstance(work, ThreadFuture):
-            self.call.work[work], self._thread = "always", work
-        else:
-            creator = creators_frame()
-            is_the_users = creator is not None and not is_library_file(creator.f_code.co_filename)
-            self.call.work[work] = "after a failure" if is_the_users else "never"
+            self._thread = work
+        elif self._context is None and self.call.error is None:
+            return  # a task that has outlasted a success, such as a server, begins its own
+        creator = creators_frame()
+        is_the_users = creator is not None and not is_library_file(creator.f_code.co_filename)
+        self.call.work[work] = "user" if is_the_users else "library"
         work.add_done_callback(partial(_forget, self.call))
 
-    def end(self, has_failed: bool = False) -> None:
-        """Settle which tasks have to be waited for. A `gather` ends at its first error, and leaves the rest."""
+    def end(self) -> None:
         self._context = self._thread = None  # type: ignore[assignment]
-        for work, waiting in list(self.call.work.items()) if self.call.work else ():
-            if waiting != "always" and not isinstance(work, ThreadFuture):
-                must_wait = is_gathered(work) or (has_failed and waiting == "after a failure")
-                self.call.work[work] = "always" if must_wait else "never"
 
     def _start_thread(self, function: Callable[[], Any]) -> ThreadFuture[Any]:
         future: ThreadFuture[Any] = ThreadFuture()

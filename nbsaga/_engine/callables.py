@@ -32,24 +32,10 @@ def by_keyword(function: Callable[..., Any], attempt: HasContext) -> Any:
 # Reading a signature costs several times as much as a whole step.
 _by_shape: dict[Hashable, Passing] = {}
 _MOST_SHAPES = 4096
-_VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 
 
 def how_to_pass_ctx(function: Any, role: Role, owner: str) -> Passing:
     """Raise `ConfigError` unless the engine can call `function`. `owner` is its step's name, or a config."""
-    kind, passing = type(function), None
-    if kind is FunctionType:
-        passing = evident_passing(function)
-    elif kind is MethodType and type(function.__func__) is FunctionType:
-        passing = evident_passing(function.__func__, 1)
-    elif (
-        kind is partial
-        and type(function.func) is FunctionType
-        and not (function.keywords or function.__dict__)
-    ):
-        passing = evident_passing(function.func, len(function.args))
-    if passing is not None:
-        return passing
     shape = _shape(function)
     passing = _by_shape.get(shape)
     if passing is None:
@@ -61,20 +47,6 @@ def how_to_pass_ctx(function: Any, role: Role, owner: str) -> Passing:
     return passing
 
 
-def evident_passing(function: FunctionType, bound: int = 0) -> Passing | None:
-    """How to pass `ctx`, where the code shows it at a glance. The first `bound` parameters have values."""
-    code = function.__code__
-    left = code.co_argcount - bound
-    if left >= 0 and not (code.co_flags & _VARIADIC or code.co_kwonlyargcount):
-        defaults = function.__defaults__
-        required = left if defaults is None else left - len(defaults)
-        if required == 1 and code.co_varnames[bound] == "ctx":
-            return by_position
-        if not left or (required <= 0 and "ctx" not in code.co_varnames):
-            return without_ctx
-    return None
-
-
 def discard_coroutines(*values: object) -> None:
     """Spare the user a "never awaited" warning on top of the error that explains it."""
     for value in values:
@@ -82,15 +54,17 @@ def discard_coroutines(*values: object) -> None:
             value.close()
 
 
-def _shape(function: Any) -> Hashable:
+def _shape(function: Any) -> Any:
     """What decides a callable's signature, or None if that is not cheaply known."""
     kind = type(function)
     if kind is FunctionType:
         if function.__dict__:
             inner = _shape(function.__wrapped__) if function.__dict__.keys() == {"__wrapped__"} else None
             return inner and (inner, function.__code__)
-        defaults, keywords = function.__defaults__ or (), function.__kwdefaults__
-        unset = [default is None for default in defaults]
+        defaults, keywords = function.__defaults__, function.__kwdefaults__
+        if defaults is None and keywords is None:
+            return function.__code__
+        unset = [default is None for default in defaults or ()]
         return function.__code__, *unset, keywords and (*keywords, keywords.get("ctx") is None)
     if kind is MethodType:
         inner, bound = _shape(function.__func__), (1,)

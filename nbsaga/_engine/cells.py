@@ -16,12 +16,12 @@ from nbsaga._engine.injection import make_late_calls
 from nbsaga._engine.interrupts import Watch
 from nbsaga._engine.listening import connect
 from nbsaga._engine.mending import take_up_walk
+from nbsaga._engine.reopening import reopen
 from nbsaga._engine.reporting import handle_of, how_it_ended
 from nbsaga._engine.run import (
     conclude,
     end_branches,
     fail,
-    reopen,
     roll_back,
     see_to_the_end,
     start_run_task,
@@ -93,7 +93,7 @@ class CellScope:
         reopen(run, loop, "workflow", "running")
         run.error, run.faults, run.clock = None, self.faults, clock_after(run.clock, loop, self._virtual)
         run.journal.virtual |= isinstance(run.clock, VirtualClock)
-        run.scope, run.going_back_to = Scope(run.definition, name), None
+        run.scope = Scope(run.definition, name)
         cells[name] = Cell(len(run.steps), len(run.resources or ()))
         run.note("cell_started", detail=name)
         self._give_back_the_task = take_this_task(run)
@@ -149,7 +149,7 @@ class CellScope:
             return await roll_back(run)
         is_clean = True
         if error is not None:
-            run.stage, run.outcome, run.error, run.going_back_to = "grace", "rolling_back", error, self._name
+            run.stage, run.outcome, run.error, run.walk.back_to = "grace", "rolling_back", error, self._name
             run.note("cell_failed", run.step_that_raised(error), detail=run.describer.error(error))
             is_clean = await undo_scope(run, run.scope, error)
             if is_clean and first >= run.committed:

@@ -3,10 +3,11 @@
 from asyncio import Future
 from functools import partial
 
-from nbsaga._engine.asyncio_internals import EngineFuture, follow_error
+from nbsaga._engine.asyncio_internals import EngineFuture
 from nbsaga._engine.execution import Execution
+from nbsaga._engine.forgotten import take_forgotten_error
 from nbsaga._engine.looks import let_go
-from nbsaga._engine.settling import has_ended, running, take_forgotten_error, wait_for_walk
+from nbsaga._engine.settling import has_ended, running, wait_for_walk
 from nbsaga._engine.starting import check_in_workflow, is_failing
 from nbsaga._engine.state import Scope
 
@@ -55,14 +56,10 @@ async def _wait_for_steps(run: Execution, scope: Scope, done: Future[None]) -> i
             await wait_for_walk(run, next(iter(run.walking)))
         if is_off():
             return None
-        holders = [
-            holder for each in {scope, *(step.scope for step in steps)} for holder in each.error_holders
-        ]
-        if (forgotten := take_forgotten_error(steps, holders)) is not None:
+        scopes = dict.fromkeys([*(step.scope for step in steps), scope])
+        if (forgotten := take_forgotten_error(each.error_holders for each in scopes)) is not None:
             # In case nothing awaits the commit either.
-            scope.error_holders[done], scope.may_have_work_left = None, True
-            follow_error(done, scope.error_holders)
-            done.set_exception(forgotten)
+            scope.hand_over_error(done, forgotten)
             return None
         if is_live:
             return count

@@ -21,7 +21,7 @@ from nbsaga._engine.errors import EXITS, TerminatedError, causes
 from nbsaga._engine.faults import FaultPlan
 from nbsaga._engine.gate import Gate
 from nbsaga._engine.journal import Event, Journal, Phase, Status
-from nbsaga._engine.state import Call, Cell, Entered, Scope, StepState
+from nbsaga._engine.state import Call, Cell, Entered, Scope, StepState, Walk
 from nbsaga._engine.text import Describer
 
 # In order. After "returned" the run waits for its running steps, and in "grace" it does so after a failure.
@@ -127,19 +127,9 @@ class Execution:
     presses = 0
     # Everything stops at once, the walk too.
     abandoned = False
-    # The walks of scopes and of the run count as one, until the run ends. A later `rollback()` is the next.
-    walks = 1
     has_begun_its_walk = False
-    walk_is_wanted = True
-    walk_was_asked_for = False
-    # A `rollback()` is waiting to take up the walk, so to end stuck is no news yet.
-    will_walk_again = False
-    undo_has_failed = False
-    # A scope could not be undone, so no further step starts, not even in a `finally` block.
-    is_halted = False
-    # Whether the history has a complete run of this saga and its params, and whether that has stopped the walk.
+    # Whether the history has a complete run of this saga and its params.
     has_completed_before: Callable[[set[str]], bool] | None = None
-    is_held_back = False
     has_looks = False
     # Lets go of what a complete run has kept for its undos.
     finalizer: weakref.finalize[Any, Any] | None = None
@@ -157,7 +147,6 @@ class Execution:
     committed = commits = 0
     # By name, the cells of a run that stays open, unless they have been undone.
     cells: dict[str, Cell] | None = None
-    going_back_to: str | None = None
     # Gives the notebook's variable that holds the run, if one does.
     find_variable: Callable[[], str | None] | None = None
     # The checker's runs neither log nor warn, and stay out of the history.
@@ -201,6 +190,7 @@ class Execution:
             run_id or random[:12], definition.name, epoch, seed, self.clock.virtual, self.token
         )
         self.gate = Gate(definition.max_concurrency)
+        self.walk = Walk()
 
         # The workflow's own scope, or the latest cell's; and the scopes that are being undone, with their errors.
         self.scope = Scope(definition)
@@ -248,7 +238,11 @@ class Execution:
         self, name: str, step: int = 0, phase: Phase | None = None, attempt: int = 0, detail: object = None
     ) -> int:
         """Write an event to the journal, and give its time."""
-        self.journal.write(_new_tuple(Event, (now := self.clock.now(), name, step, phase, attempt, detail)))
+        journal, now = self.journal, self.clock.now()
+        if not journal.is_replaying:
+            journal.events.append(event := _new_tuple(Event, (now, name, step, phase, attempt, detail)))
+            for subscriber in journal.subscribers:
+                subscriber(event)
         return now
 
     def note_secrets(self) -> None:
@@ -409,8 +403,8 @@ class Execution:
     def terminate(self, rollback: bool) -> None:
         if self.ended:
             return
-        self.walk_is_wanted &= rollback
-        is_repeated = self.interruption is not None or self.walk_was_asked_for
+        self.walk.is_wanted &= rollback
+        is_repeated = self.interruption is not None or self.walk.was_asked_for
         if self.interruption is None:
             self.interrupt(TerminatedError("the run was terminated" if rollback else WITHOUT_ROLLBACK))
         elif self.stage == "workflow":
@@ -420,7 +414,7 @@ class Execution:
 
     @property
     def next_press_stops_the_walk(self) -> bool:
-        return self.presses > 0 or self.walk_was_asked_for
+        return self.presses > 0 or self.walk.was_asked_for
 
     def press_interrupt(self, error: BaseException) -> None:
         """A person's first interrupt rolls the run back, and the second stops the walk."""

@@ -99,7 +99,7 @@ def _on_sigint(number: int, frame: FrameType | None) -> None:
     if any(
         _runs_now(watch)
         and is_user_code(frame, watch.body)
-        and (not _is_undoing(watch) or watch.presses > 1 or watch.execution.walk_was_asked_for)
+        and (not _is_undoing(watch) or watch.presses > 1 or watch.execution.walk.was_asked_for)
         for watch in watches
     ):
         raise error

@@ -119,28 +119,12 @@ class Journal:
         # Gives the steps, by start order, that have a thread or a task running.
         self.at_work: Callable[[], list[int]] = list
         self.subscribers: tuple[Callable[[Event], None], ...] = ()
-        self._is_replaying = False
-        self.write: Callable[[Event], None] = self.events.append
-
-    @property
-    def is_replaying(self) -> bool:
-        """While a durable run is replayed, the journal already holds all that happens."""
-        return self._is_replaying
-
-    @is_replaying.setter
-    def is_replaying(self, is_replaying: bool) -> None:
-        self._is_replaying, self.write = is_replaying, self._write_and_tell
-
-    def _write_and_tell(self, event: Event) -> None:
-        if not self._is_replaying:
-            self.events.append(event)
-            for subscriber in self.subscribers:
-                subscriber(event)
+        # While a durable run is replayed, the journal already holds all that happens.
+        self.is_replaying = False
 
     def subscribe(self, subscriber: Callable[[Event], None], *, last: bool = False) -> None:
         """Have it called with every new event, on the run's loop. One that may write events comes `last`."""
         self.subscribers = (*self.subscribers, subscriber) if last else (subscriber, *self.subscribers)
-        self.write = self._write_and_tell
 
     def unsubscribe(self, subscriber: Callable[[Event], None]) -> None:
         self.subscribers = tuple(other for other in self.subscribers if other != subscriber)

@@ -29,7 +29,7 @@ async def wait_for_leftovers(
 
     `gives_up` is asked after each `run.wake(key)`.
     """
-    steps = [step for step in steps if step.action.work or (step.undo is not None and step.undo.work)]
+    steps = [step for step in steps if step.has_leftovers]
     if not steps:
         return
     deadline = run.clock.timer_time() + grace

@@ -10,7 +10,7 @@ from nbsaga._engine.errors import ConfigError, did_you_mean
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.ready import ReadyUndo
 from nbsaga._engine.rebound import changed_by_force
-from nbsaga._engine.run import walk_again
+from nbsaga._engine.reopening import walk_again
 from nbsaga._engine.state import StepState
 
 StepRef: TypeAlias = str | tuple[str, int]
@@ -106,9 +106,9 @@ def _steps_since(run: Execution, cell: str) -> list[StepState]:
         later = next((name for name, each in run.cells.items() if each.first_step >= run.committed), None)
         fix = "Go on in a cell of another name." if later is None else f"The earliest is to={later!r}."
         raise ConfigError(f"{refusal} a commit has come since, and what it keeps is never undone. {fix}")
-    stuck_at = run.cells.get(run.going_back_to or "") if run.outcome == "stuck" else None
+    stuck_at = run.cells.get(run.walk.back_to or "") if run.outcome == "stuck" else None
     if stuck_at is not None and run.committed <= stuck_at.first_step < first:
-        raise ConfigError(f"{refusal} an earlier cell's undos are owed. Write: to={run.going_back_to!r}")
+        raise ConfigError(f"{refusal} an earlier cell's undos are owed. Write: to={run.walk.back_to!r}")
     return run.steps[first:]
 
 

@@ -64,7 +64,7 @@ def how_it_ended(run: Execution) -> str:
     reasons += [f"{_subject(inner)}, which it ran, is stuck" for inner in run.stuck_inside()][:3]
     to = "" if cell is None else f"to={cell[0]!r}"
     finish = f"{handle_of(run)}.rollback({to})"
-    if run.is_held_back:
+    if run.walk.is_held_back:
         return (
             f"{subject} is stuck, and no undo ran: something already exists, and a complete run of this saga came "
             f"before, so the undos of {list_steps(owed)} could remove that run's work. To undo anyway: {finish}. "
@@ -85,8 +85,8 @@ def handle_of(run: Execution) -> str:
 
 def _stuck_cell(run: Execution) -> tuple[str, Cell] | None:
     """The cell to whose start an open run was going back."""
-    cell = (run.cells or {}).get(run.going_back_to or "")
-    return None if cell is None or cell.first_step < run.committed else (run.going_back_to or "", cell)
+    cell = (run.cells or {}).get(run.walk.back_to or "")
+    return None if cell is None or cell.first_step < run.committed else (run.walk.back_to or "", cell)
 
 
 def _subject(run: Execution) -> str:
@@ -98,7 +98,7 @@ def log_event(run: Execution, event: Event) -> None:
         log.info("%s has stopped here, and its record is left for a recovery.", _subject(run))
     elif event.name == "run_ended":
         # A stuck run's line is an error, from `report_end`.
-        if log.isEnabledFor(logging.INFO) and not (run.outcome == "stuck" and run.walk_is_wanted):
+        if log.isEnabledFor(logging.INFO) and not (run.outcome == "stuck" and run.walk.is_wanted):
             cause = "" if run.error is None else f" Its error: {run.describer.error(run.error)}"
             log.info("%s%s", how_it_ended(run), cause)
     elif event.name in _LINES and log.isEnabledFor((line := _LINES[event.name])[0]):
@@ -111,7 +111,7 @@ def log_event(run: Execution, event: Event) -> None:
 def report_end(run: Execution) -> None:
     if run.quiet or run.journal.is_replaying:
         return
-    if run.outcome == "stuck" and run.walk_is_wanted and not run.will_walk_again:
+    if run.outcome == "stuck" and run.walk.is_wanted and not run.walk.will_be_taken_up:
         log.error("%s", how_it_ended(run))
     if run.faults is not None:
         _warn_of_unmatched_faults(run, run.faults)

@@ -1,18 +1,16 @@
 """The attempts of one callable until it succeeds or gives up, for actions and handlers alike."""
 
 from asyncio import CancelledError
-from functools import partial
 
 from nbsaga._engine.already_exists import says_already_exists
 from nbsaga._engine.attempt import Attempt
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.errors import EXITS, INTERRUPTIONS, NonRetryableError, StepTimeoutError, replace_note
 from nbsaga._engine.execution import Execution
-from nbsaga._engine.gate import Gate
 from nbsaga._engine.injection import strike
 from nbsaga._engine.leftovers import wait_for_leftovers
-from nbsaga._engine.limits import MAX_THREADS
 from nbsaga._engine.looks import look_after, look_before
+from nbsaga._engine.queueing import enter_gates, leave_gates
 from nbsaga._engine.rebound import rebound
 from nbsaga._engine.reporting import global_was_rebound, inner_run_is_stuck, undo_is_in_doubt
 from nbsaga._engine.state import Call, Looks, StepState
@@ -29,48 +27,58 @@ async def with_retries(run: Execution, step: StepState, call: Call, wait: int | 
         if call.error is not None and not await _wait_to_retry(run, step, call, wait):
             return
         is_free = run.gate.is_wide_open and not (step.thread or step.scope.gates)
-        gates = () if is_free else await _enter_gates(run, step, call)
-        if step.looks is not None and not (step.looks.first.returned or call.stopped or call is step.undo):
-            await _look_first(run, step, step.looks)
-        plan = run.faults
-        if plan is not None and plan.witness is not None and not call.stopped:
-            await plan.witness.before(step, call.phase, "attempt")
-        if call.stopped:
-            run.drive(_leave(run, step, call, gates))
-            return
-
-        began = run.note("attempt_started", step.order, call.phase, call.attempts + 1)
-        call.attempts += 1
-        call.error, call.is_running, wait = None, True, None
-        attempt = Attempt(run, step, call, call.attempts, call.policy.timeout)
-        try:
-            if call.cancelled:  # a durable run could not store the attempt's start
-                error: BaseException | None = CancelledError()
-            elif call is step.undo and step.doubt:
-                error, call.stopped = undo_is_in_doubt(step), True
-            elif call is step.undo and step.watched and (names := rebound(*step.watched)):
-                error, call.stopped = global_was_rebound(step, names), True
-            elif plan is not None and (fault := plan.choose(step, call.phase, call.attempts)) is not None:
-                error = await strike(attempt, began, fault, plan)
-            else:
-                error = await attempt.make(began)
-        except (RecursionError, MemoryError) as crash:
-            error, call.stopped = crash, True
-            await run.next_turn()  # which has a stack of its own
-        attempt.end(has_failed=error is not None)
-        took = end_attempt(run, step, call, error) - began
-        if plan is not None and plan.witness is not None:
-            await plan.witness.after(step, call.phase, "attempt")
-        if step.looks is not None and call is step.action:
-            await look_after(run, step, step.looks)
-
+        gates = () if is_free else await enter_gates(run, step, call)
+        has_held_the_loop = await _attempt(run, step, call)
         if gates:
-            run.drive(_leave(run, step, call, gates))
-        has_blocked = took > _LONG_BLOCK and not run.clock.virtual
-        if not attempt.has_waited and (has_blocked or step.order % _STEPS_PER_TURN == 0):
+            run.drive(leave_gates(run, step, call, gates))
+        if has_held_the_loop:
             await run.next_turn()
         if call.error is None:
             return
+        wait = None
+
+
+async def _attempt(run: Execution, step: StepState, call: Call) -> bool:
+    """One attempt, between its looks, unless the call has been stopped. True if other tasks are due a turn."""
+    looks, plan = step.looks if call is step.action else None, run.faults
+    if looks is not None and not (looks.first.returned or call.stopped):
+        await _look_first(run, step, looks)
+    if plan is not None and plan.witness is not None and not call.stopped:
+        await plan.witness.before(step, call.phase, "attempt")
+    if call.stopped:
+        return False
+
+    began = run.note("attempt_started", step.order, call.phase, call.attempts + 1)
+    call.attempts += 1
+    call.error, call.is_running = None, True
+    attempt = Attempt(run, step, call, call.attempts, call.policy.timeout)
+    try:
+        if call.cancelled:  # a durable run could not store the attempt's start
+            error: BaseException | None = CancelledError()
+        elif call is step.undo and (error := _why_it_might_undo_the_wrong_thing(step)) is not None:
+            call.stopped = True
+        elif plan is not None and (fault := plan.choose(step, call.phase, call.attempts)) is not None:
+            error = await strike(attempt, began, fault, plan)
+        else:
+            error = await attempt.make(began)
+    except (RecursionError, MemoryError) as crash:
+        error, call.stopped = crash, True
+        await run.next_turn()  # which has a stack of its own
+    attempt.end()
+    has_blocked = end_attempt(run, step, call, error) - began > _LONG_BLOCK and not run.clock.virtual
+
+    if plan is not None and plan.witness is not None:
+        await plan.witness.after(step, call.phase, "attempt")
+    if looks is not None:
+        await look_after(run, step, looks)
+    return not attempt.has_waited and (has_blocked or step.order % _STEPS_PER_TURN == 0)
+
+
+def _why_it_might_undo_the_wrong_thing(step: StepState) -> BaseException | None:
+    if step.doubt:
+        return undo_is_in_doubt(step)
+    names = step.watched and rebound(*step.watched)
+    return global_was_rebound(step, names) if names else None
 
 
 def end_attempt(run: Execution, step: StepState, call: Call, error: BaseException | None) -> int:
@@ -137,41 +145,6 @@ async def _wait_to_retry(run: Execution, step: StepState, call: Call, wait: int 
     if not await run.until(lambda: call.stopped, wait, call):
         await wait_for_leftovers(run, [step], run.definition.grace, lambda: call.stopped, call)
     return not call.stopped and not step.still_running
-
-
-async def _enter_gates(run: Execution, step: StepState, call: Call) -> tuple[Gate, ...]:
-    """Queue until the attempt may start or the call is stopped. Gives the gates in which it holds a place."""
-    if not step.does_real_work(call):
-        return ()
-    if step.thread and run.thread_gate is None:
-        run.thread_gate = Gate(MAX_THREADS)
-    entered = []
-    for gate in [
-        *step.scope.gates,
-        *([run.thread_gate] if step.thread and run.thread_gate else []),
-        run.gate,
-    ]:
-        gate.join(call, partial(run.wake, call))
-        await run.until(partial(_may_go_on, gate, call), key=call)
-        if call.stopped:
-            gate.give_up(call)
-            break
-        gate.enter(call)
-        entered.append(gate)
-    return tuple(entered)
-
-
-def _may_go_on(gate: Gate, call: Call) -> bool:
-    return call.stopped or gate.is_turn_of(call)
-
-
-async def _leave(run: Execution, step: StepState, call: Call, gates: tuple[Gate, ...]) -> None:
-    if call.error is not None:
-        # Its thread may still run. And its failure may end the workflow, after which no other step is to start.
-        await wait_for_leftovers(run, [step], run.definition.grace, lambda: run.ended)
-        await run.come_to_rest()
-    for gate in gates:
-        gate.leave()
 
 
 def _interrupted(run: Execution, call: Call, interrupt: BaseException) -> None:

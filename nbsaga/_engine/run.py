@@ -1,35 +1,30 @@
 """A run from start to end: the workflow, the wait for what still runs, the walk, and closing."""
 
 import weakref
-from asyncio import AbstractEventLoop, current_task
+from asyncio import current_task
 from collections.abc import Callable, Coroutine
 from contextvars import Token, copy_context
-from functools import partial
 from typing import Any
 
-from nbsaga._engine.asyncio_internals import has_unseen_error, report_new_work, start_task
-from nbsaga._engine.clock import CLOCK, clock_after
+from nbsaga._engine.asyncio_internals import report_new_work, start_task
+from nbsaga._engine.clock import CLOCK
 from nbsaga._engine.closures import Freezer
-from nbsaga._engine.errors import EXITS, TerminatedError
-from nbsaga._engine.execution import ATTEMPT, RUN, SCOPE, Execution, Stage, work_listener
-from nbsaga._engine.gate import Gate
+from nbsaga._engine.errors import EXITS
+from nbsaga._engine.execution import ATTEMPT, RUN, SCOPE, Execution, work_listener
+from nbsaga._engine.forgotten import take_forgotten_error
 from nbsaga._engine.injection import make_late_calls
 from nbsaga._engine.journal import Status
-from nbsaga._engine.leftovers import CLEANUP_TIME, LAST_CLEANUP_TIME, wait_for_leftovers
+from nbsaga._engine.leftovers import CLEANUP_TIME, LAST_CLEANUP_TIME
 from nbsaga._engine.listening import connect, listeners
-from nbsaga._engine.looks import keep_for_the_walk, let_go_with_the_run
+from nbsaga._engine.looks import let_go_with_the_run
 from nbsaga._engine.reporting import inner_run_is_stuck, report_end
-from nbsaga._engine.resources import close_resources, leave
+from nbsaga._engine.resources import close_resources
 from nbsaga._engine.results import failure_of_workflow
 from nbsaga._engine.settling import give_grace, wait_for_the_rest
-from nbsaga._engine.state import StepState
 from nbsaga._engine.user_code import outcome_of
 from nbsaga._engine.walk import (
     begin_walk,
     holds_back,
-    may_go_on,
-    note_what_is_owed,
-    skip_undo,
     steps_to_walk,
     walk_back,
 )
@@ -94,7 +89,7 @@ async def roll_back(run: Execution) -> None:
     await give_grace(run, run.scope)
     run.stage = "walk"
     steps = steps_to_walk(run)
-    is_wanted = steps and run.walk_is_wanted and not (run.abandoned or run.is_held_back)
+    is_wanted = steps and run.walk.is_wanted and not (run.abandoned or run.walk.is_held_back)
     if is_wanted and not (run.error is not None and holds_back(run, run.error, steps)):
         begin_walk(run)
         await walk_back(run, steps)
@@ -104,10 +99,7 @@ async def roll_back(run: Execution) -> None:
 async def close(run: Execution, outcome: Status | None = None) -> None:
     """End what is left of the workflow. What it entered stays open for as long as an undo is owed."""
     await end_branches(run)
-    # The run has failed already, so asyncio need not report other errors as never retrieved.
-    holders = [holder for scope in run.scope.family() for holder in scope.error_holders]
-    for future in filter(has_unseen_error, [*(step.future for step in run.failures), *holders]):
-        future.exception()
+    take_forgotten_error(scope.error_holders for scope in run.scope.family())  # the run has failed already
     await make_late_calls(run)
     outcome = outcome or _outcome_of_failure(run)
     if outcome != "stuck":
@@ -130,81 +122,6 @@ def _outcome_of_failure(run: Execution) -> Status:
         return "stuck"
     has_undone = run.inner_runs or any(step.settled for step in run.steps) or run.cells is not None
     return "rolled_back" if has_undone and not run.commits else "failed"
-
-
-def walk_again(
-    run: Execution, loop: AbstractEventLoop, skipped: list[StepState], to: str | None = None
-) -> None:
-    """Take up the walk of a run in which nothing runs, without faults, on the loop's next turn.
-
-    With `to`, it goes back only to where that cell of an open run began.
-    """
-    if run.storage is not None:
-        run.storage.before_walk(skipped)
-    if run.outcome == "open":
-        # What it entered has to get an error, or a transaction would commit.
-        run.error = TerminatedError("the run was rolled back" + ("" if to is None else f" to {to!r}"))
-    reopen(run, loop, "walk", "rolling_back")
-    run.faults, run.walk_was_asked_for, run.going_back_to = None, True, to
-    if run.finalizer is not None:
-        keep_for_the_walk(run, run.finalizer)
-    first = 0 if to is None or run.cells is None else run.cells[to].first_step
-    if to is None:
-        run.cells = run.cells and {}
-        begin_walk(run)
-    else:
-        run.note("cell_rollback_started", detail=to)
-        note_what_is_owed(run, reversed(run.steps[first:]))
-    for step in skipped:
-        skip_undo(run, step)
-    start_run_task(run, _walk_on(run, run.steps[first:], to))
-
-
-def reopen(run: Execution, loop: AbstractEventLoop, stage: Stage, outcome: Status) -> None:
-    run.loop, run.clock = loop, clock_after(run.clock, loop, run.clock.virtual)
-    run.gate, run.thread_gate = Gate(run.definition.max_concurrency), None
-    run.stage, run.outcome, run.ended = stage, outcome, False
-    run.interruption, run.presses, run.refused_steps = None, 0, 0
-    run.abandoned = run.is_halted = run.is_held_back = run.undo_has_failed = run.walk_was_asked_for = False
-    run.walks, run.walk_is_wanted, run.will_walk_again = run.walks + 1, True, False
-    connect(run)
-
-
-async def _walk_on(run: Execution, steps: list[StepState], to: str | None) -> None:
-    await run.next_turn()
-    for step in steps:
-        step.context.run(CLOCK.set, run.clock)
-        for gate in step.scope.gates:
-            gate.reset()
-    await wait_for_leftovers(run, steps_to_walk(run, steps), run.definition.grace)
-    for inner in sorted(run.stuck_inside(), key=lambda inner: run.inner_runs[inner].order)[::-1]:
-        newer = [step for step in steps if step.order > run.inner_runs[inner].order]
-        await walk_back(run, steps_to_walk(run, newer))
-        if may_go_on(run):
-            await _finish_inner_run(run, inner)
-    await walk_back(run, steps_to_walk(run, steps))
-    if to is None:
-        await close(run)
-    elif any(step.owed for step in steps) or run.stuck_inside():
-        run.outcome = "stuck"
-    else:
-        await _forget_cells(run, to)
-
-
-async def _forget_cells(run: Execution, first: str) -> None:
-    assert run.cells is not None
-    await leave(run, (run.resources or [])[run.cells[first].first_entered :], run.error)
-    while first in run.cells:
-        run.note("cell_undone", detail=run.cells.popitem()[0])
-    run.outcome, run.error = "open", None
-
-
-async def _finish_inner_run(run: Execution, inner: Execution) -> None:
-    if inner.outcome == "stuck":
-        walk_again(inner, run.loop, [])
-    inner.on_end.append(partial(run.wake, inner))
-    if not await run.until(lambda: inner.ended or run.abandoned, key=inner) or not inner.ended:
-        inner.abandon()
 
 
 def start_run_task(run: Execution, coroutine: Coroutine[Any, Any, None]) -> None:

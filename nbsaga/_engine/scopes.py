@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 from nbsaga._engine.asyncio_internals import EngineFuture, follow_error
 from nbsaga._engine.definition import Definition
 from nbsaga._engine.execution import Execution
+from nbsaga._engine.forgotten import take_forgotten_error
 from nbsaga._engine.gate import Gate
 from nbsaga._engine.resources import leave
-from nbsaga._engine.settling import give_grace, take_forgotten_error, wait_for_the_rest
+from nbsaga._engine.settling import give_grace, wait_for_the_rest
 from nbsaga._engine.starting import check_in_workflow, follow_branch, is_failing
 from nbsaga._engine.state import Scope
 from nbsaga._engine.walk import holds_back, note_what_is_owed, steps_to_walk, walk_back
@@ -52,7 +53,7 @@ async def close_scope(run: Execution, scope: Scope, error: BaseException | None)
     await _leave_what_it_entered(run, scope)
     if scope.task in run.branches:  # in case a `gather` that nothing awaits takes the error
         follow_error(scope.task, run.branches[scope.task].error_holders)
-    if run.is_halted:
+    if run.walk.has_halted_the_run:
         await asyncio.sleep(0)  # which takes the run's cancellation, if that has yet to arrive
         return CancelledError()
     return error if cancellation is None else cancellation
@@ -98,7 +99,7 @@ async def _walk(run: Execution, scope: Scope, error: BaseException) -> None:
     await give_grace(run, scope, cancel=isinstance(error, CancelledError))
     steps = steps_to_walk(run, scope.all_steps())
     note_what_is_owed(run, steps)
-    if run.walk_is_wanted and not (run.is_held_back or holds_back(run, error, steps)):
+    if run.walk.is_wanted and not (run.walk.is_held_back or holds_back(run, error, steps)):
         await walk_back(run, steps)
 
 
@@ -110,7 +111,7 @@ def end_or_halt(run: Execution, scope: Scope) -> None:
         if not any(step.still_running for step in scope.all_steps()):
             scope.ancestors[-1].children.pop(scope, None)
         return
-    run.is_halted = True
+    run.walk.has_halted_the_run = True
     if run.error is None:
         run.interrupt(
             RuntimeError(f"{scope.title} was cancelled") if isinstance(error, CancelledError) else error
@@ -122,7 +123,7 @@ def _end_walk(run: Execution, scope: Scope) -> BaseException:
     for each in scope.family():
         for branch in each.branches:
             branch.cancel()
-        take_forgotten_error(each.steps, each.error_holders)
+        take_forgotten_error([each.error_holders])
     run.wake(scope)
     return run.walking.pop(scope)
 

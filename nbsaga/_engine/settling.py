@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from functools import partial
 
-from nbsaga._engine.asyncio_internals import AnyFuture, has_unseen_error
 from nbsaga._engine.execution import Execution
+from nbsaga._engine.forgotten import take_forgotten_error
 from nbsaga._engine.leftovers import wait_for_leftovers
 from nbsaga._engine.state import Scope, StepState
 
@@ -31,7 +31,7 @@ async def wait_for_the_rest(run: Execution, scope: Scope) -> BaseException | Non
             await wait_for_leftovers(run, given_up, run.definition.grace, gives_up)
             await run.come_to_rest()
         if not (scope.branches or running(run, scope.steps)):
-            error = take_forgotten_error(scope.steps, scope.error_holders)
+            error = take_forgotten_error([scope.error_holders])
             for inner in _left_open(scope):
                 error = await wait_for_the_rest(run, inner) if error is None else error
             return error
@@ -45,13 +45,6 @@ def _left_open(scope: Scope) -> list[Scope]:
         for inner in scope.children
         if not inner.has_ended and inner.task is not None and (inner.task is scope.task or inner.task.done())
     ]
-
-
-def take_forgotten_error(steps: Iterable[StepState], holders: Iterable[AnyFuture]) -> BaseException | None:
-    """The error of a step that nothing awaited, or of such a `gather` of steps."""
-    forgotten = [step.future for step in steps if step.future.has_a_forgotten_error]
-    errors = [future.exception() for future in [*forgotten, *filter(has_unseen_error, holders)]]
-    return next(iter(errors), None)
 
 
 async def give_grace(run: Execution, scope: Scope, *, cancel: bool = False) -> None:

@@ -103,10 +103,9 @@ def end_step(run: Execution, step: StepState, outcome: str) -> None:
     elif error is None:
         future.set_result(step.result)
     else:
-        follow_error(future, step.scope.error_holders)
+        step.scope.hand_over_error(future, error)
         if step.starter in run.branches:
             follow_error(step.starter, run.branches[step.starter].error_holders)
-        future.set_exception(error)
     run.wake(step)
 
 
@@ -131,7 +130,7 @@ def _admit(run: Execution, step: StepState) -> bool:
 
 
 def is_failing(run: Execution, scope: Scope) -> bool:
-    return scope.error is not None or run.stage == "grace" or run.abandoned or run.is_halted
+    return scope.error is not None or run.stage == "grace" or run.abandoned or run.walk.has_halted_the_run
 
 
 def follow_branch(run: Execution, scope: Scope, task: Task[Any] | None) -> None:

@@ -4,58 +4,26 @@ from __future__ import annotations
 
 from asyncio import AbstractEventLoop, Future, Task
 from collections.abc import Callable
+from concurrent.futures import Future as ThreadFuture
 from contextlib import AsyncExitStack
 from contextvars import copy_context
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from nbsaga._engine.assigned import Assigned
-from nbsaga._engine.asyncio_internals import (
-    AnyFuture,
-    EngineFuture,
-    Work,
-    has_unseen_error,
-    is_callback_of_wait,
-)
+from nbsaga._engine.asyncio_internals import AnyFuture, Work, follow_error, is_gathered
 from nbsaga._engine.callables import Passing
 from nbsaga._engine.config import Policy
 from nbsaga._engine.definition import Definition
 from nbsaga._engine.errors import INTERRUPTIONS
+from nbsaga._engine.forgotten import StepFuture
 from nbsaga._engine.gate import Gate
 from nbsaga._engine.journal import Phase, StepInfo, StepKind
 from nbsaga._engine.ready import ReadyUndo
 from nbsaga._engine.rebound import Watched
 
-T = TypeVar("T")
-# When a retry or an undo has to wait for work that an attempt began. A task that the user's code began may be
-# meant to outlast a step that succeeds, as a server is. One that a library began may be a client's own.
-Waiting: TypeAlias = Literal["always", "after a failure", "never"]
-
-
-class StepFuture(EngineFuture[T]):
-    """What a step gives the workflow to await. Cancelling it ends a sleep or a wait, never an action."""
-
-    on_cancel: Callable[[], None] | None = None
-    _is_awaited = False
-
-    def add_done_callback(self, fn: Callable[[Any], object], /, **options: Any) -> None:
-        # `asyncio.wait` raises no error, so it is up to its caller to look at the steps that it gives back.
-        self._is_awaited |= not is_callback_of_wait(fn)
-        super().add_done_callback(fn, **options)
-
-    def remove_done_callback(self, fn: Callable[[Any], object], /) -> int:
-        self._is_awaited |= not self.done()  # it has lost a race
-        return super().remove_done_callback(fn)
-
-    def cancel(self, msg: Any = None) -> bool:
-        cancelled = super().cancel(msg)
-        if cancelled and self.on_cancel is not None:
-            self.on_cancel()
-        return cancelled
-
-    @property
-    def has_a_forgotten_error(self) -> bool:
-        return has_unseen_error(self) and not self._is_awaited
+# Who began a thread or a task: the engine, to run the callable; the user's code; or a library's.
+Origin: TypeAlias = Literal["engine", "user", "library"]
 
 
 class Call:
@@ -81,7 +49,7 @@ class Call:
     def __init__(self, phase: Phase, function: Callable[..., Any], passing: Passing, policy: Policy) -> None:
         self.phase, self.function, self.passing, self.policy = phase, function, passing, policy
         # The threads and tasks that its attempts began, and that may still run.
-        self.work: dict[Work, Waiting] = {}
+        self.work: dict[Work, Origin] = {}
 
     @property
     def outcome(self) -> Literal["complete", "failed", "cancelled"]:
@@ -190,12 +158,31 @@ class StepState:
         return (self.action,) if self.undo is None else (self.action, self.undo)
 
     @property
+    def has_leftovers(self) -> bool:
+        action, undo = self.action, self.undo
+        return bool(action.work or action.take_late_result or (undo and (undo.work or undo.take_late_result)))
+
+    @property
     def still_running(self) -> list[Work]:
-        """The threads and tasks of its attempts that a retry or an undo must not overtake."""
-        if not self.action.work and (self.undo is None or not self.undo.work):
+        """An undo waits for its action: the threads and tasks that it, or a retry, must not overtake.
+
+        Other tasks may be meant to outlast the attempt: the user's after a success, as a server is, and a
+        library's, as a client's own are.
+        """
+        if not self.has_leftovers:
             return []
-        begun = [item for call in self.calls for item in list(call.work.items())]
-        return [work for work, waiting in begun if waiting == "always" and not work.done()]
+        return [
+            work
+            for call in self.calls
+            for work, origin in list(call.work.items())
+            if not work.done()
+            and (
+                origin == "engine"
+                or isinstance(work, ThreadFuture)  # which nothing can stop
+                or is_gathered(work)  # a `gather` ends at its first error, and leaves the rest running
+                or (origin == "user" and call.error is not None)
+            )
+        ]
 
     def call(self, phase: Phase) -> Call:
         return self.action if phase == "do" or self.undo is None else self.undo
@@ -240,7 +227,7 @@ class Scope:
         self.children: dict[Scope, None] = {}
         # The live tasks, other than its own, that have started a step or a scope in it.
         self.branches: dict[Task[Any], None] = {}
-        # The gathers and shields to which an error has been passed.
+        # The futures that have a step's error, until `take_forgotten_error` has looked at them.
         self.error_holders: dict[AnyFuture, None] = {}
         if parent is not None:
             parent.children[self] = None
@@ -265,11 +252,37 @@ class Scope:
             return list(self.steps)
         return sorted((step for scope in self.family() for step in scope.steps), key=lambda step: step.order)
 
+    def hand_over_error(self, future: AnyFuture, error: BaseException) -> None:
+        """Fail a future that the workflow holds, and follow the error in case nothing takes it."""
+        self.error_holders[future], self.may_have_work_left = None, True
+        follow_error(future, self.error_holders)
+        future.set_exception(error)
+
     def release(self) -> None:
         """Steps keep their scope, so it has to let go of them for a run's outputs to be freed at once."""
         for scope in self.family():
             scope.has_ended, scope.task, scope.steps, scope.children = True, None, [], {}
             scope.error_holders.clear()
+
+
+class Walk:
+    """The walks of a run's scopes and its own count as one. A later `rollback()`, or a cell, has the next."""
+
+    # False after `terminate(rollback=False)`.
+    is_wanted = True
+    was_asked_for = False
+    # The cell of an open run to whose start it goes.
+    back_to: str | None = None
+    has_failed = False
+    # A scope could not be undone, so no further step starts, not even in a `finally` block.
+    has_halted_the_run = False
+    # The saga seems to have run twice, so no undo runs.
+    is_held_back = False
+    # A `rollback()` is waiting to take it up, so to end stuck is no news yet.
+    will_be_taken_up = False
+
+    def __init__(self, number: int = 1) -> None:
+        self.number = number
 
 
 @dataclass(slots=True, eq=False, repr=False)

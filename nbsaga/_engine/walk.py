@@ -28,7 +28,7 @@ async def walk_back(run: Execution, steps: list[StepState]) -> None:
 
 
 def may_go_on(run: Execution) -> bool:
-    return not run.abandoned and not (run.undo_has_failed and run.definition.stop_on_error)
+    return not run.abandoned and not (run.walk.has_failed and run.definition.stop_on_error)
 
 
 def steps_to_walk(run: Execution, among: list[StepState] | None = None) -> list[StepState]:
@@ -67,14 +67,14 @@ def _is_past(run: Execution, step: StepState) -> bool:
 
 
 def _start_undo(run: Execution, step: StepState) -> None:
-    if step.walk == run.walks or step.settled or run.abandoned:
+    if step.walk == run.walk.number or step.settled or run.abandoned:
         return
     step.is_blocked = False
     stuck = run.stuck_inside(step) if run.inner_runs else []
     if step.still_running or stuck:
         # An undo that overtakes its own action leaves the effect behind.
         why = f"the saga {stuck[0].definition.name!r} that it ran is stuck" if stuck else None
-        step.walk, step.is_blocked, run.undo_has_failed = run.walks, True, True
+        step.walk, step.is_blocked, run.walk.has_failed = run.walk.number, True, True
         run.note("undo_blocked", step.order, "undo", 0, why)
     elif is_not_its_own(step):
         skip_what_was_there(run, step)
@@ -102,14 +102,14 @@ def holds_back(run: Execution, error: BaseException, steps: list[StepState]) -> 
     for step in steps:
         if step.owed and is_not_its_own(step):
             skip_what_was_there(run, step)
-    run.is_held_back = True
+    run.walk.is_held_back = True
     run.note("walk_held_back")
     return True
 
 
 def open_undo(run: Execution, step: StepState, undo: Call) -> None:
     """Each walk gives a handler fresh retries."""
-    step.walk = run.walks
+    step.walk = run.walk.number
     undo.earlier_attempts, undo.error = undo.attempts, None
     # One that returned after its timeout has done its work, and is not called again.
     undo.stopped, undo.cancelled = undo.returned, False
@@ -119,27 +119,29 @@ def open_undo(run: Execution, step: StepState, undo: Call) -> None:
 async def run_undo(run: Execution, step: StepState, undo: Call, wait: int | None = None) -> None:
     try:
         await with_retries(run, step, undo, wait)
-        if undo.outcome == "cancelled" and not undo.stopped:
-            # A closing loop has cancelled a task that the handler began. The run is still to be rolled back.
-            await wait_for_leftovers(run, [step], run.definition.grace)
-        if undo.outcome == "cancelled" and not (undo.stopped or step.still_running):
+        if undo.error is not None and await _is_to_begin_again(run, step, undo):
             open_undo(run, step, undo)
             await with_retries(run, step, undo)
-        if undo.error is not None and await is_resumed(run, undo):
-            open_undo(run, step, undo)
-            await with_retries(run, step, undo)
-        if undo.work and undo.error is not None:
+        if undo.error is not None:
             # The next undo must not overlap a handler that timed out and still runs.
             await wait_for_leftovers(run, [step], run.definition.grace)
         end_undo(run, step, undo, undo.outcome)
     finally:
-        run.undo_has_failed |= run.live.pop(undo, None) is not None
+        run.walk.has_failed |= run.live.pop(undo, None) is not None
         run.wake(step)
+
+
+async def _is_to_begin_again(run: Execution, step: StepState, undo: Call) -> bool:
+    if undo.outcome != "cancelled" or undo.stopped:
+        return await is_resumed(run, undo)
+    # A closing loop has cancelled a task that the handler began. The run is still to be rolled back.
+    await wait_for_leftovers(run, [step], run.definition.grace)
+    return not (undo.stopped or step.still_running)
 
 
 def end_undo(run: Execution, step: StepState, undo: Call, outcome: str) -> None:
     del run.live[undo]
-    run.undo_has_failed |= outcome != "complete"
+    run.walk.has_failed |= outcome != "complete"
     if outcome == "complete":
         step.settled, undo.error = True, None
         run.note("undo_done", step.order, "undo", 0, step.result_text)

@@ -66,7 +66,7 @@ def raise_real_failure(run: Run[object], *, only_of_undos: bool) -> None:
         replace_note(error, NOTE_START, f"{NOTE_START}raised by the undo of {list_steps([step])}.")
     elif only_of_undos or (is_injected(error, context=False) and (undo_errors or run.status != "stuck")):
         return
-    elif execution.is_held_back:
+    elif execution.walk.is_held_back:
         # The timeline says so too, but a long traceback pushes that out of sight.
         replace_note(error, NOTE_START, NOTE_START + how_it_ended(execution))
     raise redacted(error, [execution.describer]) if execution.has_secrets else error

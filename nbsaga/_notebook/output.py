@@ -98,7 +98,7 @@ def follow_again(run: Run[Any]) -> None:
     shell: Any = get_ipython()
     if is_kernel(shell) and run.status == "rolling_back":
         execution = run._whole("has no steps")
-        cell = (execution.cells or {}).get(execution.going_back_to or "")
+        cell = (execution.cells or {}).get(execution.walk.back_to or "")
         # A handler has the context variables of its step, by which a kernel tells whose output it is.
         for step in execution.steps[0 if cell is None else cell.first_step :]:
             step.context.run(shell.set_parent, shell.get_parent())

@@ -24,7 +24,7 @@ def unfinished_runs() -> list[Run[Any]]:
 
 def is_held_back(run: Run[Any]) -> bool:
     """Its undos could remove an earlier run's work, so nothing is to run them, or advise that, unasked."""
-    return run._execution is not None and run._execution.is_held_back
+    return run._execution is not None and run._execution.walk.is_held_back
 
 
 def undo_command(run: Run[Any]) -> str:

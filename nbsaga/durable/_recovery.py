@@ -135,14 +135,14 @@ class DurableRun:
 
     def is_refused(self) -> bool:
         is_from_the_record = (
-            self.run.interruption in (None, self._repeated_interruption) or self.run.is_halted
+            self.run.interruption in (None, self._repeated_interruption) or self.run.walk.has_halted_the_run
         )
         if self.refusal is None and not is_from_the_record:
             self._refuse(TerminatedError("the recovery was interrupted before it ran anything"))
         return self.refusal is not None
 
     def repeat_interruption(self, text: str) -> None:
-        self.run.walk_is_wanted = WITHOUT_ROLLBACK not in text
+        self.run.walk.is_wanted = WITHOUT_ROLLBACK not in text
         # Whatever it was, it was meant for the process that died, and is not raised again in this one.
         self._repeated_interruption = TerminatedError(text.removeprefix("TerminatedError: "))
         self.run.interrupt(self._repeated_interruption)
@@ -227,7 +227,9 @@ class DurableRun:
 
     async def _take_up_walk(self, replay: Replay) -> None:
         run = self.run
-        begun = {step.undo: step for step in run.steps if step.undo is not None and step.walk == run.walks}
+        begun = {
+            step.undo: step for step in run.steps if step.undo is not None and step.walk == run.walk.number
+        }
         replaced = [step for step in replay.replaced if step.owed]
         # To go on would pass an undo that was stopped, or call a handler that its user had turned down.
         goes_on = not replaced and not any(undo.cancelled for undo in begun)

@@ -193,12 +193,12 @@ class Replay:
             self._pace.restart()
         elif name == "rollback_started":
             begin_walk(self._run)
-            self._run.is_held_back = False
+            self._run.walk.is_held_back = False
             self.replaced = [steps[replaced - 1] for replaced in payload or ()]
         elif name == "run_ended":
-            self._run.walks, self._run.undo_has_failed = self._run.walks + 1, False
+            self._run.walk.number, self._run.walk.has_failed = self._run.walk.number + 1, False
         elif name == "walk_held_back":
-            self._run.is_held_back = True
+            self._run.walk.is_held_back = True
         elif name == "event_received":
             self.undelivered.setdefault(detail, deque()).append(payload)
         elif order:

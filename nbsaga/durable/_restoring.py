@@ -27,7 +27,7 @@ def restore(run: Execution, step: StepState, event: Event, payload: Any) -> Call
     """Apply one recorded event of a step, without calling anything. Give the action or undo that it is about."""
     name = event.name
     call = step.call(event.phase or "do")
-    if call is step.undo and name == "attempt_started" and step.walk < run.walks:
+    if call is step.undo and name == "attempt_started" and step.walk < run.walk.number:
         open_undo(run, step, call)
 
     if name == "attempt_started":

@@ -35,7 +35,7 @@ def finish(
         ready = stop.block(_wait_for_turn(keeper, saga, found, lambda _: not stop.requests))
     assert ready is not None and not isinstance(ready, Record)
     if ready.workflow is not None:
-        ready.execution.will_walk_again = to_roll_back
+        ready.execution.walk.will_be_taken_up = to_roll_back
         try:
             block(loop, ready.run, ready.workflow)
         finally:
@@ -162,7 +162,7 @@ class StoredRun(Run[T]):
 
         shown = self._journal
         self._become(ready.run)
-        ready.execution.will_walk_again = self._is_to_roll_back
+        ready.execution.walk.will_be_taken_up = self._is_to_roll_back
         ready.execution.on_end.append(stay_as_it_was)
         ready.launch()
 

@@ -22,7 +22,7 @@ class Trial:
     def __init__(self, prepared: Prepared, plan: FaultPlan, before: Any, hang: Hang | None) -> None:
         self.run, self.execution = prepared.run, prepared.execution
         self.status: str = self.execution.outcome
-        self.resumed = self.execution.walk_was_asked_for
+        self.resumed = self.execution.walk.was_asked_for
         self.plan = plan
         self.faults: FaultSet = plan.faults
         self.before = before

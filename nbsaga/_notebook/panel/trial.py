@@ -106,7 +106,7 @@ class Trial:
     @property
     def can_be_finished(self) -> bool:
         """Whether it is stuck, and may be rolled back along with others."""
-        return self.run.status == "stuck" and not self.execution.is_held_back
+        return self.run.status == "stuck" and not self.execution.walk.is_held_back
 
     @property
     def can_roll_back(self) -> bool:
