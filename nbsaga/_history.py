@@ -155,9 +155,9 @@ class History(Frames, Sequence[Run[Any]]):
     def _has_a_complete_twin(self, journal: Journal, sagas: set[str]) -> bool:
         """Whether a run that has kept its work had this saga and params, or ran one of `sagas` in another way."""
         for other in list(self._runs):
-            events = other.events if other is not journal and other.ended else []
-            if not (
-                other.status == "complete" and events or any(event.name == "committed" for event in events)
+            events = other.events
+            if not other.ended or not (
+                other.status == "complete" or any(e.name == "committed" for e in events)
             ):
                 continue
             if other.saga == journal.saga:

@@ -146,12 +146,8 @@ class Run(Frames, Generic[T]):
         """
         execution = self._whole("cannot be rolled back")
         loop = blocking_loop(execution.loop)
-        watch = Watch(execution, blocking=True)
-        try:
+        with Watch(execution, blocking=True) as watch:
             run_blocking(loop, self._roll_back(watch, replace, skip, force, to), watch.escaped)
-        finally:
-            watch.close()
-        watch.raise_again()
         return self
 
     async def rollback_async(
@@ -163,12 +159,8 @@ class Run(Frames, Generic[T]):
         force: bool = False,
     ) -> Self:
         """As `rollback`, to await. If the caller is cancelled, the walk goes on."""
-        watch = Watch(self._whole("cannot be rolled back"))
-        try:
+        with Watch(self._whole("cannot be rolled back")) as watch:
             await self._roll_back(watch, replace, skip, force, to)
-        finally:
-            watch.close()
-        watch.raise_again()
         return self
 
     def scope(self, name: str, *, faults: Faults = (), virtual_time: bool = False) -> CellScope:
@@ -292,14 +284,9 @@ class Run(Frames, Generic[T]):
             execution.loop.call_soon_threadsafe(make)
 
     async def _wait(self) -> Self:
-        if self._execution is None or self._execution.ended:
-            return self
-        watch = Watch(self._execution)
-        try:
-            await join(self._execution, watch)
-        finally:
-            watch.close()
-        watch.raise_again()
+        if self._execution is not None and not self._execution.ended:
+            with Watch(self._execution) as watch:
+                await join(self._execution, watch)
         return self
 
     async def _roll_back(

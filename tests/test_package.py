@@ -3,6 +3,8 @@
 import ast
 import graphlib
 import inspect
+import pkgutil
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -124,3 +126,12 @@ def test_other_layers_import_the_engine_through_its_face():
 )
 def test_no_trick_is_played_on_the_interpreter(trick):
     assert [name for name, path in MODULES.items() if trick in path.read_text()] == []
+
+
+def test_the_functions_that_the_architecture_page_names_exist():
+    page = (Path(nbsaga.__file__).parent.parent / "docs" / "architecture.md").read_text()
+    engine = {name.rpartition(".")[2] for name in MODULES if name.startswith("nbsaga._engine.")}
+    named = [name for name in re.findall(r"`(\w+\.[\w.]+)(?<!\.py)`", page) if name.split(".")[0] in engine]
+    assert len(named) > 20
+    for name in named:
+        assert pkgutil.resolve_name(f"nbsaga._engine.{name}")

@@ -67,10 +67,8 @@ def _own_text(error: BaseException) -> str:
 
 def _reply_in(error: BaseException) -> str:
     """The body of the response that httpx or requests raised for, if it has been read."""
-    with suppress(Exception):
-        content = vars(vars(error)["response"])["_content"]
-        return str(content[:_LONGEST_TEXT], errors="replace")
-    return ""
+    content = getattr(vars(error).get("response"), "__dict__", {}).get("_content")
+    return content[:_LONGEST_TEXT].decode(errors="replace") if isinstance(content, bytes) else ""
 
 
 def status_of_error(error: BaseException) -> int | None:
@@ -79,8 +77,10 @@ def status_of_error(error: BaseException) -> int | None:
         response = getattr(error, "response", None)
         if isinstance(response, dict):  # botocore's
             return int(response["ResponseMetadata"]["HTTPStatusCode"])
+        if response is not None and (status := http_status(response)):
+            return status
         own = (getattr(error, name, None) for name in ("status_code", "status", "code"))
-        return http_status(response) or next((status for status in own if isinstance(status, int)), None)
+        return next((status for status in own if isinstance(status, int)), None)
     return None
 
 

@@ -178,7 +178,7 @@ class Attempt:
         if self.in_place_of_reply is not None:
             return self.in_place_of_reply()
         run, step, call = self.run, self.step, self.call
-        if type(result) not in SCALARS:
+        if type(result) not in SCALARS or (result and call.phase == "undo"):
             failure: BaseException | None
             if call.phase == "do":
                 failure = failure_of_action(step.title(), result, self.began)

@@ -49,6 +49,14 @@ class Watch:
         if blocking and execution.storage is None and signal.getsignal(SIGTERM) is SIG_DFL:
             _replaced[SIGTERM] = signal.signal(SIGTERM, _on_sigterm), self
 
+    def __enter__(self) -> "Watch":
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        self.close()
+        if kind is None:
+            self.raise_again()
+
     def close(self) -> None:
         if _watches.pop(self, False) is False:
             return

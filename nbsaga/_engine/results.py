@@ -4,10 +4,12 @@ import asyncio
 import concurrent.futures
 import dis
 import inspect
+import os
+import subprocess
 from collections.abc import Callable, Coroutine
 from functools import partial
 from itertools import islice
-from types import AsyncGeneratorType, CodeType, GeneratorType
+from types import AsyncGeneratorType, BuiltinFunctionType, CodeType, FunctionType, GeneratorType
 from typing import Any, cast
 
 from nbsaga._engine.asyncio_internals import Work
@@ -19,6 +21,7 @@ from nbsaga._engine.ready import AS_THE_ROLLBACK, ReadyUndo
 _LAZY = (GeneratorType, AsyncGeneratorType, map, filter)
 # What the undo was to remove is not there.
 _GONE_ALREADY = (404, 410)
+_RUN_A_PROCESS = ((os.name, "system"), ("subprocess", "call"))
 
 
 def failure_of_action(title: str, result: object, began: Callable[[Work], None]) -> TypeError | None:
@@ -58,6 +61,8 @@ def failure_of_handler(title: str, handler: object, result: object) -> BaseExcep
         return TypeError(
             f"{title} returned a {kind}, which does nothing until it is consumed. Do the work in a loop or a list."
         )
+    if type(result) is int and result and _gives_an_exit_code(handler):
+        return RuntimeError(f"{title} returned the exit status {result} of a process")
     if isinstance(result, ReadyUndo):
         return TypeError(f"{title} returned a ready undo, and undid nothing. {AS_THE_ROLLBACK}")
     if callable(result) and _only_names_its_result(handler, result):
@@ -125,6 +130,19 @@ def _members(result: object) -> list[Any]:
 
 def _is_future(value: object) -> bool:
     return asyncio.isfuture(value) or isinstance(value, concurrent.futures.Future)
+
+
+def _gives_an_exit_code(handler: object) -> bool:
+    """True of `lambda: os.system(...)` and of `subprocess.call`. Another number may be a count of rows."""
+    function = handler.func if isinstance(handler, partial) else handler
+    names = getattr(getattr(function, "__code__", None), "co_names", ())
+    named = [function, *map(getattr(function, "__globals__", {}).get, names)]
+    named += [vars(each).get(name) for each in named if each is os or each is subprocess for name in names]
+    return any(
+        isinstance(each, FunctionType | BuiltinFunctionType)
+        and (each.__module__, each.__name__) in _RUN_A_PROCESS
+        for each in named
+    )
 
 
 def _only_names_its_result(handler: object, result: object) -> bool:

@@ -24,7 +24,7 @@ _LONG_BLOCK = SECOND // 50
 async def with_retries(run: Execution, step: StepState, call: Call, wait: int | None = None) -> None:
     """Leaves the outcome in `call`. A recovered call may have failed before, and have `wait` left to its retry."""
     for _ in range(call.policy.retries.limit + 1 - (call.attempts - call.earlier_attempts)):
-        if call.error is not None and not await _wait_to_retry(run, step, call, wait):
+        if call.error is not None and not await wait_to_retry(run, step, call, wait):
             return
         is_free = run.gate.is_wide_open and not (step.thread or step.scope.gates)
         gates = () if is_free else await enter_gates(run, step, call)
@@ -123,7 +123,7 @@ async def _look_first(run: Execution, step: StepState, looks: Looks) -> None:
             run.note("look_failed", step.order, "do", 0, run.describer.error(error, step.sensitive))
 
 
-async def _wait_to_retry(run: Execution, step: StepState, call: Call, wait: int | None) -> bool:
+async def wait_to_retry(run: Execution, step: StepState, call: Call, wait: int | None) -> bool:
     """False if there is to be no retry."""
     if call.stopped or not isinstance(call.error, Exception) or isinstance(call.error, NonRetryableError):
         return False

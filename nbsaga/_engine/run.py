@@ -101,7 +101,7 @@ async def close(run: Execution, outcome: Status | None = None) -> None:
     await end_branches(run)
     take_forgotten_error(scope.error_holders for scope in run.scope.family())  # the run has failed already
     await make_late_calls(run)
-    outcome = outcome or _outcome_of_failure(run)
+    outcome = outcome or outcome_of_failure(run)
     if outcome != "stuck":
         await close_resources(run)
     run.outcome = outcome
@@ -117,7 +117,7 @@ async def end_branches(run: Execution) -> None:
         await run.until(branch.done, max(deadline - run.clock.timer_time(), 0), branch)
 
 
-def _outcome_of_failure(run: Execution) -> Status:
+def outcome_of_failure(run: Execution) -> Status:
     if run.stuck_inside() or any(step.owed for step in run.steps):
         return "stuck"
     has_undone = run.inner_runs or any(step.settled for step in run.steps) or run.cells is not None
@@ -168,7 +168,7 @@ async def see_to_the_end(run: Execution, coroutine: Coroutine[Any, Any, None]) -
         if run.error is None:
             run.error, run.output = crash, None
             run.note("workflow_failed", detail=type(crash).__name__)
-        run.outcome = _outcome_of_failure(run)
+        run.outcome = outcome_of_failure(run)
     run.stage, run.task, run.freezer = "ended", None, Freezer()
     run.scope.release()
     if run.outcome == "open":

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import http.client
 import inspect
+import os
 import subprocess
 import sys
 import threading
@@ -13,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from os import system
 
 import httpx
 import pytest
@@ -187,6 +189,24 @@ def test_an_undo_whose_process_exits_with_an_error_has_failed(world, command):
     ran = undone_by(world, lambda: command(codes.pop(0)))
     assert_the_undo_failed(ran, world, "37")
     assert (ran.rollback().status, codes, world.present) == ("rolled_back", [], set())
+
+
+BY_EXIT_CODE = {
+    "os.system": lambda code: lambda: os.system(f"exit {code}"),
+    "subprocess.call": lambda code: lambda: subprocess.call(exiting(code)),
+    "imported by name": lambda code: lambda: system(f"exit {code}"),
+    "a partial": lambda code: partial(subprocess.call, exiting(code)),
+}
+
+
+@pytest.mark.parametrize(("code", "status"), [(0, "rolled_back"), (3, "stuck")])
+@pytest.mark.parametrize("handler", BY_EXIT_CODE.values(), ids=BY_EXIT_CODE)
+def test_an_undo_that_returns_an_exit_code_other_than_0_has_failed(handler, code, status):
+    async def workflow(step):
+        await step.do("count", lambda: None, rollback=lambda: len(os.sep * 3))
+        await step.do("mount", lambda: 1 / 0, rollback=handler(code))
+
+    assert run(workflow).status == status
 
 
 def test_an_undo_whose_process_was_killed_has_failed(world):
