@@ -1,4 +1,4 @@
-"""Every example in the docs runs, and every link leads somewhere."""
+"""Every example in the docs runs and shows what its page says, and every link leads somewhere."""
 
 import re
 
@@ -8,18 +8,29 @@ from kernels import ROOT, Kernel
 import nbsaga
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^```python\n(.*?)^```$(?:\n\n```output\n(.*?)^```$)?", re.DOTALL | re.MULTILINE)
 
 
 def examples(page):
-    return re.findall(r"^```python\n(.*?)^```$", page.read_text(), re.DOTALL | re.MULTILINE)
+    """Each block of code, with the `output` block that follows it, if there is one."""
+    return EXAMPLE.findall(page.read_text())
+
+
+def without_times_and_ids(text):
+    return " ".join(re.sub(r"[\d.]+ [nµm]?s\b|\b[0-9a-f]{12}\b", "", text).split())
 
 
 @pytest.mark.kernel
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_the_examples_of_a_page_run_in_order(page, tmp_path):
-    with Kernel(cwd=tmp_path) as kernel:
-        for example in examples(page):
-            kernel.ok(example)
+    with Kernel(cwd=tmp_path, env={"XDG_STATE_HOME": str(tmp_path / "state")}) as kernel:
+        for code, output in examples(page):
+            cell = kernel.run(code)
+            if raises := re.search(r"# Raises (\w+)", code):
+                assert cell.status == "error" and raises[1] in cell.text, cell.text
+            else:
+                assert cell.status == "ok", cell.text
+            assert without_times_and_ids(output) in without_times_and_ids(cell.text)
 
 
 @pytest.mark.kernel
