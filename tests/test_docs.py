@@ -17,7 +17,7 @@ def examples(page):
 
 
 def without_times_and_ids(text):
-    return " ".join(re.sub(r"[\d.]+ [nµm]?s\b|\b[0-9a-f]{12}\b", "", text).split())
+    return " ".join(re.sub(r"<?[\d.]+ [µm]?s\b|\b[0-9a-f]{12}\b", "", text).split())
 
 
 @pytest.mark.kernel
