@@ -7,7 +7,7 @@ from nbsaga._views.axis import Axis
 from nbsaga._views.markup import AMBER, BLUE, COLOURS, GREY, MUTED, RED, VIOLET, count, escape, span, tint
 from nbsaga._views.rows import Row
 from nbsaga._views.trace import OWED, Attempt, Step
-from nbsaga._views.wording import Wording, left_in_place
+from nbsaga._views.wording import Wording
 
 # Shape carries the meaning as well as colour: actions are solid, undos hollow, failures crossed.
 _BOX = "top:7px;height:14px;border-radius:3px;box-sizing:border-box;font-size:10px"
@@ -50,14 +50,12 @@ def _retry_wait(start: int, end: int, undo: bool) -> Bar:
     return Bar(start, end, _WAIT.format(GREY), "wait to retry", waits=True, undo=undo)
 
 
-def ends_of(
-    attempts: Sequence[Attempt], most: int
-) -> tuple[Sequence[Attempt], Sequence[Attempt], Sequence[Attempt]]:
-    """Attempts as the first ones, those left out, and the last ones, to show about `most` of them."""
-    if len(attempts) <= most + 1:
-        return attempts, (), ()
+def in_stretches(attempts: Sequence[Attempt], most: int) -> list[Sequence[Attempt]]:
+    """Each attempt alone. If there are more than about `most`, those in the middle are one stretch."""
     edge = max(1, most // 2)
-    return attempts[:edge], attempts[edge:-edge], attempts[-edge:]
+    if len(attempts) <= 2 * edge + 1:
+        return [[attempt] for attempt in attempts]
+    return [*zip(attempts[:edge]), attempts[edge:-edge], *zip(attempts[-edge:])]
 
 
 class Chart:
@@ -65,13 +63,12 @@ class Chart:
 
     def __init__(self, wording: Wording, rows: Sequence[Row], most_attempts: int):
         self._wording = wording
-        self._rows = rows
         self._most_attempts = min(most_attempts, _MOST_ATTEMPTS)
         trace = wording.trace
-        self._bars = [
-            self._step(row.steps[0]) if len(row.steps) == 1 else self._group(row.steps) for row in rows
-        ]
-        bars = [bar for row in self._bars for bar in row]
+        self._bars = {
+            row: self._step(*row.steps) if len(row.steps) == 1 else self._group(row.steps) for row in rows
+        }
+        bars = [bar for each in self._bars.values() for bar in each]
         self._walk = trace.walk_began if trace.status != "failed" or trace.undone else None
         moments = [*(row.steps[0].start for row in rows), *(moment for bar in bars for moment in bar[:2])]
         moments += [wording.present] if trace.live else []
@@ -80,17 +77,10 @@ class Chart:
         self._axis = Axis(
             moments, [(bar.start, bar.end, bool(bar.sign)) for bar in bars if not bar.waits], wording.time_of
         )
-        self.is_cut = bool(self._axis.cuts)
 
-    def track(self, index: int) -> str:
+    def track(self, row: Row) -> str:
         """The bars of one row."""
-        return self._lifeline(self._rows[index].steps, self._bars[index]) + "".join(
-            map(self._draw, self._bars[index])
-        )
-
-    def backdrop(self) -> str:
-        """The shade behind the rollback, as high as whatever it is put in."""
-        return self._walk_shade("")
+        return self._lifeline(row.steps, self._bars[row]) + "".join(map(self._draw, self._bars[row]))
 
     def ruler(self) -> str:
         """The axis: its two ends, where the rollback begins, and where time is cut out."""
@@ -100,7 +90,7 @@ class Chart:
         begun, first, end = map(self._wording.time_of, (0, self._first, None))
         starts_late = first - begun > max(10**6, (end - begun) // 50)
         parts = [
-            self._walk_shade("rollback" if room > 20 + 1.8 * len(between(0, None)) else ""),
+            self.walk_shade("rollback" if room > 20 + 1.8 * len(between(0, None)) else ""),
             *(span(f"{self._span(*cut)};{_CUT}", "//", title=f"{between(*cut)}, shortened") for cut in cuts),
             span(
                 f"position:absolute;left:0;{MUTED}", escape(between(0, self._first)) if starts_late else "0"
@@ -109,7 +99,8 @@ class Chart:
         ]
         return "".join(parts)
 
-    def _walk_shade(self, text: str) -> str:
+    def walk_shade(self, text: str = "") -> str:
+        """The shade behind the rollback, as high as whatever it is put in."""
         return span(f"{self._span(self._walk, self._last)};{_WALK}", text) if self._walk else ""
 
     def _lifeline(self, steps: Sequence[Step], bars: Sequence[Bar]) -> str:
@@ -119,7 +110,7 @@ class Chart:
         undos = [bar for bar in bars if bar.undo]
         if any(step.undo_status in OWED for step in steps):
             colour, stays = AMBER, True
-        elif any(left_in_place(step) or step.undo_status in ("skipped", "committed") for step in steps):
+        elif any(step.is_left_in_place or step.undo_status in ("skipped", "committed") for step in steps):
             colour, stays = GREY, True
         elif undos:
             colour, stays = VIOLET, False
@@ -156,10 +147,9 @@ class Chart:
         return bars + self._attempts(step.undos, undoing)
 
     def _attempts(self, attempts: Sequence[Attempt], waits_until: int | None) -> list[Bar]:
-        first, hidden, last = ends_of(attempts, self._most_attempts)
         bars: list[Bar] = []
         waiting_since = None
-        for run in (*([attempt] for attempt in first), *([hidden] if hidden else []), *([a] for a in last)):
+        for run in in_stretches(attempts, self._most_attempts):
             attempt, undo = run[-1], run[0].phase == "undo"
             if waiting_since is not None:
                 bars.append(_retry_wait(waiting_since, run[0].start, undo))
@@ -174,45 +164,36 @@ class Chart:
         return bars
 
     def _group(self, steps: Sequence[Step]) -> list[Bar]:
-        present = self._wording.present
-        statuses = {step.status for step in steps}
-        status: str = next(
-            status for status in ("running", "complete", "failed", "cancelled") if status in statuses
-        )
-        end = max(step.end or present for step in steps)
+        status = _first_of(("running", "complete", "failed"), {step.status for step in steps})
         waits = all(step.kind != "do" for step in steps)
         style = _WAIT.format(GREY) if waits else _style(status, undo=False)
-        bars = [Bar(steps[0].start, end, style, count(len(steps), "step"), waits, "✗" * (status == "failed"))]
+        end, sign = self._wording.end_of(steps), "✗" * (status == "failed")
+        bars = [Bar(steps[0].start, end, style, count(len(steps), "step"), waits, sign)]
         if walked := [step for step in steps if step.undos]:
-            undos = {step.undo_status for step in walked}
-            status = next(
-                (status for status in ("running", "undone", "failed") if status in undos), "cancelled"
-            )
+            status = _first_of(("running", "undone", "failed"), {step.undo_status for step in walked})
             start = min(step.undos[0].start for step in walked)
-            end = max(step.undos[-1].end or present for step in walked)
-            title = count(len(walked), "undo")
+            end, sign = self._wording.end_of([step.undos[-1] for step in walked]), "✗" * (status == "failed")
             bars.append(
-                Bar(start, end, _style(status, undo=True), title, False, "✗" * (status == "failed"), True)
+                Bar(start, end, _style(status, undo=True), count(len(walked), "undo"), False, sign, True)
             )
         return bars
 
+    def legend(self, *, has_undos: bool) -> str:
+        """What the shapes mean."""
+        keys = {
+            "action": _style("ok", undo=False),
+            "failed": _style("error", undo=False),
+            "wait": _WAIT.format(GREY),
+        }
+        if has_undos:
+            keys |= {"in effect": _LIFELINE.format(tint(GREY, 0.6)), "undo": _style("ok", undo=True)}
+        items = ""
+        for name, style in keys.items():
+            shape = span(f"position:absolute;width:18px;{_CENTRED};{style}", "✗" * (name == "failed"))
+            items += span("position:relative;width:18px", shape) + span(f"margin:0 12px 0 5px;{MUTED}", name)
+        items += span(MUTED, "// shortened") if self._axis.cuts else ""
+        return span("display:flex;flex-wrap:wrap;line-height:28px;white-space:nowrap", items)
 
-def legend(*, is_cut: bool, has_undos: bool) -> str:
-    """What the shapes mean."""
-    keys = [
-        (_style("ok", undo=False), "", "action"),
-        (_style("error", undo=False), "✗", "failed"),
-        (_WAIT.format(GREY), "", "wait"),
-    ]
-    if has_undos:
-        keys += [
-            (_LIFELINE.format(tint(GREY, 0.6)), "", "in effect"),
-            (_style("ok", undo=True), "", "undo"),
-        ]
-    items = [
-        span("position:relative;width:18px", span(f"position:absolute;width:18px;{_CENTRED};{style}", sign))
-        + span(f"margin:0 12px 0 5px;{MUTED}", name)
-        for style, sign, name in keys
-    ]
-    items += [span(MUTED, "// shortened")] if is_cut else []
-    return span("display:flex;flex-wrap:wrap;line-height:28px;white-space:nowrap", "".join(items))
+
+def _first_of(wanted: Sequence[str], statuses: set[str | None]) -> str:
+    return next((status for status in wanted if status in statuses), "cancelled")

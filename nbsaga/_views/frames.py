@@ -113,11 +113,11 @@ def journal_frame(journals: Sequence[Journal]) -> pd.DataFrame:
 def _step_cells(trace: Trace, cells: list[Any]) -> None:
     events, token = trace.events, trace.journal.token
     for step in trace.steps:
-        info, undos, started = step.info, step.undos, events[step.start][0]
+        undos, started = step.undos, events[step.start][0]
         cells += (
-            info[0],
-            info[1],
-            info[2],
+            step.name,
+            step.occurrence,
+            step.kind,
             step.order,
             step.finish_order,
             step.undo_order,
@@ -132,7 +132,7 @@ def _step_cells(trace: Trace, cells: list[Any]) -> None:
             events[undos[0].start][0] if undos else MISSING,
             MISSING if step.undo_time is None or step.undo_since is not None else step.undo_time,
             step.undo_error,
-            key_of(token, info[0], info[1]) if token else None,
+            key_of(token, step.name, step.occurrence) if token else None,
         )
 
 
@@ -141,8 +141,8 @@ def _attempt_cells(trace: Trace, cells: list[Any]) -> None:
     for attempt in trace.attempts:
         started = events[attempt.start][0]
         cells += (
-            attempt.info[0],
-            attempt.info[1],
+            attempt.name,
+            attempt.occurrence,
             attempt.phase,
             attempt.number,
             attempt.outcome,

@@ -5,6 +5,7 @@ stylesheets, SVG and theme variables, and the same HTML has to read well on whit
 """
 
 import html
+import re
 import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -45,6 +46,8 @@ _LONG_UNITS = (
 _SHORT_UNITS = ((10**9, "s"), (10**6, "ms"), (10**3, "µs"))
 # Spaces and joiners are part of ordinary writing in many scripts, though Python calls them unprintable.
 _JOINERS = "\u200c\u200d"
+# Control characters stand around the names and the commands in a sentence. Those of users are spelt out first.
+_MARKED = re.compile("([\1\2].*?)\3")
 # One character for one, so that columns still line up.
 _PLAIN = dict(zip("✓✗↺▲●◐■‖○↳→›·×–…’µ", "+x<!*c#=o>>>-x-~'u", strict=True))
 
@@ -63,7 +66,9 @@ def printable(text: str) -> str:
 
 def escape(text: str) -> str:
     """`text` as HTML that shows it literally, in an element or in a quoted attribute. Line breaks stay."""
-    return html.escape("\n".join(map(printable, text.replace("\r\n", "\n").split("\n"))))
+    if not text.isprintable():
+        text = "\n".join(map(printable, text.replace("\r\n", "\n").split("\n")))
+    return html.escape(text)
 
 
 def clip(text: str, length: int) -> str:
@@ -144,12 +149,37 @@ def code(text: str) -> str:
     )
 
 
-def banner(status: str, content: str) -> str:
-    """A verdict's box in the colour of `status`, around the HTML `content`."""
+def bold(text: str) -> str:
+    """`text` marked as a name, within a sentence that is for both `marked_html` and `unmarked`."""
+    return f"\1{printable(text)}\3"
+
+
+def typed(text: str) -> str:
+    """The same for something to type."""
+    return f"\2{printable(text)}\3"
+
+
+def marked_html(sentence: str) -> str:
+    return "".join(
+        escape(part)
+        if place % 2 == 0
+        else f"<b>{escape(part[1:])}</b>"
+        if part[0] == "\1"
+        else code(part[1:])
+        for place, part in enumerate(_MARKED.split(sentence))
+    )
+
+
+def unmarked(sentence: str) -> str:
+    return _MARKED.sub(lambda match: match[1][1:], sentence)
+
+
+def banner(status: str, content: str, name: str = "verdict") -> str:
+    """A box of class `nbsaga-<name>` in the colour of `status`, around the HTML `content`."""
     colour = COLOURS[status]
     style = f"border-left:4px solid {colour};background-color:{tint(colour, 0.1)};border-radius:4px"
     style += ";padding:8px 12px;line-height:22px;word-wrap:break-word"
-    return div(style, content, class_="nbsaga-verdict")
+    return div(style, content, class_=f"nbsaga-{name}")
 
 
 def view(content: str, name: str) -> str:

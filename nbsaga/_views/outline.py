@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from nbsaga._views.rows import Row, choose_rows
 from nbsaga._views.trace import Cell, Step, Trace
@@ -17,10 +17,8 @@ _MOST_ROWS_OF_CELLS = 60
 _MOST_COMMITS = 10
 
 
-class Commit(NamedTuple):
+class Commit:
     """The line below the steps that are never undone."""
-
-    steps: int
 
 
 @dataclass(eq=False)
@@ -76,10 +74,10 @@ def _between_commits(rows: list[Row], commits: list[int], around: str) -> list[I
             part = parts[bisect_left(commits, row.steps[-1].order)]
         part.append(row)
     items = _in_scopes(parts[0], around)
-    for kept, part in zip(commits, parts[1:], strict=True):
+    for part in parts[1:]:
         # Of two lines with no row between them, the later one says it all.
         items[-1:] = [item for item in items[-1:] if not isinstance(item, Commit)]
-        items += [Commit(kept), *_in_scopes(part, around)]
+        items += [Commit(), *_in_scopes(part, around)]
     return items
 
 

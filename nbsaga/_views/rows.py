@@ -17,7 +17,7 @@ _PER_CONCERN = 5
 _NUMBER = re.compile(r"\d+")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(eq=False, slots=True)
 class Row:
     """One step, or a group of steps in start order. A `nested` row picks one step out of the group above."""
 
@@ -32,12 +32,11 @@ def choose_rows(trace: Trace, steps: Sequence[Step]) -> list[Row]:
     """A bounded number of rows that count every step, and single out those that went wrong."""
     rows: list[Row] = []
     if len(steps) <= _ALWAYS_IN_FULL:
-        return [Row([step], step.name, scope=step.info.scope) for step in steps]
+        return [Row([step], step.name, scope=step.scope) for step in steps]
     names = [step.name for step in steps]
-    groups = _collapse(steps, names)
-    if len(groups) > _MOST_ROWS:
-        patterns = {name: _NUMBER.sub("*", name) for name in set(names)}
-        groups = _collapse(steps, [patterns[name] for name in names])
+    groups = _collapse(steps, names) if len(set(names)) <= _MOST_ROWS else []
+    if not 0 < len(groups) <= _MOST_ROWS:
+        groups = _collapse(steps, [_NUMBER.sub("*", name) for name in names])
     if len(groups) > _MOST_ROWS:
         edge = _MOST_ROWS // 4
         middle = sorted(
@@ -46,7 +45,7 @@ def choose_rows(trace: Trace, steps: Sequence[Step]) -> list[Row]:
         groups = [*groups[:edge], ("other steps", middle), *groups[-edge:]]
     notable = _notable(trace, steps)
     for name, group in groups:
-        scope = commonprefix([f"{step.info.scope}/" for step in group]).rpartition("/")[0]
+        scope = commonprefix([f"{scope}/" for scope in {step.scope for step in group}]).rpartition("/")[0]
         same_name = all(step.name == group[0].name for step in group)
         rows.append(Row(group, group[0].name if same_name else name, scope=scope))
         rows += [Row([step], step.name, True, scope) for step in group if step in notable and len(group) > 1]

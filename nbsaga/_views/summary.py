@@ -5,7 +5,17 @@ from collections.abc import Sequence
 
 from nbsaga._engine import Journal
 from nbsaga._views import markup
-from nbsaga._views.markup import COLOURS, MUTED, clip, clip_name, count, duration_text, escape, status_text
+from nbsaga._views.markup import (
+    COLOURS,
+    MUTED,
+    clip,
+    clip_name,
+    count,
+    div,
+    duration_text,
+    escape,
+    status_text,
+)
 from nbsaga._views.trace import Trace
 
 _LISTED = 10
@@ -17,49 +27,38 @@ _STATUS_COLUMN = _HEADER.index("status")
 
 def history_html(journals: Sequence[Journal]) -> str:
     """The summary as HTML, of bounded size however many runs there are."""
-    totals, rows, note = _summarise(journals)
-    badges = " ".join(markup.badge(status, _total(status, number)) for status, number in totals.items())
-    content = (
-        f'<div style="line-height:24px"><b style="margin-right:8px">{_title(journals)}</b> {badges}</div>'
-    )
+    title, totals, rows, note = _summarise(journals)
+    badges = " ".join(markup.badge(status, total) for status, total in totals.items())
+    content = div("line-height:24px", f'<b style="margin-right:8px">{title}</b> {badges}')
     if rows:
-        shares = "".join(
-            f'<div style="flex-grow:{number};min-width:3px;background-color:{COLOURS[status]}"></div>'
-            for status, number in totals.items()
-        )
-        content += f'<div style="display:flex;gap:2px;height:6px;margin:8px 0;max-width:640px">{shares}</div>'
-        table = markup.table(_HEADER, ([_cell(row, place) for place in range(len(row))] for row in rows))
-        content += markup.div("overflow-x:auto", table)
-        content += f'<div style="{MUTED};font-size:12px">{escape(note)}</div>'
+        content += div("overflow-x:auto", markup.table(_HEADER, map(_cells, rows)))
+        content += div(f"{MUTED};font-size:12px", escape(note))
     return markup.view(content, "history")
 
 
 def history_text(journals: Sequence[Journal]) -> str:
     """The same summary for a terminal."""
-    totals, rows, note = _summarise(journals)
-    if not rows:
-        return _title(journals)
-    for row in rows:
-        row[_STATUS_COLUMN] = status_text(row[_STATUS_COLUMN])
-    heading = ", ".join(_total(status, number) for status, number in totals.items())
-    return markup.for_console(f"{_title(journals)}: {heading}\n{markup.text_table(_HEADER, rows)}\n{note}")
+    title, totals, rows, note = _summarise(journals)
+    table = markup.text_table(
+        _HEADER, ([run, saga, status_text(status), *rest] for run, saga, status, *rest in rows)
+    )
+    return markup.for_console(f"{title}: {', '.join(totals.values())}\n{table}\n{note}") if rows else title
 
 
-def _summarise(journals: Sequence[Journal]) -> tuple[dict[str, int], list[list[str]], str]:
+def _summarise(journals: Sequence[Journal]) -> tuple[str, dict[str, str], list[list[str]], str]:
     statuses = [journal.status for journal in journals]
     tally: Counter[str] = Counter(statuses)
+    totals = {
+        each: status_text(each).replace(" ", f" {tally[each]:,} ", 1) for each in _STATUSES if tally[each]
+    }
     # A stuck run has left something behind, so no newer run pushes it off the list.
     by_need = sorted(range(len(statuses)), key=lambda i: (statuses[i] == "stuck", statuses[i] in _UNFINISHED))
     traces = [Trace(journals[index]) for index in sorted(by_need[-_LISTED:])]
-    rows = list(map(_row, traces))
-    note = "As DataFrames: .runs, .steps, .attempts, .journal"
+    note = "".join(map(_waits, traces))
     if len(statuses) > _LISTED:
-        note = f"{_LISTED} shown: stuck, open and live runs before the latest others. {note}"
-    return (
-        {status: tally[status] for status in _STATUSES if tally[status]},
-        rows,
-        "".join(map(_waits, traces)) + note,
-    )
+        note += f"{_LISTED} shown: stuck, open and live runs before the latest others. "
+    note += "As DataFrames: .runs, .steps, .attempts, .journal"
+    return f"History of {count(len(journals), 'run')}", totals, list(map(_row, traces)), note
 
 
 def _row(trace: Trace) -> list[str]:
@@ -84,17 +83,8 @@ def _waits(trace: Trace) -> str:
     return f"Run {clip(trace.journal.run_id, 80)} {what}. "
 
 
-def _cell(row: list[str], place: int) -> str:
-    if place == _STATUS_COLUMN:
-        return f'<b style="color:{COLOURS[row[place]]};white-space:nowrap">{status_text(row[place])}</b>'
-    if place == len(row) - 1:
-        return markup.div("min-width:200px", escape(row[place]))
-    return f'<span style="white-space:nowrap">{escape(row[place])}</span>'
-
-
-def _title(journals: Sequence[Journal]) -> str:
-    return f"History of {count(len(journals), 'run')}"
-
-
-def _total(status: str, number: int) -> str:
-    return status_text(status).replace(" ", f" {number:,} ", 1)
+def _cells(row: list[str]) -> list[str]:
+    cells = [markup.span("white-space:nowrap", escape(text)) for text in row[:-1]]
+    status = row[_STATUS_COLUMN]
+    cells[_STATUS_COLUMN] = f'<b style="color:{COLOURS[status]};white-space:nowrap">{status_text(status)}</b>'
+    return [*cells, div("min-width:200px", escape(row[-1]))]

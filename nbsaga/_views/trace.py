@@ -24,8 +24,9 @@ class Attempt:
     fault_kind: str | None = None
     retry_wait: int | None = None
 
-    def __init__(self, info: StepInfo, phase: Phase | None, number: int, start: int):
-        self.info = info
+    def __init__(self, name: str, occurrence: int, phase: Phase | None, number: int, start: int):
+        self.name = name
+        self.occurrence = occurrence
         self.phase = phase
         self.number = number
         self.start = start
@@ -62,35 +63,29 @@ class Step:
 
     def __init__(self, order: int, info: StepInfo, start: int):
         self.order = order
-        self.info = info
-        self.name = info[0]
+        # `waits_for` is a sleep's length in nanoseconds, or the type of event that a wait wants.
+        (
+            self.name,
+            self.occurrence,
+            self.kind,
+            self.has_handler,
+            self.sensitive,
+            self.waits_for,
+            self.scope,
+        ) = info
         self.start = start
         self.attempts: list[Attempt] = []
-
-    @property
-    def occurrence(self) -> int:
-        return self.info[1]
-
-    @property
-    def kind(self) -> str:
-        return self.info[2]
-
-    @property
-    def has_handler(self) -> bool:
-        return self.info[3]
 
     @property
     def returned(self) -> bool:
         return self.status == "complete" or self.returned_late
 
     @property
-    def sensitive(self) -> bool:
-        return self.info[4]
-
-    @property
-    def waits_for(self) -> int | str | None:
-        """A sleep's length in nanoseconds, or the type of event that a wait wants."""
-        return self.info[5]
+    def is_left_in_place(self) -> bool:
+        """Whether its action returned and it has no handler, and no commit says that it is meant to stay."""
+        return (
+            not self.has_handler and self.returned and self.kind == "do" and self.undo_status != "committed"
+        )
 
 
 @dataclass(eq=False)
@@ -120,12 +115,11 @@ class Trace:
     is_held_back = False
     # The moment at which the whole run's walk began.
     walk_began: int | None = None
-    # Time after an ending of the run, or of a cell, in which nothing ran.
-    idle = 0
     has_cells = False
     # The cell to whose start an open run goes back, or has just gone back.
     going_back_to: Cell | None = None
-    _is_resting = False
+    # The time of the latest ending of the run, or of a cell, until the run goes on.
+    _rests_since: int | None = None
     _finished = _undos_started = 0
 
     def __init__(self, journal: Journal):
@@ -137,8 +131,7 @@ class Trace:
         # The first and last moments of the walks of the run, and of its scopes and cells.
         self.walks: list[tuple[int, int | None]] = []
         self._in_a_scopes_walk: set[int] = set()
-        self.ended_at: int | None = None
-        # Each moment at which the run went on after an ending, and `idle` as it then was.
+        # Each moment at which the run went on after an ending, and how long it had rested by then in all.
         self.rests: list[tuple[int, int]] = [(0, 0)]
         # How many steps each commit keeps.
         self.commits: list[int] = []
@@ -175,9 +168,7 @@ class Trace:
     @property
     def duration(self) -> int | None:
         """Nanoseconds that the run took, without the time it lay open, stuck or complete. None while it is live."""
-        if self.live or self.ended_at is None:
-            return None
-        return self.ended_at - self.events[0][0] - self.idle
+        return None if self.live else self.events[-1].time - self.events[0].time - self.rests[-1][1]
 
     @property
     def rollback_duration(self) -> int | None:
@@ -197,12 +188,11 @@ class Trace:
 
     def _fold(self, seen: int) -> None:
         steps, attempts = self.steps, self.attempts
-        finished, undos_started = self._finished, self._undos_started
         # The commonest events come first.
         for moment, (time, event, order, phase, number, detail) in enumerate(self.events[seen:], seen):
             if event == "attempt_started":
                 step = steps[order - 1]
-                attempt = Attempt(step.info, phase, number, moment)
+                attempt = Attempt(step.name, step.occurrence, phase, number, moment)
                 attempts.append(attempt)
                 if phase != "undo":
                     step.attempts.append(attempt)
@@ -211,7 +201,7 @@ class Trace:
                     step.undos.append(attempt)
                 else:
                     step.undos = [attempt]
-                    step.undo_order = undos_started = undos_started + 1
+                    step.undo_order = self._undos_started = self._undos_started + 1
                 if step.undo_since is None:
                     step.undo_since, step.undo_status = time, "running"
             elif event == "attempt_ok":
@@ -224,13 +214,11 @@ class Trace:
             elif event in ("step_complete", "step_failed", "step_cancelled"):
                 step = steps[order - 1]
                 step.end = moment
-                step.finish_order = finished = finished + 1
-                if event == "step_complete":
-                    step.status = "complete"
-                    step.output = detail
-                else:
-                    step.status = event.removeprefix("step_")
-                    step.error = detail
+                step.finish_order = self._finished = self._finished + 1
+                step.status = event.removeprefix("step_")
+                step.output, step.error = (
+                    (detail, None) if event == "step_complete" else (step.output, detail)
+                )
             elif event == "undo_owed":
                 self._owe(steps[order - 1], moment)
             elif event == "committed":
@@ -248,7 +236,6 @@ class Trace:
                 self._note_on_attempt(steps[order - 1], moment)
             else:
                 self._note_on_run(moment)
-        self._finished, self._undos_started = finished, undos_started
         if self.unwinding:
             for step in steps:
                 if step.undo_status is None and step.attempts and step.has_handler:
@@ -287,10 +274,10 @@ class Trace:
     def _note_on_run(self, moment: int) -> None:
         time, event, order, _, _, detail = self.events[moment]
         walking = bool(self.walks) and self.walks[-1][1] is None
-        if self._is_resting and self.ended_at is not None and event != "recovered":
-            self._go_on(moment, time - self.ended_at)
+        if self._rests_since is not None and event != "recovered":
+            self._go_on(moment, time - self._rests_since)
         if event in ("run_ended", "run_left_open"):
-            self.ended_at, self._is_resting = time, True
+            self._rests_since = time
             self.has_cells |= event == "run_left_open"
             self._in_a_scopes_walk.clear()
             if walking:
@@ -317,8 +304,8 @@ class Trace:
             self.recoveries += 1
 
     def _go_on(self, moment: int, rest: int) -> None:
-        self._is_resting, self.idle = False, self.idle + rest
-        self.rests.append((moment, self.idle))
+        self._rests_since = None
+        self.rests.append((moment, self.rests[-1][1] + rest))
         if self.events[moment - 1].name == "run_left_open":
             # The failure of a cell that is undone is no longer the run's.
             self.error = self.failed_step = self.interruption = self.going_back_to = None
