@@ -41,8 +41,7 @@ class Cell:
         result = shell.displayhook.exec_result
         whole = "" if result is None else result.info.raw_cell
         # What tells a cell that is run again from another: its id, where the front end gives one, or its text.
-        self.id = cell_id()
-        self.marks = {body.strip(), self.id} - {None}
+        self.identity = cell_id() or body.strip()
         above = re.match(r"(\s*%%.*\n)+", whole)
         is_the_cell = above is not None and whole[above.end() :].strip() == body.strip()
         lines_above = above[0].count("\n") if above and is_the_cell else 1
@@ -73,10 +72,8 @@ class Cell:
 
     def assigns(self, name: str) -> bool:
         """Whether the top-level code binds or deletes this variable."""
-        changes = (
-            op for op in dis.get_instructions(self._code) if op.opname.startswith(("STORE_", "DELETE_"))
-        )
-        return any(op.argval == name and op.opname.endswith(("NAME", "GLOBAL")) for op in changes)
+        ops = {op.opname for op in dis.get_instructions(self._code) if op.argval == name}
+        return not ops.isdisjoint({"STORE_NAME", "STORE_GLOBAL", "DELETE_NAME", "DELETE_GLOBAL"})
 
     def _as_top_level_code(self) -> CodeType:
         statements = list(self.tree.body)
@@ -113,7 +110,7 @@ class Cell:
         # The panel shows a param's value only if it is written in the source.
         definition.args.defaults = [argument.value for argument in header.keywords]
         function.__nbsaga_tree__ = definition
-        function.__nbsaga_marks__ = self.marks
+        function.__nbsaga_cell__ = self.identity
         return function
 
     def _refuse_what_a_function_cannot_do(self) -> None:

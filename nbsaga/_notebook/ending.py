@@ -1,22 +1,10 @@
-"""Waiting for a cell's run, and which error, if any, then stops the cell."""
-
-from __future__ import annotations
+"""Which error, if any, stops a cell whose run has ended."""
 
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from nbsaga._engine import (
-    NOTE_START,
-    Execution,
-    Watch,
-    causes,
-    how_it_ended,
-    is_injected,
-    list_steps,
-    own,
-    replace_note,
-)
+from nbsaga._engine import NOTE_START, Execution, causes, how_it_ended, is_injected, list_steps, replace_note
 from nbsaga._notebook.redaction import redacted
 from nbsaga._run import Run
 
@@ -38,16 +26,6 @@ def said_once(execution: Execution) -> Iterator[None]:
         yield
     finally:
         stderr.removeFilter(is_news)
-
-
-async def see_through(execution: Execution, begin: Callable[[], None]) -> None:
-    """Begin, and wait as the run's caller: an interrupt rolls it back, and is then raised again."""
-    with said_once(execution), closing(Watch(execution)) as watch:
-        begin()
-        cancel = await own(execution)
-    watch.raise_again()
-    if cancel is not None:
-        raise cancel
 
 
 def raise_real_failure(run: Run[object], *, only_of_undos: bool) -> None:

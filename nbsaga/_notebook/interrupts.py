@@ -1,27 +1,24 @@
-"""Kernel interrupts in the parts of a cell that no run watches over: its header, and its setup."""
+"""Kernel interrupts in the parts of a cell that no run watches over, such as its header and its setup."""
 
 import asyncio
 import functools
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 
-@contextmanager
-def interruptible() -> Iterator[None]:
+@asynccontextmanager
+async def interruptible() -> AsyncIterator[None]:
     """ipykernel's own handler for a cell that awaits neither stops a blocking call nor wakes the loop."""
     task, kernels = asyncio.current_task(), signal.getsignal(signal.SIGINT)
     is_kernels = getattr(kernels, "__module__", "") == "ipykernel.ipkernel"
-    if (
-        task is None
-        or not (is_kernels and callable(kernels))
-        or threading.current_thread() != threading.main_thread()
-    ):
+    is_kernels &= threading.current_thread() is threading.main_thread()
+    if task is None or not (is_kernels and callable(kernels)):
         yield
         return
 
-    # Passing for ipykernel's lets a saga that the setup runs take the interrupt over.
+    # Passing for ipykernel's lets a run take the interrupt over.
     @functools.wraps(kernels)
     def interrupt(*_: object) -> None:
         if asyncio.current_task() is task:
@@ -30,6 +27,8 @@ def interruptible() -> Iterator[None]:
 
     signal.signal(signal.SIGINT, interrupt)
     try:
+        # An interrupt that ipykernel's has taken already waits on the loop, and must come before any action.
+        await asyncio.sleep(1e-6)
         yield
     finally:
         signal.signal(signal.SIGINT, kernels)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import gc
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,13 +14,12 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from nbsaga import durable
-from nbsaga._engine import ConfigError
+from nbsaga._engine import ConfigError, Execution, Watch, own
 from nbsaga._history import history
 from nbsaga._launching import launch
 from nbsaga._notebook.cell import Cell
-from nbsaga._notebook.ending import raise_real_failure, see_through
-from nbsaga._notebook.host import is_kernel
-from nbsaga._notebook.interrupts import interruptible
+from nbsaga._notebook.ending import raise_real_failure, said_once
+from nbsaga._notebook.host import cell_id, is_kernel
 from nbsaga._notebook.namespace import (
     check_faults,
     check_rebinding,
@@ -28,7 +27,6 @@ from nbsaga._notebook.namespace import (
     expand_url,
     find_function,
 )
-from nbsaga._notebook.open_worlds import close_when_nothing_is_owed
 from nbsaga._notebook.options import Options
 from nbsaga._notebook.output import CellTimeline, show_output
 from nbsaga._notebook.stored import recover, warn_of_left_runs
@@ -41,68 +39,69 @@ from nbsaga._views.markup import count
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
+Rest = Callable[[], Awaitable[None]]
+# The loop holds its tasks only weakly.
+_clean_ups: set[asyncio.Task[None]] = set()
+
 
 class Invocation:
     """Making one defines the saga, and raises for every mistake that can be seen before a step runs."""
 
     def __init__(self, shell: InteractiveShell, options: Options, body: str) -> None:
-        self._shell = shell
-        namespace = shell.user_ns
-        self._options = options
-        header = options.header
+        self._shell, self._options = shell, options
+        namespace, header = shell.user_ns, options.header
         self._cell = Cell(shell, body)
-        self._setup = find_function("--setup", options.setup, namespace)
-        self._observe = find_function("--observe", options.observe, namespace)
-        self._url = None if options.db is None or options.no_run else expand_url(options.db, namespace)
+        self._setup = find_function("--setup", options.get("--setup"), namespace)
+        self._observe = find_function("--observe", options.get("--observe"), namespace)
+        self._url = (
+            None if "--db" not in options or "--no-run" in options else expand_url(options["--db"], namespace)
+        )
         self._defaults = evaluate_defaults(header, namespace)
         workflow = self._cell.workflow(header, self._defaults)
         check_rebinding(header.name, Saga, workflow, namespace)
-        check_rebinding(options.o, Run, workflow, namespace)
+        check_rebinding(options.get("-o"), Run, workflow, namespace)
         try:
             self._saga: Saga[..., Any] = saga(workflow, **options.settings)
         except ConfigError as mistake:
             raise UsageError(str(mistake)) from None
         # Each cell's latest run keeps its undos, also where two cells have one name, or none.
-        self._key = f"{self._saga.name} in {self._cell.id or header.name or body.strip()}"
+        self._key = f"{self._saga.name} in {cell_id() or header.name or self._cell.identity}"
         if options.faults:
             check_faults(options.faults, read_steps(self._saga))
         if header.name is not None:
             namespace[header.name] = self._saga
-        if not options.panel:  # which has a notice of its own
+        if "--panel" not in options:  # which has a notice of its own
             warn_of(list(filter(self._is_earlier, unfinished_runs())))
 
-    def begin(self) -> bool:
-        """Do what takes no waiting. True if `finish` is still to be awaited."""
-        if self._options.panel:
+    def begin(self) -> Rest | None:
+        """Do what takes no waiting, and give what is left."""
+        if "--panel" in self._options:
             self._show_panel()
-        if self._options.recover and self._url is not None:
+        elif "--recover" in self._options and self._url is not None:
             self._bind(recover(durable.connect(self._url), self._saga))
-        return not (self._options.panel or self._options.no_run or self._options.recover)
-
-    async def finish(self) -> None:
-        await (self._check() if self._options.check else self._run_once())
+        elif "--no-run" not in self._options:
+            return self._check if "--check" in self._options else self._run_once
+        return None
 
     def _is_earlier(self, run: Run[Any]) -> bool:
-        workflow = run._execution and run._execution.definition.workflow
-        marks = getattr(workflow, "__nbsaga_marks__", ())
-        return run._journal.saga == self._options.header.name or not self._cell.marks.isdisjoint(marks)
+        cell = getattr(run._execution and run._execution.definition.workflow, "__nbsaga_cell__", None)
+        return run._journal.saga == self._options.header.name or cell == self._cell.identity
 
     def _bind(self, result: object) -> None:
-        if self._options.o is not None:
-            self._shell.user_ns[self._options.o] = result
+        if "-o" in self._options:
+            self._shell.user_ns[self._options["-o"]] = result
 
     def _show_panel(self) -> None:
         from nbsaga._notebook.panel import Panel
 
-        options = self._options
         panel = Panel(
             self._saga,
             # What a setup gives wins over the header.
             self._defaults if self._setup is None else None,
             setup=self._setup,
             observe=self._observe,
-            faults=options.faults,
-            virtual_time=options.virtual_time or None,
+            faults=self._options.faults,
+            virtual_time="--virtual-time" in self._options or None,
         )
         self._bind(panel)
         display(panel)
@@ -116,8 +115,8 @@ class Invocation:
                 self._saga,
                 setup=self._setup,
                 observe=self._observe,
-                rerun=not self._options.no_rerun,
-                concurrent=self._options.concurrent,
+                rerun="--no-rerun" not in self._options,
+                concurrent="--concurrent" in self._options,
             )
         except TypeError as error:
             if str(error).startswith(f"saga {self._saga.name!r}:"):
@@ -127,7 +126,7 @@ class Invocation:
             raise
         self._bind(report)
         display(report)
-        if not (report.ok or self._options.no_raise):
+        if not (report.ok or "--no-raise" in self._options):
             verdict = (
                 f"found {count(len(report.findings), 'problem')}" if report.findings else "is incomplete"
             )
@@ -141,31 +140,34 @@ class Invocation:
             if self._setup is not None:
                 from nbsaga._checker.worlds import fresh_world
 
-                with interruptible():
-                    params = await world.enter_async_context(fresh_world(self._setup))
+                params = await world.enter_async_context(fresh_world(self._setup))
             run, begin = self._prepare(params or {})
             execution = run._whole("cannot be followed")
             self._bind(run)
             history._latest[self._key] = run
             timeline = CellTimeline(self._shell, run)
-            timeline.follow(run)
-            if options.background:
+            if "--background" in options:
                 begin(at_once=False)
+                timeline.follow(run)
                 timeline.show(run)
-                close_when_nothing_is_owed(world.pop_all(), execution)
-                self._explain_background(run)
-                return
-            try:
-                with timeline.outliving_clear_output(run):
-                    await see_through(execution, partial(begin, at_once=True))
-            finally:
-                if run.status == "stuck":
-                    close_when_nothing_is_owed(world.pop_all(), execution)
-            with interruptible():
-                await world.aclose()
+                _close_when_nothing_is_owed(world.pop_all(), execution)
+                return self._explain_background(run)
+            with (
+                closing(Watch(execution)) as watch,
+                said_once(execution),
+                timeline.outliving_clear_output(run),
+            ):
+                timeline.follow(run)
+                begin(at_once=True)
+                cancel = await own(execution)
+            if run.status == "stuck":
+                _close_when_nothing_is_owed(world.pop_all(), execution)
+            watch.raise_again()
+            if cancel is not None:
+                raise cancel
         if execution.store_error is not None:
             raise execution.store_error
-        raise_real_failure(run, only_of_undos=options.no_raise)
+        raise_real_failure(run, only_of_undos="--no-raise" in options)
         if run.output is not None and self._cell.shows_output and not execution.has_secrets:
             show_output(self._shell, run.output)
 
@@ -187,7 +189,7 @@ class Invocation:
                 raise UsageError(f"--setup gave {param!r}, which is no param. Write: %%saga {name}({param})")
         if self._url is None:
             execution = self._saga._execution(
-                asyncio.get_running_loop(), options.faults, options.virtual_time
+                asyncio.get_running_loop(), options.faults, "--virtual-time" in options
             )
             run, workflow = self._saga._prepare(execution, params)
             return run, partial(launch, run, workflow)
@@ -197,7 +199,17 @@ class Invocation:
 
     def _explain_background(self, run: Run[Any]) -> None:
         if not is_kernel(self._shell):
-            name = self._options.o or f"nbsaga.history[{run.id!r}]"
+            name = self._options.get("-o") or f"nbsaga.history[{run.id!r}]"
             print(
                 f"Outside Jupyter a run moves only while a cell awaits. Write: await {name}", file=sys.stderr
             )
+
+
+def _close_when_nothing_is_owed(world: AsyncExitStack, execution: Execution) -> None:
+    """For a run that outlives its cell, in the background or stuck: its undos still act on the world."""
+    if not execution.ended or execution.outcome == "stuck":
+        execution.on_end.append(lambda: _close_when_nothing_is_owed(world, execution))
+    else:
+        task = execution.loop.create_task(world.aclose())
+        _clean_ups.add(task)
+        task.add_done_callback(_clean_ups.discard)

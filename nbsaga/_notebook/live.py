@@ -1,16 +1,12 @@
 """Following a live run: throttled calls to whatever draws it."""
 
-from __future__ import annotations
-
 import asyncio
 import threading
 from collections.abc import Callable
 from contextvars import copy_context
 from time import monotonic
-from typing import Any
 
-from nbsaga._engine import Journal
-from nbsaga._run import Run
+from nbsaga._engine import Execution, Journal
 
 _TICK = 0.15
 _LONGEST_STILL = 1.0
@@ -34,61 +30,42 @@ def keeping_rows_open(html: str, journal: Journal) -> str:
     return html if journal.ended else f'<div style="width:100%" {handlers}>{html}</div>'
 
 
-class Follower:
-    """Calls `redraw` now and then while the run is live, and a last time when it ends, or at once if it has.
+def follow(execution: Execution, redraw: Callable[[], object], *, only_at_end: bool = False) -> None:
+    """Call `redraw` now and then while the run is live, and a last time when it ends, or at once if it has.
 
-    Make it on the run's loop, where the last call comes from. The others come from another thread, and so go on
-    while a plain callable blocks the loop. Calls never overlap.
-    A run that ends within a tick is drawn once. For a later rollback of the same run, make a new one.
+    Call this on the run's loop, where the last call comes from. The others come from another thread, and so go on
+    while a plain callable blocks the loop. Calls never overlap, and a run that ends within a tick is drawn once.
     """
+    events, drawing, has_ended = execution.journal.events, threading.RLock(), threading.Event()
 
-    def __init__(self, run: Run[Any], redraw: Callable[[], object], *, only_at_end: bool = False) -> None:
-        self._journal = run._journal
-        self._redraw: Callable[[], object] | None = redraw
-        self._lock = threading.RLock()
-        self._timer: threading.Timer | None = None
-        self._events_seen = 0
-        self._changed_at = self._drawn_at = monotonic()
-        execution = run._execution
-        if execution is None or execution.ended:
-            self._finish()
-        else:
-            execution.on_end.append(self._finish)
-            if not only_at_end:
-                self._tick_after(_TICK)
-
-    def stop(self) -> None:
-        """Draw no more, not even at the end."""
-        with self._lock:
-            self._redraw = None
-            if self._timer is not None:
-                self._timer.cancel()
-
-    def _tick_after(self, pause: float) -> None:
-        # The context tells a kernel to which cell the output belongs.
-        self._timer = threading.Timer(pause, copy_context().run, [self._tick])
-        self._timer.daemon = True
-        self._timer.start()
-
-    def _tick(self) -> None:
-        with self._lock:
+    def tick() -> None:
+        seen, pause = 0, _TICK
+        changed_at = drawn_at = monotonic()
+        while not has_ended.wait(pause):
             began = monotonic()
-            if len(self._journal.events) != self._events_seen:
-                self._events_seen, self._changed_at = len(self._journal.events), began
+            if len(events) != seen:
+                seen, changed_at = len(events), began
             # While nothing happens only the clocks move, and a long wait needs fewer frames than a short one.
-            is_due = began - self._drawn_at >= min((began - self._changed_at) / 20, _LONGEST_STILL)
-            if self._redraw is not None and is_due:
-                self._drawn_at = began
-                self._redraw()
-            if self._redraw is not None:
-                self._tick_after(max(_TICK, (monotonic() - began) * _PAUSE_PER_DRAWING))
+            is_due = began - drawn_at >= min((began - changed_at) / 20, _LONGEST_STILL)
+            with drawing:
+                if is_due and not has_ended.is_set():
+                    drawn_at = began
+                    redraw()
+            pause = max(_TICK, (monotonic() - began) * _PAUSE_PER_DRAWING)
 
-    def _finish(self) -> None:
-        redraw = self._redraw
-        self.stop()
+    def finish() -> None:
+        has_ended.set()
         try:
-            if redraw is not None:
+            with drawing:
                 redraw()
         except Exception as error:  # the run's other callbacks, which wake its callers, must still be called
             context = {"message": "nbsaga could not draw a run", "exception": error}
             asyncio.get_running_loop().call_exception_handler(context)
+
+    if execution.ended:
+        return finish()
+    execution.on_end.append(finish)
+    if not only_at_end:
+        # One thread, and not a timer for each tick: a thread that starts can take a pending SIGINT from the main
+        # thread, whose blocking call then goes on. The context tells a kernel to which cell the output belongs.
+        threading.Thread(target=copy_context().run, args=[tick], name="nbsaga-drawing", daemon=True).start()

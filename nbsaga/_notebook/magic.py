@@ -16,7 +16,7 @@ from nbsaga._blocking import blocking_loop, run_blocking
 from nbsaga._engine import Step, running_loop
 from nbsaga._history import history
 from nbsaga._notebook.interrupts import interruptible
-from nbsaga._notebook.invocation import Invocation
+from nbsaga._notebook.invocation import Invocation, Rest
 from nbsaga._notebook.open_runs import CellInRun
 from nbsaga._notebook.options import OPTIONS_HELP, parse_line
 from nbsaga._notebook.output import follow_again
@@ -89,21 +89,22 @@ class SagaMagics(Magics):
 
         Options::
         """
-        invocation = self._prepare(line, cell)
-        if invocation.begin():
-            _block(invocation)
+        if rest := self._begin(line, cell):
+            _block(rest)
 
     saga.__doc__ = f"{inspect.getdoc(saga)}\n\n{textwrap.indent(OPTIONS_HELP, '    ')}"
 
     async def run(self, line: str, cell: str) -> None:
-        with interruptible():
-            invocation = self._prepare(line, cell)
-        if invocation.begin():
-            await invocation.finish()
+        async with interruptible():
+            if rest := self._begin(line, cell):
+                await rest()
 
-    def _prepare(self, line: str, cell: str) -> Invocation | CellInRun:
+    def _begin(self, line: str, cell: str) -> Rest | None:
+        """Do what takes no waiting, and give what is left."""
         options = parse_line(line)
-        return (Invocation if options.run is None else CellInRun)(self.shell, options, cell)
+        if "--in" in options:
+            return CellInRun(self.shell, options, cell).run
+        return Invocation(self.shell, options, cell).begin()
 
     def await_the_call(self, lines: list[str]) -> list[str]:
         """Turn the magic's call into a top-level `await` where the shell can take one: that patches no loop."""
@@ -119,14 +120,14 @@ class SagaMagics(Magics):
         return uses_asyncio and not is_nested and not would_start_a_second_loop
 
 
-def _block(invocation: Invocation | CellInRun) -> None:
+def _block(rest: Rest) -> None:
     tasks: list[asyncio.Task[Any] | None] = []
     interrupts: list[BaseException] = []
 
     async def finish() -> BaseException | None:
         tasks.append(asyncio.current_task())
         try:
-            await invocation.finish()
+            await rest()
         except BaseException as error:  # an interrupt must not escape a task
             return error
         finally:

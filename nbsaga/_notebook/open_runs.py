@@ -5,13 +5,22 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from IPython.core.error import UsageError
 
-from nbsaga._engine import ConfigError, Step, failure_of_workflow, global_names, globals_reached, nanoseconds
+from nbsaga._engine import (
+    ConfigError,
+    Journal,
+    Step,
+    failure_of_workflow,
+    global_names,
+    globals_reached,
+    nanoseconds,
+)
 from nbsaga._notebook.cell import Cell
 from nbsaga._notebook.ending import raise_real_failure, said_once
 from nbsaga._notebook.host import cell_id
@@ -35,9 +44,9 @@ class CellInRun:
     """Making one finds or begins the run, and raises for every mistake that can be seen before a step runs."""
 
     def __init__(self, shell: InteractiveShell, options: Options, body: str) -> None:
-        assert options.header.name is not None and options.run is not None
+        assert options.header.name is not None
         self._shell, self._options, namespace = shell, options, shell.user_ns
-        name, variable = options.header.name, options.run
+        name, variable = options.header.name, options["--in"]
         self._cell = Cell(shell, body, is_a_function=False)
         if self._cell.assigns(variable):
             raise UsageError(
@@ -50,8 +59,9 @@ class CellInRun:
         if options.faults and not _reader_of_step(namespace):
             check_faults(options.faults, read_cell(self._cell.tree, namespace), f"{name}/")
         self._run = _run_to_go_on_with(variable, options, namespace) or _begin(variable, options, namespace)
-        _name_it(self._run, variable, namespace)
-        self._scope = self._run.scope(name, faults=options.faults, virtual_time=options.virtual_time)
+        self._execution = self._run._whole("takes no cells")
+        self._execution.find_variable = partial(_variable_holding, self._run._journal, variable, namespace)
+        self._scope = self._run.scope(name, faults=options.faults, virtual_time="--virtual-time" in options)
         try:
             self._scope.check()
         except (ConfigError, RuntimeError) as refusal:
@@ -62,11 +72,7 @@ class CellInRun:
     def _refuse_a_copy(self, name: str, variable: str) -> None:
         """Running a cell again undoes its earlier steps, which whoever has copied it does not expect."""
         ids, own = _cell_ids.setdefault(self._run, {}), cell_id()
-        if (
-            name in (self._run._whole("takes no cells").cells or ())
-            and own
-            and ids.get(name) not in (None, own)
-        ):
+        if name in (self._execution.cells or ()) and own and ids.get(name) not in (None, own):
             raise UsageError(
                 f"another cell has run as {name!r}, so nothing ran. Give this one another name, or to replace "
                 f"that one's work, first run: {variable}.rollback(to={name!r})"
@@ -78,24 +84,19 @@ class CellInRun:
         definitions = (node for node in self._cell.tree.body if isinstance(node, _DEFINITIONS))
         if not (redefined := {node.name for node in definitions if node.name in namespace}):
             return
-        execution = self._run._whole("takes no cells")
-        own = (execution.cells or {}).get(name)
-        for step in execution.steps[: own and own.first_step]:
+        own = (self._execution.cells or {}).get(name)
+        for step in self._execution.steps[: own and own.first_step]:
             if step.owed and (names := redefined & globals_reached(step.call("undo").function)):
                 raise UsageError(
                     f"this cell defines {min(names)!r} anew, which the undo of {step.name!r} uses, so nothing ran. "
                     "Give this one another name."
                 )
 
-    def begin(self) -> bool:
-        return True
-
-    async def finish(self) -> None:
-        run, namespace, output = self._run, self._shell.user_ns, None
-        execution = run._whole("takes no cells")
+    async def run(self) -> None:
+        run, execution, namespace, output = self._run, self._execution, self._shell.user_ns, None
         timeline = CellTimeline(self._shell, run)
         try:
-            with timeline.around_a_cell(run), said_once(execution), _lending_step(namespace):
+            with timeline.outliving_clear_output(run), said_once(execution), _lending_step(namespace):
                 async with self._scope as namespace["step"]:
                     result = await self._cell.run()
                     if (failure := failure_of_workflow(result)) is not None:
@@ -104,7 +105,10 @@ class CellInRun:
         except Exception as error:
             if error is not run.error:
                 raise
-        raise_real_failure(run, only_of_undos=self._options.no_raise)
+        finally:
+            if not timeline.can_redraw:  # else `follow_again` has had it follow the cell
+                timeline.show(run)
+        raise_real_failure(run, only_of_undos="--no-raise" in self._options)
         if output is not None and self._cell.shows_output and not execution.has_secrets:
             show_output(self._shell, output, is_in_the_timeline=False)
 
@@ -120,11 +124,11 @@ def _run_to_go_on_with(variable: str, options: Options, namespace: Namespace) ->
         raise UsageError(f"--in {variable}: that name holds {what}, not an open run. Choose another name.")
     definition = run._execution.definition
     differs = {
-        "--continue-rollback": options.continue_rollback and definition.stop_on_error,
-        "--parallel-rollback": options.parallel_rollback and not definition.parallel,
-        "--grace": options.grace is not None and nanoseconds(options.grace, "--grace") != definition.grace,
+        "--continue-rollback": definition.stop_on_error,
+        "--parallel-rollback": not definition.parallel,
+        "--grace": nanoseconds(options.settings["grace"], "--grace") != definition.grace,
     }
-    for option in filter(differs.get, differs):
+    for option in filter(differs.get, options):
         raise UsageError(
             f"{option} is a setting of the whole run, and {variable!r} began without it. Drop it, or end the "
             "run and give it to the first cell."
@@ -138,15 +142,10 @@ def _begin(variable: str, options: Options, namespace: Namespace) -> Run[Any]:
     return run
 
 
-def _name_it(run: Run[Any], variable: str, namespace: Namespace) -> None:
+def _variable_holding(journal: Journal, variable: str, namespace: Namespace) -> str | None:
     """Messages name the variable only while it holds this run, or their advice would undo another."""
-    journal = run._journal
-
-    def find_variable() -> str | None:
-        held = namespace.get(variable)
-        return variable if isinstance(held, Run) and held._journal is journal else None
-
-    run._whole("takes no cells").find_variable = find_variable
+    held = namespace.get(variable)
+    return variable if isinstance(held, Run) and held._journal is journal else None
 
 
 def _reader_of_step(namespace: Namespace) -> str | None:

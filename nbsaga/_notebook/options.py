@@ -1,8 +1,5 @@
 """The first line of a `%%saga` cell: its header and its options."""
 
-from __future__ import annotations
-
-import argparse
 import ast
 import keyword
 import re
@@ -13,7 +10,6 @@ from itertools import takewhile
 from typing import Any
 
 from IPython.core.error import UsageError
-from IPython.core.magic_arguments import MagicArgumentParser
 
 from nbsaga._engine import ConfigError, Fault, did_you_mean, nanoseconds, parse_faults
 
@@ -55,18 +51,13 @@ _CONFLICTS = {
     "--recover": ("starts no new run", "--no-run --background --fail --setup"),
     "--db": ("runs on the real clock", "--virtual-time"),
 }
-
-
-def _make_parser() -> MagicArgumentParser:
-    parser = MagicArgumentParser("%%saga")
-    parser.allow_abbrev = False
-    for option, (value, _) in _OPTIONS.items():
-        action = "append" if option == "--fail" else "store" if value else "store_true"
-        parser.add_argument(option, action=action)
-    return parser
-
-
-_PARSER = _make_parser()
+# option: the options of which it needs one
+_NEEDS = {
+    "--concurrent": ["--check"],
+    "--no-rerun": ["--check"],
+    "--observe": ["--panel", "--check"],
+    "--recover": ["--db"],
+}
 OPTIONS_HELP = "\n".join(f"{f'{name} {value}':21}{text}" for name, (value, text) in _OPTIONS.items())
 
 
@@ -79,70 +70,40 @@ class Header:
     keywords: Sequence[ast.keyword] = ()
 
 
-class Options(argparse.Namespace):
-    header: Header
-    faults: tuple[Fault, ...]
-    virtual_time: bool
-    o: str | None
-    no_raise: bool
-    background: bool
-    continue_rollback: bool
-    parallel_rollback: bool
-    grace: str | None
-    setup: str | None
-    observe: str | None
-    db: str | None
-    recover: bool
-    no_run: bool
-    panel: bool
-    check: bool
-    concurrent: bool
-    no_rerun: bool
+class Options(dict[str, str]):
+    """The options that were given, by their names, with their values. That of a switch is ""."""
 
-    @property
-    def run(self) -> str | None:
-        """The variable of `--in`, whose own name is a keyword."""
-        return getattr(self, "in")  # type: ignore[no-any-return]
+    header: Header
+    faults: tuple[Fault, ...] = ()
 
     @property
     def settings(self) -> dict[str, Any]:
         """Those of the walk, as `saga` and `begin` take them."""
         return {
-            "on_rollback_error": "continue" if self.continue_rollback else "stop",
-            "rollback_mode": "parallel" if self.parallel_rollback else "sequential",
-            "grace": "30 seconds" if self.grace is None else self.grace,
+            "on_rollback_error": "continue" if "--continue-rollback" in self else "stop",
+            "rollback_mode": "parallel" if "--parallel-rollback" in self else "sequential",
+            "grace": self.get("--grace", "30 seconds"),
         }
-
-    def has(self, option: str) -> bool:
-        return getattr(self, option.lstrip("-").replace("-", "_")) not in (None, False)
 
 
 def parse_line(line: str) -> Options:
     """Raises a `UsageError` for any mistake that shows without the notebook's namespace."""
-    header, rest = _split_header(line.strip())
+    options = Options()
+    options.header, rest = _split_header(line.strip())
     words = _words(rest)
-    try:
-        options, unknown = _PARSER.parse_known_args(words, Options())
-    except UsageError as mistake:
-        # argparse quotes what it was given, which may be a password.
-        option = next(word for word in re.findall(r"-[\w-]+", str(mistake)) if word in _OPTIONS)
-        value = _OPTIONS[option][0]
-        problem = f"needs a value. Write: {option} {value}" if value else "takes no value."
-        raise UsageError(f"{option} {problem}") from None
-    if unknown:
-        raise UsageError(_explain_unknown(unknown[0]))
-    options.header = header
-    try:
-        options.faults = parse_faults(options.fail)
-    except ConfigError as mistake:
-        raise UsageError(f"--fail: {mistake}") from None
-    try:
-        nanoseconds(options.settings["grace"], "--grace")
-    except ConfigError as mistake:
-        raise UsageError(str(mistake)) from None
+    while words:
+        option, value = _take_option(words)
+        options[option] = value
+        try:
+            if option == "--fail":
+                options.faults += parse_faults(value)
+            elif option == "--grace":
+                nanoseconds(value, "its value")
+        except ConfigError as mistake:
+            raise UsageError(f"{option}: {mistake}") from None
     _check_together(options)
-    if options.run is not None:
-        _check_cell_of_a_run(header, options.run)
+    if "--in" in options:
+        _check_cell_of_a_run(options.header, options["--in"])
     return options
 
 
@@ -194,15 +155,25 @@ def _quoted(word: str) -> str:
     return "the URL" if "://" in word or "@" in word else repr(word)
 
 
-def _explain_unknown(word: str) -> str:
+def _take_option(words: list[str]) -> tuple[str, str]:
+    word = words.pop(0)
+    option, has_value, value = word.partition("=")
     if not word.startswith("-"):
-        return (
+        raise UsageError(
             f"{_quoted(word)} belongs to no option. The saga's name comes first, each fault has its own "
             '--fail, and a value with spaces is quoted: %%saga trip --fail "book hotel" --fail pay'
         )
-    option = word.partition("=")[0]
-    hint = did_you_mean(option, _OPTIONS) or f" The options are {', '.join(_OPTIONS)}."
-    return f"%%saga has no option {_quoted(option)}.{hint} For help, run %%saga?"
+    if option not in _OPTIONS:
+        hint = did_you_mean(option, _OPTIONS) or f" The options are {', '.join(_OPTIONS)}."
+        raise UsageError(f"%%saga has no option {_quoted(option)}.{hint} For help, run %%saga?")
+    takes = _OPTIONS[option][0]
+    if has_value and not takes:
+        raise UsageError(f"{option} takes no value.")
+    if takes and not has_value:
+        if not words or re.fullmatch(r"-\S+", words[0]):
+            raise UsageError(f"{option} needs a value. Write: {option} {takes}")
+        value = words.pop(0)
+    return option, value
 
 
 def _check_cell_of_a_run(header: Header, run: str) -> None:
@@ -221,21 +192,18 @@ def _check_cell_of_a_run(header: Header, run: str) -> None:
 
 def _check_together(options: Options) -> None:
     for option, (does, others) in _CONFLICTS.items():
-        for other in filter(options.has, others.split()) if options.has(option) else ():
-            raise UsageError(f"{option} {does}, so it cannot go with {other}. Drop one of them.")
-    if options.check and not (options.setup and options.observe):
+        for other in others.split():
+            if option in options and other in options:
+                raise UsageError(f"{option} {does}, so it cannot go with {other}. Drop one of them.")
+    if "--check" in options and not ("--setup" in options and "--observe" in options):
         raise UsageError(
             "--check runs real code many times, so it needs a function that builds a fresh world, and one "
             "that returns its state. Write: --check --setup NAME --observe NAME"
         )
-    for option in ("--concurrent", "--no-rerun"):
-        if options.has(option) and not options.check:
-            raise UsageError(f"{option} is an option of the checker. Add --check.")
-    if options.has("--observe") and not (options.panel or options.check):
-        raise UsageError("--observe has no effect on a single run. Add --panel or --check.")
-    if options.recover and not options.has("--db"):
-        raise UsageError("--recover finishes stored runs. Write: %%saga transfer --db URL --recover")
-    if options.has("--db") and options.header.name is None:
+    for option, needed in _NEEDS.items():
+        if option in options and options.keys().isdisjoint(needed):
+            raise UsageError(f"{option} has no effect on its own. Add {' or '.join(needed)}.")
+    if "--db" in options and options.header.name is None:
         raise UsageError("a durable run is recovered by its saga's name. Write: %%saga transfer --db URL")
-    if options.o is not None and (not is_name(options.o) or options.o in (options.header.name, "step")):
-        raise UsageError(f"-o takes a variable of its own, and {_quoted(options.o)} is none. Write: -o run")
+    if "-o" in options and (not is_name(name := options["-o"]) or name in (options.header.name, "step")):
+        raise UsageError(f"-o takes a variable of its own, and {_quoted(name)} is none. Write: -o run")

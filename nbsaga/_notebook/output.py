@@ -13,9 +13,9 @@ from IPython.core.displaypub import CapturingDisplayPublisher
 from IPython.core.getipython import get_ipython
 
 from nbsaga._notebook.host import asking_before_clear_output, is_kernel
-from nbsaga._notebook.live import Follower, keeping_rows_open
+from nbsaga._notebook.live import follow, keeping_rows_open
 from nbsaga._run import Run
-from nbsaga._views.timeline import timeline_html, timeline_text
+from nbsaga._views.timeline import Timeline
 from nbsaga._views.trace import Trace
 
 if TYPE_CHECKING:
@@ -35,33 +35,22 @@ class CellTimeline:
     def __init__(self, shell: InteractiveShell, run: Run[Any]) -> None:
         # Held, so that a %%capture in a later cell does not take the updates of a run in the background.
         self._publisher: Any = shell.display_pub
-        assert shell.display_formatter is not None
-        self._takes_html = "text/html" in shell.display_formatter.active_types
         self._id: str | None = None
-        self._can_redraw = is_kernel(shell) and not isinstance(self._publisher, CapturingDisplayPublisher)
-        if self._can_redraw:
+        self.can_redraw = is_kernel(shell) and not isinstance(self._publisher, CapturingDisplayPublisher)
+        if self.can_redraw:
             _timelines[run] = self
 
     def follow(self, run: Run[Any]) -> None:
-        Follower(run, partial(self.show, run), only_at_end=not self._can_redraw)
-
-    @contextmanager
-    def around_a_cell(self, run: Run[Any]) -> Iterator[None]:
-        """For an open run. Where it can be redrawn, `follow_again` has it follow the cell."""
-        try:
-            with self.outliving_clear_output(run):
-                yield
-        finally:
-            if not self._can_redraw:
-                self.show(run)
+        follow(run._whole("cannot be followed"), partial(self.show, run), only_at_end=not self.can_redraw)
 
     def show(self, run: Run[Any]) -> None:
-        journal, handle = run._journal, run._handle
         # An open run's journal is read once, and not again for each of its cells.
-        trace = _traces.pop(run, None) or Trace(journal)
-        bundle = {"text/plain": timeline_text(trace, handle=handle)}
-        if self._takes_html:
-            bundle["text/html"] = keeping_rows_open(timeline_html(trace, handle=handle), journal)
+        trace = _traces.pop(run).catch_up() if run in _traces else Trace(run._journal)
+        timeline = Timeline(trace, run._handle)
+        bundle = {
+            "text/plain": timeline.text(),
+            "text/html": keeping_rows_open(timeline.html(), run._journal),
+        }
         if trace.live or trace.status == "open":
             _traces[run] = trace
         self._publish(bundle)

@@ -1,7 +1,5 @@
 """An error as it may be shown, and saved in a notebook, when its run has a sensitive step."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 from traceback import format_exception_only
@@ -20,18 +18,12 @@ def redacted(error: BaseException, describers: Sequence[Describer]) -> BaseExcep
 
     def stand_in(each: BaseException) -> BaseException:
         if id(each) not in made:
-            is_group = isinstance(each, BaseExceptionGroup)
-            base = (
-                BaseExceptionGroup
-                if is_group
-                else Exception
-                if isinstance(each, Exception)
-                else BaseException
-            )
-            kind = type(type(each).__name__, (base,), {"__module__": type(each).__module__})
+            name, about = type(each).__name__, {"__module__": type(each).__module__}
             if isinstance(each, BaseExceptionGroup):
-                copy = kind(scrub(each.message), list(map(stand_in, each.exceptions)))
+                inner = list(map(stand_in, each.exceptions))
+                copy = type(name, (BaseExceptionGroup,), about)(scrub(each.message), inner)
             else:
+                kind = type(name, (Exception if isinstance(each, Exception) else BaseException,), about)
                 copy = kind(REDACTED if is_hidden(each) else scrub(message_of(each)))
             notes = map(str, getattr(each, "__notes__", ()))
             copy.__notes__ = [

@@ -53,12 +53,7 @@ class TidyTracebacks:
         shows_variables = formatter.include_vars
         formatter.include_vars = shows_variables and not self._last_had_secrets
         try:
-            if (
-                error is not None
-                and ours
-                and type(error) is not UsageError
-                and (lines := self._mended(error))
-            ):
+            if error is not None and ours and (lines := self._mended(error)):
                 self._shell._get_exc_info(exc_tuple)  # remembers it for %debug
                 self._shell._showtraceback(type(error), error, lines)
             else:
@@ -83,7 +78,8 @@ class TidyTracebacks:
         if any(isinstance(each, BaseExceptionGroup) for each in causes(error)):
             # IPython would print a group to stderr, and leave the cell without an error output.
             return "".join(traceback.format_exception(error)).splitlines()
-        if version_info < (8, 15) and (notes := getattr(error, "__notes__", None)):
+        notes = getattr(error, "__notes__", None)
+        if notes and version_info < (8, 15) and type(error) is not UsageError:
             # It would leave out the notes, which say how the rollback ended.
             render = self._shell.InteractiveTB.structured_traceback
             return [*render(type(error), error, error.__traceback__, tb_offset=0), *map(str, notes)]
@@ -98,11 +94,7 @@ def _prune(error: BaseException) -> None:
         frame = entry.tb_frame
         if frame.f_code.co_qualname.startswith("SagaMagics."):
             # So far there is only the call into which IPython turned the cell, and magics such as %%time.
-            kept = [
-                old
-                for old in kept
-                if not (_is_a_cell(old[0]) or _package(old[0]) in ("IPython", "decorator"))
-            ]
+            kept = [old for old in kept if not _is_of_the_shell(old[0])]
         is_inside = _package(frame) == "nbsaga" or (is_inside and _package(frame) in _PLUMBING)
         if not is_inside and frame.f_code.co_qualname != "InteractiveShell.run_code":
             kept.append((frame, entry.tb_lasti, entry.tb_lineno))
@@ -112,8 +104,9 @@ def _prune(error: BaseException) -> None:
     BaseException.with_traceback(error, entry)
 
 
-def _is_a_cell(frame: FrameType) -> bool:
-    return frame.f_code.co_name.startswith(("<module>", "<cell line"))
+def _is_of_the_shell(frame: FrameType) -> bool:
+    is_a_cell = frame.f_code.co_name.startswith(("<module>", "<cell line"))
+    return is_a_cell or _package(frame) in ("IPython", "decorator")
 
 
 def _frames(error: BaseException) -> Iterator[FrameType]:

@@ -41,7 +41,7 @@ def test_panel_without_setup_gives_observe_the_headers_params(kernel):
     kernel.ok(
         "%%saga pay(book=ledger) --panel --observe total -o panel\nawait step.do('a', lambda: book.append(5))"
     )
-    kernel.ok("panel._actions()['Run']()\nawait panel.settled();")
+    kernel.ok("panel._runner.run()\nawait panel.settled();")
     assert kernel.value("panel.states") == ({"book": 0}, {"book": 5})
 
 

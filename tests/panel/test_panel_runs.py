@@ -296,7 +296,7 @@ def test_clicks_on_step_during_a_slow_action_do_not_add_up(bank):
 
 
 def test_the_tabs_show_the_frames_and_the_runs(panel):
-    assert open_tab(panel, "Steps") == "Nothing has run yet."
+    assert open_tab(panel, "Steps").startswith("Nothing has run yet.")
     panel.faults = "credit"
     click(panel, "Run", "Run")
     assert "credit 1 do 2 2 1 failed" in open_tab(panel, "Steps")
@@ -339,7 +339,9 @@ def test_one_click_too_many_on_step_does_not_start_another_real_run(panel, bank)
 def test_a_new_panel_names_the_run_that_an_earlier_one_left_paused(panel, bank):
     click(panel, "Step")
     later = Panel(transfer, {"bank": bank})
-    assert f"is paused. To undo it: nbsaga.history['{panel.run.id}'].terminate()" in text_of(later)
+    assert f"is still paused. To end and undo it: nbsaga.history['{panel.run.id}'].terminate()" in text_of(
+        later
+    )
     click(panel, "Terminate")
     click(later, "Run")
     assert "before this panel" not in text_of(later)

@@ -11,7 +11,7 @@ from effects import World, boom, in_a_loop, run, until
 from IPython.lib.pretty import pretty
 
 import nbsaga
-from nbsaga._views.timeline import timeline_html, timeline_text
+from nbsaga._views.timeline import Timeline
 from nbsaga._views.trace import Trace
 
 
@@ -206,8 +206,8 @@ async def test_a_trace_that_catches_up_draws_what_a_new_one_does_and_the_picture
         await add(opened, f"c{number}", faults="work:lost-reply" if number % 7 == 3 else ())
         if number % 14 == 5:
             await opened.rollback_async(to=f"c{number}")
-        for draw in (timeline_text, timeline_html):
-            assert draw(trace) == draw(opened._journal)
+        for draw in (Timeline.text, Timeline.html):
+            assert draw(Timeline(trace.catch_up())) == draw(Timeline(Trace(opened._journal)))
         sizes.append(shape(opened).count("["))
     assert sizes[9:] == [10] * 51 and "Not shown: 50 earlier cells" in pretty(opened)
     opened.finish()

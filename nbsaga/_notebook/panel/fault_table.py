@@ -1,94 +1,87 @@
-"""A row of controls for each step, in step with a list of faults."""
-
-from __future__ import annotations
+"""A row of controls for each step, in step with the runner's faults, and a note on those faults."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import ipywidgets as widgets
 
-from nbsaga._engine import KINDS, Fault, Kind, Phase, StepKind
+from nbsaga._engine import KINDS, Fault, Faults, Journal, Kind, Phase, StepKind, explain_unmatched
+from nbsaga._notebook.panel.fault_list import MOST_LISTED, line_to_copy, listed
 from nbsaga._notebook.panel.parts import Parts, show
-from nbsaga._step_names import WrittenStep
-from nbsaga._views.markup import count, escape, printable
+from nbsaga._notebook.panel.runner import Runner
+from nbsaga._step_names import StepNames
+from nbsaga._views.markup import MUTED, banner, count, div, escape, printable, span
 
 _PAGE = 25
 _FEW = 8
 _KINDS: dict[StepKind, Sequence[Kind]] = {"do": KINDS, "wait": ("timeout", "error"), "sleep": ("error",)}
-_KIND = {
-    "description": "Kind of fault",
-    "tooltip": "error: not called. lost-reply: takes effect, then fails. partial: fails at a fault_point. "
+_KINDS_OF_UNDOS = tuple(kind for kind in KINDS if kind != "interrupt")
+_KIND, _TIMES = "Kind of fault", "Attempts it hits"
+_ABOUT_KINDS = (
+    "error: not called. lost-reply: takes effect, then fails. partial: fails at a fault_point. "
     "timeout: not called, times out. late: times out, and lands after the run. slow: starts late. "
-    "interrupt: returns, and the run is then terminated.",
-}
-_TIMES = {"description": "Attempts it hits"}
+    "interrupt: returns, and the run is then terminated."
+)
+# A step's name, and whether its action or its undo is meant.
+_Target = tuple[str, Phase]
 
 
 class _Switch:
-    """The controls for one phase of whichever step their row shows."""
+    """The controls for one target. They keep their choices while the toggle is off."""
 
     def __init__(
-        self, parts: Parts, setting: _Setting, edited: Callable[[_Switch, str, object], None]
-    ) -> None:
-        self.fault = setting.fault
-        # Born with their values, since each later change is one more message to the browser.
-        traits = setting.traits()
-        self._controls = {
-            "toggle": parts.make(widgets.Checkbox, indent=False, **traits["toggle"]),
-            "kind": parts.make(widgets.Dropdown, "nbp-kind", **_KIND, **traits["kind"]),
-            "times": parts.make(widgets.Dropdown, "nbp-times", **_TIMES, **traits["times"]),
-        }
-        self.box = parts.make(widgets.HBox, "nbp-switch", children=list(self._controls.values()))
-        for field, control in self._controls.items():
-            control.observe(partial(lambda field, change: edited(self, field, change["new"]), field), "value")
+        self, parts: Parts, target: _Target, kinds: Sequence[Kind], edited: Callable[[Fault, bool], None]
+    ):
+        self._target, self._edited, self._is_showing = target, edited, False
+        label = _label("undo " * (target[1] == "undo") + printable(target[0]))
+        self._toggle = parts.make(widgets.Checkbox, indent=False, **label)
+        self._kind = parts.make(
+            widgets.Dropdown, "nbp-kind", description=_KIND, tooltip=_ABOUT_KINDS, options=kinds
+        )
+        self._times = parts.make(widgets.Dropdown, "nbp-times", description=_TIMES, options=_counts(1))
+        self.box = parts.make(widgets.HBox, "nbp-switch", children=[self._toggle, self._kind, self._times])
+        for control in self.box.children:
+            control.observe(self._edit, "value")
 
-    def show(self, setting: _Setting) -> None:
-        self.fault = setting.fault
-        for field, traits in setting.traits().items():
-            with self._controls[field].hold_sync():
-                for name, value in traits.items():
-                    setattr(self._controls[field], name, value)
+    def show(self, fault: Fault | None) -> None:
+        self._is_showing, self._toggle.value = True, fault is not None
+        if fault is not None:
+            self._times.options = _counts(fault.times or 1)
+            self._kind.value, self._times.value = fault.kind, fault.times or 0
+        self._is_showing = False
 
-
-class _Setting(NamedTuple):
-    """What a switch is to show."""
-
-    step: WrittenStep
-    fault: Fault
-    is_on: bool
-
-    def traits(self) -> dict[str, dict[str, object]]:
-        step, fault, is_on = self
-        counts = sorted({1, 2, 3, 5, 10, fault.times or 1})
-        labels = ["first attempt", *(f"first {number:,}" for number in counts[1:])]
-        times = (("every attempt", 0), *zip(labels, counts, strict=True))
-        return {
-            "toggle": {**_label("undo " * (fault.phase == "undo") + printable(step.name)), "value": is_on},
-            "kind": {"options": tuple(_kinds(step, fault.phase)), "value": fault.kind},
-            "times": {"options": times, "value": fault.times or 0},
-        }
+    def _edit(self, change: dict[str, Any]) -> None:
+        if not self._is_showing:
+            fault = Fault(
+                self._target[0], self._kind.value, phase=self._target[1], times=self._times.value or None
+            )
+            self._edited(fault, self._toggle.value or change["owner"] is not self._toggle)
 
 
 class FaultTable:
-    """Any thread may use it. Rows exist only for a page of steps, and are filled anew for another page."""
+    """Any thread may use it. A step gets its row when a page first shows it."""
 
     def __init__(
-        self, parts: Parts, steps: Iterable[WrittenStep], edited: Callable[[list[Fault]], None]
+        self,
+        parts: Parts,
+        runner: Runner,
+        source: StepNames,
+        set_faults: Callable[[Faults], None],
+        typed: Mapping[str, str],
     ) -> None:
-        self._parts = parts
-        self._edited = edited
-        self._steps: dict[str, WrittenStep] = {}
-        self.faults: list[Fault] = []
-        # What a switch said when it was turned off.
-        self._remembered: dict[tuple[str, Phase], Fault] = {}
-        self._rows: list[widgets.HBox] = []
-        self._switches: dict[tuple[int, Phase], _Switch] = {}
+        self._parts, self._runner, self._set_faults, self._typed = parts, runner, set_faults, typed
+        self._lists_every_step = source.complete
+        # The kinds of fault that fit each target.
+        self._targets: dict[_Target, Sequence[Kind]] = {}
+        for step in source.steps:
+            self._add(step.name, step.kind, step.has_undo)
+        self._read: tuple[Journal | None, int] = None, 0
+        self._rows: dict[str, widgets.HBox] = {}
+        self._switches: dict[_Target, _Switch] = {}
         self._first = 0
+        self._drawn: object = None
         self._lock = threading.RLock()
-        self._is_drawing = False
         self._no_undo = parts.label("no undo", "nbp-switch", "nbp-quiet")
         self._filter = parts.make(widgets.Text, "nbp-filter", placeholder="Filter steps")
         self._filter.observe(lambda _: self._turn_to(0), "value")
@@ -96,121 +89,105 @@ class FaultTable:
         self._back = parts.button("Previous", lambda: self._turn_to(self._first - _PAGE), repeats=True)
         self._forward = parts.button("Next", lambda: self._turn_to(self._first + _PAGE), repeats=True)
         self._pager = parts.bar(self._filter, self._place, self._back, self._forward)
-        self._body = parts.make(widgets.VBox, "nbp-fault-rows")
-        columns = [
-            parts.label(_KIND["description"], "nbp-kind"),
-            parts.label(_TIMES["description"], "nbp-times"),
-        ]
+        columns = [parts.label(_KIND, "nbp-kind"), parts.label(_TIMES, "nbp-times")]
         headings = [
             parts.make(widgets.HBox, "nbp-switch", children=[parts.label(text, "nbp-what"), *columns])
             for text in ("Fail the step", "Fail its undo")
         ]
         self._heading = parts.make(widgets.HBox, "nbp-fault-row", "nbp-heading", children=headings)
-        self._nothing = parts.label("The steps will be listed once the saga has run.", "nbp-quiet")
-        self.box = parts.make(widgets.VBox)
-        self.add_steps(steps)
+        self._nothing = parts.label(
+            "The steps will be listed once the saga has run.", "nbp-switch", "nbp-quiet"
+        )
+        self._body, self._note = parts.make(widgets.VBox, "nbp-fault-rows"), parts.html("nbp-faults-note")
+        self.box = parts.make(widgets.VBox, children=[self._pager, self._body, self._note])
 
-    @property
-    def names(self) -> list[str]:
-        return list(self._steps)
-
-    def add_steps(self, steps: Iterable[WrittenStep]) -> None:
+    def draw(self) -> None:
         with self._lock:
-            is_new = not self.box.children
-            for step in steps:
-                known = self._steps.get(step.name)
-                if known is None or (step.has_undo and not known.has_undo):
-                    self._steps[step.name], is_new = step, True
-            if is_new:
-                self._draw()
+            self._learn_from_the_latest_run()
+            version = len(self._targets), list(self._runner.faults), self._filter.value, self._first
+            if version != self._drawn:
+                self._drawn = version
+                self._draw_page()
+            self._note.value = line_to_copy(self._runner, list(self._typed.values())) + self._other_faults()
 
-    def set_faults(self, faults: Sequence[Fault]) -> None:
-        with self._lock:
-            self.faults = list(faults)
-            self._draw()
+    def _add(self, name: str, kind: StepKind, has_undo: bool) -> None:
+        self._targets.setdefault((name, "do"), _KINDS[kind])
+        if has_undo:
+            self._targets[name, "undo"] = _KINDS_OF_UNDOS
 
-    def faults_without_controls(self) -> list[Fault]:
-        with self._lock:
-            with_controls = set(self._switched_on().values())
-            return [fault for fault in self.faults if fault not in with_controls]
+    def _learn_from_the_latest_run(self) -> None:
+        if self._runner.latest is not None:
+            journal = self._runner.latest.execution.journal
+            seen = self._read[1] if self._read[0] is journal else 0
+            events = journal.events[seen:]
+            self._read = journal, seen + len(events)
+            for info in [event.detail for event in events if event.name == "step_started"]:
+                self._add(info.name, info.kind, info.has_handler)
 
-    def _switched_on(self) -> dict[tuple[str, Phase], Fault]:
-        found: dict[tuple[str, Phase], Fault] = {}
-        for fault in self.faults:
-            step = self._steps.get(fault.step)
+    def _switched_on(self) -> dict[_Target, Fault]:
+        found: dict[_Target, Fault] = {}
+        for fault in self._runner.faults:
             is_plain = fault == Fault(fault.step, fault.kind, phase=fault.phase, times=fault.times)
-            if step is not None and is_plain and fault.kind in _kinds(step, fault.phase):
+            if is_plain and fault.kind in self._targets.get((fault.step, fault.phase), ()):
                 found.setdefault((fault.step, fault.phase), fault)
         return found
 
-    def _edit(self, switch: _Switch, field: str, value: object) -> None:
-        with self._lock:
-            if self._is_drawing:
-                return
-            fault, faults = switch.fault, list(self.faults)
-            if field != "toggle":
-                fault = replace(fault, **{field: value or None})  # type: ignore[arg-type]
-            self._remembered[fault.step, fault.phase] = fault
-            if switch.fault in faults:
-                place = faults.index(switch.fault)
-                faults = [other for other in faults if other != switch.fault]
-            else:
-                # The first fault that fits an attempt strikes it, so a name goes before the patterns.
-                wider = (
-                    i for i, other in enumerate(faults) if other.step != fault.step and "*" in other.step
-                )
-                place = next(wider, len(faults))
-            if field != "toggle" or value:
-                faults.insert(place, fault)
-        self._edited(faults)
+    def _edit(self, fault: Fault, is_on: bool) -> None:
+        old, faults = self._switched_on().get((fault.step, fault.phase)), list(self._runner.faults)
+        # The first fault that fits an attempt strikes it, so a name goes before the patterns.
+        patterns = (i for i, other in enumerate(faults) if other.step != fault.step and "*" in other.step)
+        place = next(patterns, len(faults)) if old is None else faults.index(old)
+        faults = [other for other in faults if other != old]
+        self._set_faults([*faults[:place], *[fault] * is_on, *faults[place:]])
 
     def _turn_to(self, first: int) -> None:
-        with self._lock:
-            self._first = max(first, 0)
-            self._draw()
+        self._first = max(first, 0)
+        self.draw()
 
-    def _draw(self) -> None:
-        wanted = self._filter.value.strip().casefold()
-        steps = [step for name, step in self._steps.items() if wanted in name.casefold()]
-        self._first = first = min(self._first, max(len(steps) - 1, 0) // _PAGE * _PAGE)
-        page = steps[first : first + _PAGE]
-        self._is_drawing = True
-        try:
-            switched_on = self._switched_on()
-            rows = [self._fill_row(index, step, switched_on) for index, step in enumerate(page)]
-        finally:
-            self._is_drawing = False
-        self._body.children = [self._heading, *rows]
-        part = f"{first + 1:,}–{first + len(page):,} of " if len(steps) > _PAGE else ""
-        self._place.value = part + count(len(steps), "step")
-        self._back.disabled, self._forward.disabled = not first, first + _PAGE >= len(steps)
+    def _draw_page(self) -> None:
+        wanted, switched_on = self._filter.value.strip().casefold(), self._switched_on()
+        names = [name for name, phase in self._targets if phase == "do" and wanted in name.casefold()]
+        self._first = first = min(self._first, max(len(names) - 1, 0) // _PAGE * _PAGE)
+        rows = [self._row(name, switched_on) for name in names[first : first + _PAGE]]
+        self._body.children = [self._heading, *rows] if self._targets else [self._nothing]
+        part = f"{first + 1:,}–{first + len(rows):,} of " if len(names) > _PAGE else ""
+        self._place.value = part + count(len(names), "step")
+        self._back.disabled, self._forward.disabled = not first, first + _PAGE >= len(names)
         for button in (self._back, self._forward):
-            show(button, len(steps) > _PAGE)
-        pager = [self._pager] if len(self._steps) > _FEW else []
-        self.box.children = [*pager, self._body] if self._steps else [self._nothing]
+            show(button, len(names) > _PAGE)
+        show(self._pager, len(names) > _FEW or bool(wanted))
 
-    def _fill_row(
-        self, index: int, step: WrittenStep, switched_on: dict[tuple[str, Phase], Fault]
-    ) -> widgets.HBox:
-        action = self._switch(index, step, "do", switched_on)
-        undo = self._switch(index, step, "undo", switched_on) if step.has_undo else self._no_undo
-        if index == len(self._rows):
-            self._rows.append(self._parts.make(widgets.HBox, "nbp-fault-row", children=[action, undo]))
-        self._rows[index].children = [action, undo]
-        return self._rows[index]
+    def _row(self, name: str, switched_on: Mapping[_Target, Fault]) -> widgets.HBox:
+        action = self._switch((name, "do"), switched_on)
+        undo = self._switch((name, "undo"), switched_on) if (name, "undo") in self._targets else self._no_undo
+        if name not in self._rows:
+            self._rows[name] = self._parts.make(widgets.HBox, "nbp-fault-row", children=[action, undo])
+        self._rows[name].children = [action, undo]
+        return self._rows[name]
 
-    def _switch(
-        self, index: int, step: WrittenStep, phase: Phase, switched_on: dict[tuple[str, Phase], Fault]
-    ) -> widgets.HBox:
-        key = step.name, phase
-        fault = switched_on.get(key) or self._remembered.get(key)
-        fault = fault or Fault(step.name, _kinds(step, phase)[0], phase=phase)
-        setting = _Setting(step, fault, key in switched_on)
-        if (index, phase) in self._switches:
-            self._switches[index, phase].show(setting)
-        else:
-            self._switches[index, phase] = _Switch(self._parts, setting, self._edit)
-        return self._switches[index, phase].box
+    def _switch(self, target: _Target, switched_on: Mapping[_Target, Fault]) -> widgets.HBox:
+        if target not in self._switches:
+            self._switches[target] = _Switch(self._parts, target, self._targets[target], self._edit)
+        self._switches[target].show(switched_on.get(target))
+        return self._switches[target].box
+
+    def _other_faults(self) -> str:
+        """A note of the faults that no control shows, and of those among them that are aimed at nothing."""
+        with_controls = set(self._switched_on().values())
+        if not (others := [fault for fault in self._runner.faults if fault not in with_controls]):
+            return ""
+        content = div("", f"{span(MUTED, 'Also injected')}&ensp;{listed(others)}")
+        names = [name for name, phase in self._targets if phase == "do"]
+        for fault in others[:MOST_LISTED] if self._lists_every_step else ():
+            if not any(map(fault.matches, names)):
+                why = explain_unmatched(fault, names)
+                content += banner("stuck", escape(f"▲ {why[0].upper()}{why[1:]}"), "unmatched")
+        return content
+
+
+def _counts(also: int) -> tuple[tuple[str, int], ...]:
+    more = ((f"first {number:,}", number) for number in sorted({2, 3, 5, 10, also} - {1}))
+    return ("every attempt", 0), ("first attempt", 1), *more
 
 
 def _label(text: str) -> dict[str, object]:
@@ -219,9 +196,3 @@ def _label(text: str) -> dict[str, object]:
     is_plain = not set(text) & set("$\\<&")
     description = text if is_plain else f'<span class="mathjax_ignore">{as_html}</span>'
     return {"description_allow_html": not is_plain, "description": description}
-
-
-def _kinds(step: WrittenStep, phase: Phase) -> Sequence[Kind]:
-    if phase == "do":
-        return _KINDS[step.kind]
-    return [kind for kind in KINDS if kind != "interrupt"] if step.has_undo else ()

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 
 from nbsaga._blocking import blocking_loop, run_blocking
 from nbsaga._engine import running_loop
@@ -15,7 +15,9 @@ class HomeLoop:
     """
 
     def __init__(
-        self, at_rest: Callable[[], Awaitable[None]], on_interrupt: Callable[[BaseException], None]
+        self,
+        at_rest: Callable[[], Coroutine[None, None, None]],
+        on_interrupt: Callable[[BaseException], None],
     ) -> None:
         self._loop = running_loop()
         self._at_rest = at_rest
@@ -50,11 +52,8 @@ class HomeLoop:
             interrupts.append(interrupt)
             self._on_interrupt(interrupt)
 
-        async def rest() -> None:
-            await self._at_rest()
-
         with self._turning:
             if not loop.is_running():
-                run_blocking(loop, rest(), interrupted)
+                run_blocking(loop, self._at_rest(), interrupted)
         if interrupts:
             raise interrupts[0]

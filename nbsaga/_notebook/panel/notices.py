@@ -1,20 +1,21 @@
-"""What a panel has to tell its user, as HTML."""
+"""What a panel has to tell its user, between its buttons and its tabs."""
 
 import linecache
 import re
 import sysconfig
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 from traceback import walk_tb
-from typing import Any, Literal
+from typing import Any
 
-from nbsaga._engine import REDACTED, Describer, Fault, explain_unmatched, list_steps
-from nbsaga._notebook.panel.fault_list import magic_options, python_options
-from nbsaga._notebook.panel.trial import Trial
-from nbsaga._notebook.unfinished import is_held_back, undo_command
+import ipywidgets as widgets
+
+from nbsaga._engine import Describer, list_steps
+from nbsaga._notebook.panel.parts import Parts, show
+from nbsaga._notebook.panel.runner import Runner
+from nbsaga._notebook.unfinished import advice, is_unfinished, unfinished_runs
 from nbsaga._run import Run
-from nbsaga._views import markup
-from nbsaga._views.markup import AMBER, BLUE, MUTED, code, count, div, escape, span, tint, view
+from nbsaga._views.markup import MUTED, banner, code, escape, span, view
 
 _NOT_THE_USERS = (str(Path(__file__).parents[2]), sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 # Advice that is meant for a caller in Python, and what to do in a panel instead.
@@ -24,115 +25,64 @@ _IN_A_PANEL = {
     r"(run ('\w+') was not rolled back: .*\. ).*force=True\.": r"\1To undo it all the same, run this in a cell: "
     r"nbsaga.history[\2].rollback(force=True)",
 }
-_LISTED = 8
 
 
-def _notice(colour: str, content: str, name: str) -> str:
-    style = f"border-left:4px solid {colour};background-color:{tint(colour, 0.1)};border-radius:4px"
-    return div(
-        f"{style};padding:6px 12px;margin:4px 0;white-space:pre-wrap", content, class_=f"nbsaga-{name}"
-    )
+class Notices:
+    def __init__(self, parts: Parts, runner: Runner, choose: Callable[[Run[Any]], None]) -> None:
+        self._runner = runner
+        # Running a panel's cell again takes away the buttons of its paused and stuck runs.
+        self._orphans = [run for run in unfinished_runs() if run._journal.saga == runner.saga.name]
+        self._general, self._stuck = parts.html(), parts.html()
+        self._choose = choose
+        choice = parts.button("Show stuck run", self._show_stuck_run)
+        tooltip = "Go on with the rollback of each of these runs, newest first"
+        self._finish = parts.button("Finish all", lambda: runner.command(runner.finish_all), tooltip=tooltip)
+        self._stuck_bar = parts.bar(self._stuck, choice, self._finish).add_class("nbp-stuck-bar")
+        self.box = parts.make(widgets.VBox, "nbp-notices", children=[self._general, self._stuck_bar])
 
+    def draw(self) -> None:
+        runner, content = self._runner, ""
+        if runner.error is not None:
+            content += error_notice(
+                runner.error, runner.latest.execution.describer if runner.latest else Describer()
+            )
+        self._orphans = orphans = list(filter(is_unfinished, self._orphans))
+        if orphans:
+            state, command = advice(orphans[-1])
+            more = f" ({len(orphans) - 1:,} more)" * (len(orphans) > 1)
+            content += banner(
+                "stuck", f"<b>▲ A run from before this panel</b> is {state}: {code(command)}{more}", "orphans"
+            )
+        if runner.starts_paused:
+            content += banner("paused", "<b>‖</b> The next run or rollback starts paused.", "starts-paused")
+        self._general.value = content and view(content, "notices")
+        stuck = runner.other_stuck_trials
+        if stuck:
+            opening = "Another run is stuck" if len(stuck) == 1 else f"{len(stuck):,} other runs are stuck"
+            owed = list_steps(step for step in reversed(stuck[-1].execution.steps) if step.owed)
+            text = f"{stuck[-1].run.id} still owes {owed}."
+            if not stuck[-1].can_be_finished:
+                text += " That could remove a complete run’s work, so show it and choose."
+            self._stuck.value = view(
+                banner("stuck", f"<b>▲ {opening}:</b> {escape(text)}", "stuck"), "notices"
+            )
+        show(self._stuck_bar, bool(stuck))
+        show(self._finish, any(trial.can_be_finished for trial in stuck))
 
-def _codes(faults: Sequence[Fault]) -> str:
-    more = f" and {len(faults) - _LISTED:,} more" if len(faults) > _LISTED else ""
-    return " ".join(code(str(fault)) for fault in faults[:_LISTED]) + more
+    def _show_stuck_run(self) -> None:
+        if stuck := self._runner.other_stuck_trials:
+            self._choose(stuck[-1].run)
 
 
 def error_notice(error: BaseException, describer: Describer) -> str:
     """An error from outside the run, such as one in `setup`, with the last line of the user's that led to it."""
     text = describer.error(error)
-    for advice, in_a_panel in _IN_A_PANEL.items():
-        text = re.sub(advice, in_a_panel, text)
+    for for_python, in_a_panel in _IN_A_PANEL.items():
+        text = re.sub(for_python, in_a_panel, text)
     content = escape(text)
-    places = [(frame.f_code, line) for frame, line in walk_tb(error.__traceback__)]
-    for function, line in reversed(places):
-        source = linecache.getline(function.co_filename, line).strip()
-        if source and not function.co_filename.startswith(_NOT_THE_USERS):
-            content += f"\n{span(MUTED, escape(f'in {function.co_name}, line {line}:'))} {code(source)}"
+    for frame, line in reversed(list(walk_tb(error.__traceback__))):
+        source = linecache.getline(frame.f_code.co_filename, line).strip()
+        if source and not frame.f_code.co_filename.startswith(_NOT_THE_USERS):
+            content += f"\n{span(MUTED, escape(f'in {frame.f_code.co_name}, line {line}:'))} {code(source)}"
             break
-    return _notice(markup.RED, f"<b>✗</b> {content}", "error")
-
-
-def stuck_notice(trials: Sequence[Trial]) -> str:
-    """For the stuck runs that are not the one shown."""
-    last = trials[-1]
-    owed = list_steps(step for step in reversed(last.execution.steps) if step.owed)
-    opening = "Another run is stuck:" if len(trials) == 1 else f"{count(len(trials), 'other run')} are stuck:"
-    text = f"{last.run.id} still owes {owed}."
-    if is_held_back(last.run):
-        text += " That could remove a complete run’s work, so show it and choose."
-    return _notice(AMBER, f"<b>▲ {opening}</b> {escape(text)}", "stuck")
-
-
-def orphans_notice(runs: Sequence[Run[Any]]) -> str:
-    """For the saga's unfinished runs from before this panel."""
-    run = runs[-1]
-    command, aim = code(undo_command(run)), "leave all as it is" if is_held_back(run) else "undo it"
-    content = f"<b>▲ A run from before this panel is {run.status.replace('_', ' ')}.</b> To {aim}: {command}"
-    return _notice(AMBER, content + (f" ({len(runs) - 1:,} more)" if len(runs) > 1 else ""), "orphans")
-
-
-def paused_notice() -> str:
-    return _notice(BLUE, "<b>‖</b> The next run or rollback starts paused.", "starts-paused")
-
-
-def unfired_note(run: Run[Any]) -> str:
-    unfired = run.unfired
-    if not unfired:
-        return ""
-    why = ""
-    if run.status == "complete" and any(fault.phase == "undo" for fault in unfired):
-        why = " An undo runs only after a failure, so fail a step too."
-    return div("margin:4px 0;font-size:12px", f"{span(MUTED, 'Did not happen:')} {_codes(unfired)}{why}")
-
-
-def line_to_copy(
-    faults: Sequence[Fault], virtual_time: bool, setup: str | Literal[False], lacks: list[str]
-) -> str:
-    """`setup` is that function's name in the notebook. `lacks` is what else the panel's run had."""
-    if not faults:
-        return span(MUTED, "No faults. Tick a step to make it fail.")
-    options = magic_options(faults, virtual_time)
-    if setup and options:
-        options += f" --setup {setup}"
-    elif setup:
-        lacks = [f"the params from {setup}()", *lacks]
-    text = code(options or python_options(faults, virtual_time))
-    content = f"{span(MUTED, 'For %%saga' if options else 'For saga.run')}&ensp;"
-    content += span("user-select:all", text, class_="nbsaga-reproduce", title="Click to select")
-    return content + (span(MUTED, escape(f" It lacks {', '.join(lacks)}.")) if lacks else "")
-
-
-def faults_note(without_controls: Sequence[Fault], names: Sequence[str] | None) -> str:
-    """`names` are all the steps that there can be, if those are known."""
-    if not without_controls:
-        return ""
-    content = div("", f"{span(MUTED, 'Also injected')}&ensp;{_codes(without_controls)}")
-    for fault in without_controls[:_LISTED]:
-        if names is not None and not any(map(fault.matches, names)):
-            explanation = explain_unmatched(fault, names)
-            content += _notice(AMBER, escape(f"▲ {explanation[0].upper()}{explanation[1:]}"), "unmatched")
-    return content
-
-
-def printed_note(text: str | None) -> str:
-    """None stands for the text of a saga that has a sensitive step."""
-    lines = escape(REDACTED if text is None else re.sub(r"\x1b\[[0-9;]*m", "", text).strip("\n"))
-    style = (
-        f"{markup.MONO};white-space:pre-wrap;max-height:150px;overflow:auto;padding:4px 8px;border-radius:4px"
-    )
-    box = div(f"{style};background-color:{tint(markup.GREY, 0.12)}", lines)
-    return view(div(f"{MUTED};font-size:12px;margin-top:8px", "printed") + box, "printed")
-
-
-def earlier_run_note(*, world_is_gone: bool) -> str:
-    text = "An earlier run" + ", whose world is gone" * world_is_gone
-    return div(f"{MUTED};font-size:12px", f"{text}. The Runs tab leads back to the latest.")
-
-
-def progress_note(done: int, total: int) -> str:
-    bar = div(f"height:4px;width:{done / max(total, 1):.1%};background-color:{BLUE}")
-    text = f"Checking: {done:,} of {count(total, 'scenario')} tried." if total else "Checking…"
-    content = text + div(f"margin-top:6px;background-color:{tint(BLUE, 0.2)}", bar)
-    return view(_notice(BLUE, content, "progress"), "notices")
+    return banner("failed", f"<b>✗</b> {content}", "error")

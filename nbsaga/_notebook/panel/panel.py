@@ -1,35 +1,35 @@
-"""The panel itself: it joins the controls to the runner."""
-
-from __future__ import annotations
+"""The panel itself: a runner, and the sections that steer and show it."""
 
 import asyncio
+import threading
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from importlib.resources import files
+from typing import Any, Self
 
 import ipywidgets as widgets
 from IPython.display import display
 
-from nbsaga._engine import Faults, parse_faults, running_loop
+from nbsaga._checker import Report
+from nbsaga._engine import Faults, parse_faults
+from nbsaga._history import History
 from nbsaga._notebook.panel.event_bar import EventBar
 from nbsaga._notebook.panel.fault_list import FaultsTrait
 from nbsaga._notebook.panel.fault_table import FaultTable
-from nbsaga._notebook.panel.home_loop import HomeLoop
+from nbsaga._notebook.panel.notices import Notices
 from nbsaga._notebook.panel.param_inputs import ParamInputs, check_params
 from nbsaga._notebook.panel.parts import Parts
 from nbsaga._notebook.panel.reruns import Tenancy
+from nbsaga._notebook.panel.results import Results
 from nbsaga._notebook.panel.runner import Runner
-from nbsaga._notebook.panel.saved_copy import after_a_later_cell
-from nbsaga._notebook.panel.screen import Screen
+from nbsaga._notebook.panel.saved_copy import SavedCopy, after_a_later_cell
 from nbsaga._notebook.panel.toolbar import Toolbar
-from nbsaga._notebook.panel.trial import Afresh, Settings, Subject, Trial
+from nbsaga._run import Run
 from nbsaga._saga import Saga
 from nbsaga._step_names import read_steps
+from nbsaga._views.markup import MUTED, div, escape, span
 
-if TYPE_CHECKING:
-    from nbsaga._checker import Report
-    from nbsaga._history import History
-    from nbsaga._run import Run
+_STYLES = files(__package__).joinpath("panel.css").read_text(encoding="utf-8")
 
 
 class Panel(widgets.VBox):  # type: ignore[misc]
@@ -48,7 +48,7 @@ class Panel(widgets.VBox):  # type: ignore[misc]
 
     faults = FaultsTrait(help="The faults of the next run. It takes what `saga.run` takes, and gives Faults.")
 
-    _screen: Screen | None = None
+    _is_open = False
 
     def __init__(
         self,
@@ -61,30 +61,28 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         virtual_time: bool | None = None,
     ) -> None:
         params = {} if params is None else params
-        self._subject = subject = _checked_subject(saga, setup, observe)
+        _check_arguments(saga, setup, observe)
         check_params(saga, params, has_setup=setup is not None)
         super().__init__(_dom_classes=["nbsaga-panel", "mathjax_ignore"], faults=parse_faults(faults))
-        source = read_steps(saga)
-        self._parts = parts = Parts()
-        self._runner = runner = Runner(subject, self._draw)
+        self._runner = runner = Runner(saga, setup, observe, self._draw)
+        runner.params, runner.faults = dict(params), self.faults
+        runner.virtual_time = runner.has_setup if virtual_time is None else bool(virtual_time)
         self._tenancy = Tenancy(runner, self.close)
-        self._home = HomeLoop(runner.at_rest, runner.interrupt)
-        self._table = FaultTable(parts, source.steps, partial(self.set_trait, "faults"))
-        self._table.set_faults(self.faults)
-        self._params = ParamInputs(parts, saga, params, source, self._settings_changed, self._show_error)
-        is_virtual = setup is not None if virtual_time is None else bool(virtual_time)
-        self._toolbar = Toolbar(parts, self._actions(), is_virtual)
-        events = EventBar(
-            parts,
-            send=lambda *event: self._command(partial(runner.send_event, *event)),
-            time_out=lambda event_type: self._command(partial(runner.time_out, event_type)),
-        )
-        controls = self._table, self._params, self._toolbar, events
-        self._screen = Screen(parts, subject, source, runner, controls, self._command)
-        self.children = self._screen.children
+        self._parts = parts = Parts()
+        self._saved_copy = SavedCopy()
+        self._drawing = threading.RLock()
+        source, set_faults = read_steps(saga), partial(self.set_trait, "faults")
+        inputs = ParamInputs(parts, runner, source)
+        table = FaultTable(parts, runner, source, set_faults, inputs.typed)
+        controls: list[Any] = [table, inputs, Toolbar(parts, runner, set_faults), EventBar(parts, runner)]
+        results = Results(parts, runner, self._saved_copy, source.has_secrets)
+        self._notices = Notices(parts, runner, results.choose)
+        self._sections = [*controls, results]
+        heading = parts.make(widgets.HTML, value=self._heading())
+        self.children = [heading, *(each.box for each in (*controls, self._notices, results))]
         self.observe(self._take_faults, "faults")
-        self._toolbar.virtual_time.observe(lambda _: self._settings_changed(), "value")
-        self._settings_changed()
+        self._is_open = True
+        runner.command(runner.take_change)
 
     @property
     def run(self) -> Run[Any] | None:
@@ -116,95 +114,60 @@ class Panel(widgets.VBox):  # type: ignore[misc]
 
     def close(self) -> None:
         """Remove the panel, roll back its live run and clean up its worlds, except those of stuck runs."""
-        screen, self._screen = self._screen, None
-        if screen is not None:
-            screen.close()
+        if self._is_open:
+            with self._drawing:
+                self._is_open = False
             self._parts.close()
-            self._home.call(self._runner.close)
+            self._runner.command(self._runner.close)
         super().close()
 
     def __del__(self) -> None:
         """The garbage collector is no reason to end a run."""
 
     def __repr__(self) -> str:
-        return f"<Panel of saga {self._subject.saga.name!r}>"
+        return f"<Panel of saga {self._runner.saga.name!r}>"
 
     def _ipython_display_(self) -> None:
-        if self._screen is None:
+        if not self._is_open:
             display({"text/plain": f"{self!r} is closed. Make a new one."}, raw=True)
             return
         view = {"version_major": 2, "version_minor": 0, "model_id": self.model_id}
         display({"text/plain": repr(self), "application/vnd.jupyter.widget-view+json": view}, raw=True)
         self._tenancy.displayed()
-        self._screen.saved_copy.display()
+        self._saved_copy.display()
         if self._runner.job is not None:
             after_a_later_cell(lambda: self._runner.job is None, self._send_again)
 
     def _send_again(self) -> None:
-        if self._screen is not None:
+        if self._is_open:
             self._parts.send_again()
-            self._screen.saved_copy.send()
+            self._saved_copy.send()
 
-    def _actions(self) -> dict[str, Callable[[], None]]:
-        runner = self._runner
-        actions: dict[str, Callable[[], None]] = {
-            "Run": lambda: runner.run(self._settings()),
-            "Pause": runner.toggle_pause,
-            "Step": lambda: runner.step(self._settings(), self._shown_trial()),
-            "Terminate": runner.terminate,
-            "Roll back": lambda: runner.roll_back(self._shown_trial()),
-            "Stop rollback": runner.stop_rollback,
-            "Reset faults": partial(self.set_trait, "faults", ()),
-        }
-        if self._subject.has_setup:
-            actions |= {"Check": self._check, "Check two runs": partial(self._check, concurrent=True)}
-        return {label: partial(self._command, action) for label, action in actions.items()}
-
-    def _shown_trial(self) -> Trial | None:
-        return None if self._screen is None else self._screen.shown()[1]
-
-    def _settings(self) -> Settings:
-        return Settings(self._params.values, tuple(self.faults), self._toolbar.virtual_time.value)
+    def _heading(self) -> str:
+        about = "Each run gets a fresh world." if self._runner.has_setup else "Run calls the real actions."
+        title = span("", escape(self._runner.saga.name), class_="nbp-title") + span(MUTED, about)
+        return f"<style>{_STYLES}{self._saved_copy.hiding_rule}</style>{div('margin-bottom:6px', title)}"
 
     def _take_faults(self, _: object) -> None:
-        if self._screen is not None:
-            self._table.set_faults(self.faults)
-            self._settings_changed()
-
-    def _settings_changed(self) -> None:
-        if not self._subject.has_setup:
-            self._runner.was_stepped = False
-            self._draw()
-        else:
-            self._command(partial(self._runner.run_afresh, self._settings()))
-
-    def _command(self, command: Callable[[], None]) -> None:
-        def obey() -> None:
-            try:
-                command()
-            except Exception as error:
-                self._runner.error = error
-            self._draw()
-
-        self._home.call(obey)
-        if running_loop() is None:
-            self._draw()  # in a script, nothing ticks once the loop has stopped
-
-    def _check(self, concurrent: bool = False) -> None:
-        if self._screen is not None:
-            self._runner.check(self._params.values, concurrent)
-            self._screen.results.open("Report")
-
-    def _show_error(self, error: Exception) -> None:
-        self._runner.error = error
-        self._draw()
+        self._runner.faults = self.faults
+        self._runner.command(self._runner.take_change)
 
     def _draw(self) -> None:
-        if self._screen is not None:
-            self._screen.draw()
+        """Any thread may draw: the timeline moves on while a plain callable blocks the loop."""
+        with self._drawing:
+            live = self._runner.live
+            # Drawing a run that is about to begin would only flicker, and its time would count as the run's.
+            if not self._is_open or (live is not None and live.is_about_to_begin):
+                return
+            try:
+                for section in self._sections:
+                    section.draw()
+            except Exception as error:  # raised into a callback, it would show nowhere
+                self._runner.error = error
+            self._notices.draw()
 
 
-def _checked_subject(saga: object, setup: Any, observe: Any) -> Subject:
+def _check_arguments(saga: object, setup: object, observe: object) -> None:
     if not isinstance(saga, Saga):
         raise TypeError(
             f"a Panel takes a saga, not a {type(saga).__name__}. Make one with @nbsaga.saga or %%saga NAME."
@@ -214,4 +177,3 @@ def _checked_subject(saga: object, setup: Any, observe: Any) -> Subject:
             raise TypeError(
                 f"{name} is a {type(function).__name__}, not a function. Write {name}=function, without calling it."
             )
-    return Subject(saga, Afresh(setup), Afresh(observe))

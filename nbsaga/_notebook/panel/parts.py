@@ -53,6 +53,9 @@ class Parts:
         button.on_click(clicked)
         return button
 
+    def html(self, *classes: str) -> Any:
+        return self.make(widgets.HTML, *classes)
+
     def label(self, text: str, *classes: str) -> Any:
         """Only for nbsaga's own words: a label typesets what looks like LaTeX."""
         return self.make(widgets.Label, *classes, value=text)

@@ -38,16 +38,6 @@ class Printed:
         self.text = text if len(text) <= _KEPT else "…" + text[-_KEPT // 2 :]
 
 
-@contextmanager
-def unheard() -> Iterator[None]:
-    """For the panel's own displays, which a terminal prints."""
-    token = _listener.set(None)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
-
-
 class _Tee:
     def __init__(self, stream: "TextIO | Any", printed: Printed) -> None:
         self.stream = stream

@@ -21,7 +21,9 @@ class Tenancy:
         tenants = _by_cell.pop(self._cell_id, [])
         _by_cell[self._cell_id] = [each for each in tenants if each._execution == self._execution]
         for each in tenants:
-            if each._execution != self._execution and not each._is_shown_elsewhere and each._runner.may_end:
+            # A real run is for its user to end.
+            may_end = each._runner.job is None or each._runner.has_setup
+            if each._execution != self._execution and not each._is_shown_elsewhere and may_end:
                 each._close()
                 runner.follows.append(each._runner)
 

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from contextvars import copy_context
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import nbsaga
 from nbsaga._checker.worlds import fresh_world
-from nbsaga._engine import Watch, end_of, outcome_of, start_task
-from nbsaga._history import History
+from nbsaga._engine import Fault, Watch, end_of, outcome_of, running_loop, start_task
 from nbsaga._notebook.ending import said_once
-from nbsaga._notebook.live import Follower
-from nbsaga._notebook.panel import waits
-from nbsaga._notebook.panel.trial import Settings, Subject, Trial
-
-if TYPE_CHECKING:
-    from nbsaga._checker import Report
+from nbsaga._notebook.live import follow
+from nbsaga._notebook.panel.home_loop import HomeLoop
+from nbsaga._notebook.panel.trial import Afresh, Trial
 
 # How long a run in a fresh world may go on once the controls have changed.
 _TIME_TO_END = 0.25
@@ -27,109 +23,150 @@ _WORLDS_KEPT = 10
 
 
 class Runner:
-    """Use it on the panel's loop. It calls `changed`, from any thread, when there is something new to show."""
+    """Use it on the panel's loop, or through `command`. It calls `changed`, from any thread, when there is something new to show."""
+
+    # What the controls say.
+    params: Mapping[str, Any]
+    faults: Sequence[Fault]
+    virtual_time: bool
 
     job: Literal["run", "check", "clean up"] | None = None
     latest: Trial | None = None
     # The trial whose run is live.
     live: Trial | None = None
+    # An earlier run that is shown. It has no trial, unless it could still be undone when it was chosen.
+    _chosen: tuple[nbsaga.Run[Any], Trial | None] | None = None
     error: BaseException | None = None
-    report: Report | None = None
+    report: nbsaga.Report | None = None
     progress = (0, 0)
-    # How many runs and rollbacks it has begun.
-    moves = 0
+    # How many runs, rollbacks and checks it has begun, and which of them came last.
+    jobs_begun, last_job = 0, ""
     # Hold the next run or rollback before its first attempt.
     starts_paused = False
     # One click too many on Step, at the end of a run, must not call the first real action of another.
-    was_stepped = False
+    _was_stepped = False
 
-    def __init__(self, subject: Subject, changed: Callable[[], None]) -> None:
-        self.history = History()
+    def __init__(
+        self, saga: nbsaga.Saga[..., Any], setup: Any, observe: Any, changed: Callable[[], None]
+    ) -> None:
+        self.saga, self.setup, self._observe = saga, Afresh(setup), Afresh(observe)
+        self.has_setup = setup is not None
+        self.history = nbsaga.History()
         # The trials whose worlds are open, because an undo may yet run in them.
         self.kept: list[Trial] = []
         # The closed panels that must have cleaned up before the first world is built.
         self.follows: list[Runner] = []
-        self._subject = subject
-        self._changed = changed
+        self._home = HomeLoop(self.at_rest, self._interrupt)
+        self.changed = changed
         self._task: asyncio.Task[None] | None = None
-        self._next_run: Settings | None = None
-        self._is_closed = self._has_wound_up = False
-        self._may_cancel = False
-        self._lets_one_through = False
+        self._wants_a_run = self._is_closed = self._has_wound_up = False
+        self._may_cancel = self._lets_one_through = False
         self._events_sent: dict[str, Any] = {}
         self._checked: tuple[object, ...] = ()
 
     @property
-    def may_end(self) -> bool:
-        """Whether it can be closed unasked: a real run is for its user to end."""
-        return self.job is None or self._subject.has_setup
+    def shown(self) -> tuple[nbsaga.Run[Any] | None, Trial | None]:
+        return self._chosen or (None if self.latest is None else self.latest.run, self.latest)
 
-    def run(self, settings: Settings) -> None:
+    @property
+    def other_stuck_trials(self) -> list[Trial]:
+        return [trial for trial in self.kept if trial is not self.shown[1] and trial.is_stuck]
+
+    def command(self, method: Callable[..., object], *arguments: Any) -> None:
+        """From any thread, have the method called on the panel's loop, and show what came of it."""
+
+        def obey() -> None:
+            try:
+                method(*arguments)
+            except Exception as error:
+                self.error = error
+            self.changed()
+
+        self._home.call(obey)
+        if running_loop() is None:
+            self.changed()  # in a script, nothing ticks once the loop has stopped
+
+    def choose(self, run: nbsaga.Run[Any]) -> None:
+        trials = filter(None, (self.latest, *self.kept))
+        self._chosen = run, next((trial for trial in trials if trial.run is run), None)
+
+    def run(self) -> None:
         if self._is_free():
-            self.was_stepped = False
-            self._start("run", self._run(settings))
+            self._was_stepped = False
+            self._start("run", self._run())
 
-    def run_afresh(self, settings: Settings) -> None:
-        """Run once the job in hand is over. Of a burst of changes, the last one counts."""
-        self._next_run = None if self._is_closed else settings
+    def take_change(self) -> None:
+        """With a setup, run once the job in hand is over. Of a burst of changes, the last one counts."""
+        self._was_stepped, self._wants_a_run = False, self.has_setup and not self._is_closed
         if self.live is not None:
             asyncio.get_running_loop().call_later(_TIME_TO_END, self._cut_short, self.live)
         self._take_next_job()
 
-    def roll_back(self, *trials: Trial | None) -> None:
-        if self._is_free() and any(map(self.can_roll_back, trials)):
-            self._start("run", self._roll_back(filter(None, trials)))
+    def can_roll_back(self) -> bool:
+        trial = self.shown[1]
+        return self.job is None and trial is not None and trial in self.kept and trial.can_roll_back
 
-    def can_roll_back(self, trial: Trial | None) -> bool:
-        return trial is not None and trial in self.kept and trial.can_roll_back
+    def roll_back(self) -> None:
+        if self._is_free() and self.can_roll_back():
+            self._start("run", self._roll_back(filter(None, [self.shown[1]])))
 
-    def check(self, params: Mapping[str, Any], concurrent: bool) -> None:
+    def finish_all(self) -> None:
         if self._is_free():
-            self._start("check", self._check(params, concurrent))
+            self._start(
+                "run", self._roll_back([t for t in reversed(self.other_stuck_trials) if t.can_be_finished])
+            )
+
+    def check(self, concurrent: bool = False) -> None:
+        if self._is_free():
+            self._start("check", self._check(self.params, concurrent))
 
     def toggle_pause(self) -> None:
         if self.live is None:
             self.starts_paused, self._lets_one_through = not self.starts_paused, False
         elif self.live.run.status == "paused":
-            self._resume(self.live)
+            self.live.resume()
         else:
             self.live.run.pause()
 
-    def can_step(self, trial: Trial | None) -> bool:
+    def can_step(self) -> bool:
         if self.job is not None:
-            return self.live is not None and not waits.only_waits(self.live.execution)
-        is_safe = self._subject.has_setup or self.starts_paused or not self.was_stepped
-        return is_safe or (trial is not None and trial.run.status == "stuck")
+            return self.live is not None and not self.live.only_waits
+        return self.has_setup or self.starts_paused or not self._was_stepped or self.shows_a_stuck_run
 
-    def step(self, settings: Settings, trial: Trial | None) -> None:
-        """Let one attempt through: of the live run, else of the trial if it is stuck, else of a new run."""
-        if not self.can_step(trial):
+    @property
+    def shows_a_stuck_run(self) -> bool:
+        return (trial := self.shown[1]) is not None and trial.is_stuck
+
+    @property
+    def is_walking(self) -> bool:
+        return self.live is not None and self.live.execution.stage == "walk"
+
+    def step(self) -> None:
+        """Let one attempt through: of the live run, else of the one shown if it is stuck, else of a new run."""
+        if not self.can_step():
             return
         if self.live is not None:
             if not self.live.execution.gate.passes:  # clicks during a sleep or a slow action do not add up
                 self.live.run.advance()
         elif self._is_free():
             self.starts_paused = self._lets_one_through = True
-            if trial is not None and trial.run.status == "stuck":
-                self.roll_back(trial)
-            else:
-                self.run(settings)
-        self.was_stepped = True
+            (self.roll_back if self.shows_a_stuck_run else self.run)()
+        self._was_stepped = True
 
     def terminate(self) -> None:
-        self._next_run = None
+        self._wants_a_run = False
         if self.live is None:
             if self._task is not None and self._may_cancel and not self._task.cancelling():
                 self._task.cancel()
         # The second click of a double click must not stop the walk that the first began.
-        elif self.live.execution.stage != "walk":
+        elif not self.is_walking:
             self.live.run.terminate()
 
     def stop_rollback(self) -> None:
-        if self.live is not None and self.live.execution.stage == "walk":
+        if self.live is not None and self.is_walking:
             self.live.run.terminate(rollback=False)
 
-    def interrupt(self, error: BaseException) -> None:
+    def _interrupt(self, error: BaseException) -> None:
         if self.live is None:
             self.terminate()
         else:
@@ -145,8 +182,7 @@ class Runner:
 
     def time_out(self, event_type: str) -> None:
         if self.live is not None:
-            chosen = [wait for wait in waits.open_waits(self.live.execution) if wait.about == event_type]
-            waits.time_out(self.live.execution, chosen[:1])
+            self.live.time_out([wait for wait in self.live.waits if wait.about == event_type][:1])
             self.live.by_hand.append(f"the timeout of {event_type!r}")
 
     def close(self) -> None:
@@ -154,7 +190,7 @@ class Runner:
         self._is_closed, self.starts_paused = True, False
         self.terminate()
         if self.live is not None:
-            self._resume(self.live)
+            self.live.resume()
         self._take_next_job()
 
     async def at_rest(self) -> None:
@@ -170,9 +206,7 @@ class Runner:
                 if self.live is not None and self.live not in watches:
                     watches[self.live] = Watch(self.live.execution)
                 await asyncio.wait([self._task], timeout=0.003)
-                is_held = (
-                    self.live is not None and not self._next_run and waits.wants_the_user(self.live.execution)
-                )
+                is_held = self.live is not None and not self._wants_a_run and self.live.wants_the_user
                 rests = rests + 1 if is_held else 0
         finally:
             for watch in watches.values():
@@ -193,13 +227,13 @@ class Runner:
         elif self._is_closed and not self._has_wound_up:
             self._has_wound_up = True
             self._start("clean up", self._wind_up())
-        elif self._next_run is not None:
-            settings, self._next_run = self._next_run, None
-            self._start("run", self._run(settings))
+        elif self._wants_a_run:
+            self._wants_a_run = False
+            self._start("run", self._run())
 
     def _start(self, job: Literal["run", "check", "clean up"], work: Coroutine[Any, Any, None]) -> None:
         self.job, self.error, self._may_cancel = job, None, False
-        self.moves += job == "run"
+        self.jobs_begun, self.last_job = self.jobs_begun + 1, job
         # Eagerly, so that `panel.run` is the new run as soon as the click returns.
         start_task(asyncio.get_running_loop(), self._do_job(work), copy_context())
 
@@ -211,30 +245,31 @@ class Runner:
             self.starts_paused = self._lets_one_through = False
         if error is not None and not isinstance(error, asyncio.CancelledError):
             self.error = error
-        self._changed()
+        self.changed()
         self._take_next_job()
 
-    async def _run(self, settings: Settings) -> None:
+    async def _run(self) -> None:
+        settings = self.params, self.faults, self.virtual_time
         await self._clean_up()
-        if self._checked != self._to_check(settings.params):
+        if self._checked != self._to_check(self.params):
             self.report = None
-        trial = Trial(self._subject)
+        trial = Trial(self.saga, self.setup.get(), self._observe.get())
         self._may_cancel = True
-        self._changed()
+        self.changed()
         while self.follows:
             earlier = self.follows.pop()
             while earlier._task is not None:
                 await asyncio.wait([earlier._task])
         with trial.printed.listening():
-            await trial.begin(settings)
+            await trial.begin(*settings)
             self._may_cancel = False
-            self.latest = trial
+            self.latest, self._chosen = trial, None
             self.kept.append(trial)
             self._take_hold(trial)
             await self._follow(trial)
 
     async def _roll_back(self, trials: Iterable[Trial]) -> None:
-        for trial in filter(self.can_roll_back, trials):
+        for trial in (trial for trial in trials if trial.can_roll_back):
             with trial.printed.listening():
                 trial.run._start_rollback()
                 self._take_hold(trial)
@@ -250,7 +285,7 @@ class Runner:
         elif self.starts_paused:
             trial.run.pause()
         self.starts_paused = self._lets_one_through = False
-        if self._next_run is not None:
+        if self._wants_a_run:
             asyncio.get_running_loop().call_later(_TIME_TO_END, self._cut_short, trial)
 
     async def _follow(self, trial: Trial) -> None:
@@ -258,19 +293,16 @@ class Runner:
 
         def tick() -> None:
             if not execution.ended:
-                self._changed()
-                _call_soon(loop, lambda: waits.time_out(execution, waits.struck_waits(execution)))
+                self.changed()
+                _call_soon(loop, lambda: trial.time_out(trial.struck_waits))
 
         self.live = trial
-        self._changed()
-        follower = Follower(trial.run, tick)
-        try:
-            # Once the panel is gone, only the log can tell of a run that stays stuck.
-            with nullcontext() if self._has_wound_up else said_once(execution):
-                while not execution.ended:
-                    await end_of(execution)
-        finally:
-            follower.stop()
+        self.changed()
+        follow(execution, tick)
+        # Once the panel is gone, only the log can tell of a run that stays stuck.
+        with nullcontext() if self._has_wound_up else said_once(execution):
+            while not execution.ended:
+                await end_of(execution)
         self.live = None
         try:
             await trial.conclude()
@@ -279,26 +311,26 @@ class Runner:
             await self._clean_up(spare=self.latest)
 
     async def _wind_up(self) -> None:
-        if self._subject.has_setup:
+        if self.has_setup:
             await self._roll_back([trial for trial in reversed(self.kept) if trial.can_be_finished])
         await self._clean_up()
 
     async def _clean_up(self, spare: Trial | None = None) -> None:
         """Let go of all runs but those that Roll back may yet be clicked for."""
         for trial in list(self.kept):
-            is_old = self._subject.has_setup and trial not in self.kept[-_WORLDS_KEPT:]
+            is_old = self.has_setup and trial not in self.kept[-_WORLDS_KEPT:]
             is_in_the_way = self._is_closed or is_old or (trial.needs_clean_up and trial is not spare)
-            is_owed = trial.run.status == "stuck" or trial.has_news
+            is_owed = trial.is_stuck or trial.has_news
             if not is_owed and (is_in_the_way or not trial.can_roll_back):
                 self.kept.remove(trial)
                 await trial.cleanup.aclose()
 
     def _to_check(self, params: Mapping[str, Any]) -> tuple[object, ...]:
         """What a report is true of."""
-        return self._subject.setup.get(), self._subject.observe.get(), params
+        return self.setup.get(), self._observe.get(), params
 
     async def _check(self, params: Mapping[str, Any], concurrent: bool) -> None:
-        setup, observe, world = self._subject.setup.get(), self._subject.observe.get(), None
+        setup, observe, world = self.setup.get(), self._observe.get(), None
         if observe is None:
             raise TypeError("Check has no state to compare. Make the panel with an observe function.")
 
@@ -312,14 +344,14 @@ class Runner:
 
         def show_progress(done: int, total: int) -> None:
             self.progress = done, total
-            self._changed()
+            self.changed()
 
         await self._clean_up()
         self.report, self.progress, self._may_cancel = None, (0, 0), True
         self._checked = self._to_check(params)
-        self._changed()
+        self.changed()
         self.report = await nbsaga.check_async(
-            self._subject.saga,
+            self.saga,
             setup=setup_with_params if params else setup,
             observe=(lambda _: observe(world)) if params else observe,
             events=self._events_sent or None,
@@ -328,15 +360,11 @@ class Runner:
         )
 
     def _cut_short(self, trial: Trial) -> None:
-        if trial is self.live and self._next_run is not None:
+        if trial is self.live and self._wants_a_run:
             if trial.execution.outcome == "running":
                 trial.run.terminate()
             else:
-                self._resume(trial)
-
-    def _resume(self, trial: Trial) -> None:
-        trial.run.resume()
-        trial.execution.clock.hold_event_waits(True)
+                trial.resume()
 
 
 def _call_soon(loop: asyncio.AbstractEventLoop, callback: Callable[[], None]) -> None:

@@ -10,7 +10,7 @@ from uuid import uuid4
 from IPython.core.getipython import get_ipython
 from IPython.display import display, update_display
 
-from nbsaga._notebook.panel.printed import unheard
+from nbsaga._notebook.host import is_kernel
 from nbsaga._views.markup import MUTED, div
 
 # Just above the copy, JupyterLab reports the lost widget as an error.
@@ -32,7 +32,7 @@ class SavedCopy:
         self.hiding_rule = f"{copy}:not({_AFTER_DEAD}, {_AFTER_DEAD} *) {{ display: none }}"
 
     def display(self) -> None:
-        self._is_displayed = True
+        self._is_displayed = is_kernel(get_ipython())  # a terminal would print each update
         display(self._bundle, raw=True, display_id=self._id)
 
     def update(self, html: str, text: str) -> None:
@@ -44,8 +44,7 @@ class SavedCopy:
 
     def send(self) -> None:
         if self._is_displayed:
-            with unheard():
-                update_display(self._bundle, raw=True, display_id=self._id)
+            update_display(self._bundle, raw=True, display_id=self._id)
 
 
 def after_a_later_cell(is_ready: Callable[[], bool], action: Callable[[], None]) -> None:

@@ -1,20 +1,15 @@
 """One of a panel's runs, with the world that it ran in and what was observed of that world."""
 
-from __future__ import annotations
-
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nbsaga._checker.worlds import fresh_world, observe_state, resolved
+from nbsaga._engine import Execution, Faults, StepState, running_loop
 from nbsaga._notebook.panel.printed import Printed
-
-if TYPE_CHECKING:
-    from nbsaga._engine import Execution, Fault
-    from nbsaga._run import Run
-    from nbsaga._saga import Saga
+from nbsaga._run import Run
+from nbsaga._saga import Saga
 
 
 class Afresh:
@@ -31,28 +26,6 @@ class Afresh:
         # One `def` in a loop makes many functions, and none of them replaces another.
         codes = {id(getattr(inspect.unwrap(each), "__code__", each)) for each in (now, self._given)}
         return now if callable(now) and len(codes) == 2 else self._given
-
-
-@dataclass(frozen=True)
-class Subject:
-    """What a panel runs."""
-
-    saga: Saga[..., Any]
-    setup: Afresh
-    observe: Afresh
-
-    @property
-    def has_setup(self) -> bool:
-        return self.setup.get() is not None
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What the controls said when a run was asked for."""
-
-    params: Mapping[str, Any]
-    faults: tuple[Fault, ...]
-    virtual_time: bool
 
 
 def _with_defaults(saga: Saga[..., Any], params: Mapping[str, Any]) -> dict[str, Any]:
@@ -74,27 +47,27 @@ class Trial:
     states: tuple[Any, Any] | None = None
     needs_clean_up = False
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, saga: Saga[..., Any], setup: Any, observe: Any) -> None:
         self.printed = Printed()
         # What the user did to the run, which no option of `%%saga` can say.
         self.by_hand: list[str] = []
-        self._saga, self._setup, self._observe = subject.saga, subject.setup.get(), subject.observe.get()
+        self._saga, self._setup, self._observe = saga, setup, observe
         self.cleanup = AsyncExitStack()
         self._before: Any = None
         self._events_seen = 0
 
-    async def begin(self, settings: Settings) -> None:
+    async def begin(self, params: Mapping[str, Any], faults: Faults, virtual_time: bool) -> None:
         """Build the world and start the run, which does nothing until the loop's next turn."""
         async with AsyncExitStack() as cleanup:
-            self.world = _with_defaults(self._saga, settings.params)
+            self.world = _with_defaults(self._saga, params)
             if self._setup is not None:
                 made = await resolved(self._setup())
                 self.needs_clean_up = not isinstance(made, Mapping | None)
                 self.world = await cleanup.enter_async_context(fresh_world(lambda: made))
             if self._observe is not None:
                 self._before = await observe_state(self._observe, self.world)
-            params = {**(self.world or {}), **settings.params}
-            self.run = self._saga.start(params, faults=settings.faults, virtual_time=settings.virtual_time)
+            params = {**(self.world or {}), **params}
+            self.run = self._saga.start(params, faults=faults, virtual_time=virtual_time)
             self.execution = self.run._whole("cannot be followed")
             self.cleanup = cleanup.pop_all()
 
@@ -104,14 +77,59 @@ class Trial:
         return len(self.execution.journal.events) != self._events_seen
 
     @property
+    def is_about_to_begin(self) -> bool:
+        return (
+            len(self.execution.journal.events) == 1
+            and running_loop() is not None
+            and self.run.status == "running"
+        )
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.run.status == "stuck"
+
+    @property
     def can_be_finished(self) -> bool:
-        """Whether it is stuck, and may be rolled back along with others."""
-        return self.run.status == "stuck" and not self.execution.walk.is_held_back
+        """Whether it may be rolled back along with others. Undos that are held back could remove earlier work."""
+        return self.is_stuck and not self.execution.is_held_back
 
     @property
     def can_roll_back(self) -> bool:
-        status = self.run.status
-        return status == "stuck" or (status == "complete" and any(s.owed for s in self.execution.steps))
+        return self.is_stuck or (self.run.status == "complete" and any(s.owed for s in self.execution.steps))
+
+    @property
+    def waits(self) -> list[StepState]:
+        """The steps that wait for an event. Any thread may ask."""
+        live = list(self.execution.live.items())
+        return [step for call, step in live if step.kind == "wait" and call is step.action]
+
+    @property
+    def struck_waits(self) -> list[StepState]:
+        """A wait with a `timeout` fault takes no event, so on virtual time there is nothing to hold it for."""
+        plan = self.execution.faults if self.execution.clock.virtual else None
+        return [wait for wait in self.waits if plan and wait.action.is_running and plan.choose(wait, "do", 1)]
+
+    @property
+    def only_waits(self) -> bool:
+        return 0 < len(self.waits) == len(self.execution.live)
+
+    @property
+    def wants_the_user(self) -> bool:
+        """Whether the run is paused between attempts, or only waits for events."""
+        if self.run.status != "paused":
+            return self.only_waits and not self.struck_waits
+        live = list(self.execution.live.items())
+        return not any(call.is_running and step.does_real_work(call) for call, step in live)
+
+    def time_out(self, waits: Iterable[StepState]) -> None:
+        for wait in waits:
+            if expire := self.execution.event_timeouts.get(wait.action):
+                expire()
+
+    def resume(self) -> None:
+        self.run.resume()
+        # On virtual time a wait would time out before anyone could send its event.
+        self.execution.clock.hold_event_waits(True)
 
     async def conclude(self) -> None:
         """Observe the world as the run has left it."""
