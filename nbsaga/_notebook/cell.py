@@ -1,6 +1,5 @@
 """Compiling the body of a cell into a workflow function, or into top-level code for an open run."""
 
-from __future__ import annotations
 import __future__
 
 import ast
@@ -10,17 +9,15 @@ import io
 import linecache
 import re
 import tokenize
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import CodeType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
 
 from nbsaga._notebook.host import cell_id
 from nbsaga._notebook.options import Header
-
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
 
 _UNNAMED = "cell"
 _OWN_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -76,11 +73,8 @@ class Cell:
         return not ops.isdisjoint({"STORE_NAME", "STORE_GLOBAL", "DELETE_NAME", "DELETE_GLOBAL"})
 
     def _as_top_level_code(self) -> CodeType:
-        statements = list(self.tree.body)
-        if statements and isinstance(last := statements[-1], ast.Expr):
-            statements[-1] = ast.copy_location(ast.Assign([ast.Name(_OUTPUT, ast.Store())], last.value), last)
-        module = ast.fix_missing_locations(ast.Module(statements, []))
-        for node in _in_own_scope(module):
+        module = ast.Module(self._body(lambda value: ast.Assign([ast.Name(_OUTPUT, ast.Store())], value)), [])
+        for node in _in_own_scope(ast.fix_missing_locations(module)):
             if isinstance(node, ast.Return):
                 self._refuse(node, "of an open run is no function, so it cannot return. Its variables stay")
         flags = self._futures | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
@@ -96,11 +90,7 @@ class Cell:
         # Under any other name, IPython looks for a `def` in the source, and shows the wrong line.
         definition.name = "<module>"
         if self.tree.body:
-            *statements, last = self.tree.body
-            if isinstance(last, ast.Expr):
-                last = ast.copy_location(ast.Return(last.value), last)
-            definition.body = [*statements, last]
-            definition.end_lineno = last.end_lineno
+            definition.body, definition.end_lineno = self._body(ast.Return), self.tree.body[-1].end_lineno
         made: dict[str, Any] = {}
         code = compile(module, self._filename, "exec", self._futures, dont_inherit=True)
         exec(code, self._shell.user_global_ns, made)
@@ -113,17 +103,21 @@ class Cell:
         function.__nbsaga_cell__ = self.identity
         return function
 
+    def _body(self, giving: Callable[[ast.expr], ast.stmt]) -> list[ast.stmt]:
+        """The statements, with a last expression made into one that gives its value."""
+        body = self.tree.body
+        if body and isinstance(last := body[-1], ast.Expr):
+            return [*body[:-1], ast.copy_location(giving(last.value), last)]
+        return body
+
     def _refuse_what_a_function_cannot_do(self) -> None:
         for node in _in_own_scope(self.tree):
             if isinstance(node, ast.Yield | ast.YieldFrom):
-                problem = "cannot yield. Its output is its last expression, or what it returns"
-            elif isinstance(node, ast.ImportFrom) and (
+                self._refuse(node, "cannot yield. Its output is its last expression, or what it returns")
+            if isinstance(node, ast.ImportFrom) and (
                 node.names[0].name == "*" or node.module == "__future__"
             ):
-                problem = "is a function, which cannot have this import. Move it to an earlier cell"
-            else:
-                continue
-            self._refuse(node, problem)
+                self._refuse(node, "is a function, which cannot have this import. Move it to an earlier cell")
 
     def _refuse(self, node: ast.stmt | ast.expr, problem: str) -> None:
         text = linecache.getline(self._filename, node.lineno)

@@ -55,10 +55,8 @@ def _following(failure: BaseException, original: BaseException) -> BaseException
     if {*map(id, causes(failure))}.isdisjoint(map(id, causes(original))):
         earliest = failure
         for each in causes(failure):
-            if each is (
-                earliest.__cause__ or (None if earliest.__suppress_context__ else earliest.__context__)
-            ):
-                earliest = each
+            behind = earliest.__cause__ or (None if earliest.__suppress_context__ else earliest.__context__)
+            earliest = each if each is behind else earliest
         # An error's class may be frozen.
         BaseException.__setattr__(earliest, "__context__", original)
         BaseException.__setattr__(earliest, "__suppress_context__", False)

@@ -4,19 +4,16 @@ import asyncio
 import functools
 import signal
 import threading
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 
 
-@asynccontextmanager
-async def interruptible() -> AsyncIterator[None]:
+async def interruptibly(work: Callable[[], Awaitable[None]]) -> None:
     """ipykernel's own handler for a cell that awaits neither stops a blocking call nor wakes the loop."""
     task, kernels = asyncio.current_task(), signal.getsignal(signal.SIGINT)
     is_kernels = getattr(kernels, "__module__", "") == "ipykernel.ipkernel"
     is_kernels &= threading.current_thread() is threading.main_thread()
     if task is None or not (is_kernels and callable(kernels)):
-        yield
-        return
+        return await work()
 
     # Passing for ipykernel's lets a run take the interrupt over.
     @functools.wraps(kernels)
@@ -29,6 +26,6 @@ async def interruptible() -> AsyncIterator[None]:
     try:
         # An interrupt that ipykernel's has taken already waits on the loop, and must come before any action.
         await asyncio.sleep(1e-6)
-        yield
+        await work()
     finally:
         signal.signal(signal.SIGINT, kernels)

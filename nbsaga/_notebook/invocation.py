@@ -1,18 +1,18 @@
 """One execution of a `%%saga` cell: check it, define its saga, and do what its options ask."""
 
-from __future__ import annotations
-
 import asyncio
 import gc
 import sys
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, closing
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
+import nbsaga
 from nbsaga import durable
 from nbsaga._engine import ConfigError, Execution, Watch, own
 from nbsaga._history import history
@@ -20,24 +20,14 @@ from nbsaga._launching import launch
 from nbsaga._notebook.cell import Cell
 from nbsaga._notebook.ending import raise_real_failure, said_once
 from nbsaga._notebook.host import cell_id, is_kernel
-from nbsaga._notebook.namespace import (
-    check_faults,
-    check_rebinding,
-    evaluate_defaults,
-    expand_url,
-    find_function,
-)
+from nbsaga._notebook.namespace import check_faults, check_rebinding, expand_url, find_function, read_header
 from nbsaga._notebook.options import Options
 from nbsaga._notebook.output import CellTimeline, show_output
-from nbsaga._notebook.stored import recover, warn_of_left_runs
-from nbsaga._notebook.unfinished import unfinished_runs, warn_of
+from nbsaga._notebook.unfinished import recover, unfinished_runs, warn_of, warn_of_left_runs
 from nbsaga._run import Run
 from nbsaga._saga import Saga, saga
 from nbsaga._step_names import read_steps
 from nbsaga._views.markup import count
-
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
 
 Rest = Callable[[], Awaitable[None]]
 # The loop holds its tasks only weakly.
@@ -53,10 +43,9 @@ class Invocation:
         self._cell = Cell(shell, body)
         self._setup = find_function("--setup", options.get("--setup"), namespace)
         self._observe = find_function("--observe", options.get("--observe"), namespace)
-        self._url = (
-            None if "--db" not in options or "--no-run" in options else expand_url(options["--db"], namespace)
-        )
-        self._defaults = evaluate_defaults(header, namespace)
+        is_stored = "--db" in options and "--no-run" not in options
+        self._url = expand_url(options["--db"], namespace) if is_stored else None
+        self._defaults = read_header(header, namespace)
         workflow = self._cell.workflow(header, self._defaults)
         check_rebinding(header.name, Saga, workflow, namespace)
         check_rebinding(options.get("-o"), Run, workflow, namespace)
@@ -92,9 +81,7 @@ class Invocation:
             self._shell.user_ns[self._options["-o"]] = result
 
     def _show_panel(self) -> None:
-        from nbsaga._notebook.panel import Panel
-
-        panel = Panel(
+        panel = nbsaga.Panel(
             self._saga,
             # What a setup gives wins over the header.
             self._defaults if self._setup is None else None,
@@ -107,11 +94,9 @@ class Invocation:
         display(panel)
 
     async def _check(self) -> None:
-        from nbsaga._checker import check_async
-
         assert self._setup is not None
         try:
-            report = await check_async(
+            report = await nbsaga.check_async(
                 self._saga,
                 setup=self._setup,
                 observe=self._observe,
@@ -127,9 +112,8 @@ class Invocation:
         self._bind(report)
         display(report)
         if not (report.ok or "--no-raise" in self._options):
-            verdict = (
-                f"found {count(len(report.findings), 'problem')}" if report.findings else "is incomplete"
-            )
+            found = count(len(report.findings), "problem")
+            verdict = f"found {found}" if report.findings else "is incomplete"
             raise AssertionError(f"the check of saga {self._saga.name!r} {verdict}. Its report is above.")
 
     async def _run_once(self) -> None:
@@ -200,9 +184,8 @@ class Invocation:
     def _explain_background(self, run: Run[Any]) -> None:
         if not is_kernel(self._shell):
             name = self._options.get("-o") or f"nbsaga.history[{run.id!r}]"
-            print(
-                f"Outside Jupyter a run moves only while a cell awaits. Write: await {name}", file=sys.stderr
-            )
+            advice = f"Outside Jupyter a run moves only while a cell awaits. Write: await {name}"
+            print(advice, file=sys.stderr)
 
 
 def _close_when_nothing_is_owed(world: AsyncExitStack, execution: Execution) -> None:

@@ -1,30 +1,26 @@
 """The extension: `%%saga`, and the two ways in which its cell waits."""
 
-from __future__ import annotations
-
 import asyncio
 import inspect
 import sys
 import textwrap
 import traceback
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from IPython.core.async_helpers import _asyncio_runner
+from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, cell_magic, magics_class, no_var_expand
 
 from nbsaga._blocking import blocking_loop, run_blocking
 from nbsaga._engine import Step, running_loop
 from nbsaga._history import history
-from nbsaga._notebook.interrupts import interruptible
+from nbsaga._notebook.interrupts import interruptibly
 from nbsaga._notebook.invocation import Invocation, Rest
 from nbsaga._notebook.open_runs import CellInRun
 from nbsaga._notebook.options import OPTIONS_HELP, parse_line
 from nbsaga._notebook.output import follow_again
 from nbsaga._notebook.tracebacks import TidyTracebacks
 from nbsaga._run import Run
-
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
 
 _BLOCKING_CALL = "get_ipython().run_cell_magic('saga', "
 _AWAITED_CALL = "await get_ipython().magics_manager.registry['SagaMagics'].run("
@@ -95,9 +91,11 @@ class SagaMagics(Magics):
     saga.__doc__ = f"{inspect.getdoc(saga)}\n\n{textwrap.indent(OPTIONS_HELP, '    ')}"
 
     async def run(self, line: str, cell: str) -> None:
-        async with interruptible():
+        async def work() -> None:
             if rest := self._begin(line, cell):
                 await rest()
+
+        await interruptibly(work)
 
     def _begin(self, line: str, cell: str) -> Rest | None:
         """Do what takes no waiting, and give what is left."""
@@ -121,30 +119,26 @@ class SagaMagics(Magics):
 
 
 def _block(rest: Rest) -> None:
-    tasks: list[asyncio.Task[Any] | None] = []
     interrupts: list[BaseException] = []
 
     async def finish() -> BaseException | None:
-        tasks.append(asyncio.current_task())
         try:
             await rest()
         except BaseException as error:  # an interrupt must not escape a task
             return error
-        finally:
-            tasks.clear()
         return None
 
     def cancel(interrupt: BaseException) -> None:
         interrupts.append(interrupt)
-        for task in filter(None, tasks):
-            task.cancel()
+        task.cancel()
 
     async def loop_of_cells() -> asyncio.AbstractEventLoop:
         return asyncio.get_running_loop()
 
-    loop = running_loop() or _asyncio_runner(loop_of_cells())
-    error = run_blocking(blocking_loop(loop), finish(), cancel)
-    if isinstance(error, asyncio.CancelledError):
+    loop = blocking_loop(running_loop() or _asyncio_runner(loop_of_cells()))
+    task = loop.create_task(finish())
+    run_blocking(loop, asyncio.wait([task]), cancel)
+    if isinstance(error := task.result(), asyncio.CancelledError):
         error = next(iter(interrupts), error.__cause__ or error)
     if error is not None:
         raise error

@@ -1,7 +1,5 @@
 """What the first line of a cell reads from the notebook's namespace, and what it may bind there."""
 
-from __future__ import annotations
-
 import ast
 import os
 import re
@@ -19,7 +17,7 @@ from nbsaga._step_names import StepNames
 Namespace = dict[str, Any]
 
 
-def evaluate_defaults(header: Header, namespace: Namespace) -> dict[str, Any]:
+def read_header(header: Header, namespace: Namespace) -> dict[str, Any]:
     """The values of the header's params, each evaluated once."""
     pairs: list[tuple[str, Any]] = []
     for argument in header.keywords:

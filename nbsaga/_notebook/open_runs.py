@@ -1,26 +1,17 @@
 """`%%saga NAME --in RUN`: a cell that is a scope of an open run, and whose variables are the notebook's."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
 
-from nbsaga._engine import (
-    ConfigError,
-    Journal,
-    Step,
-    failure_of_workflow,
-    global_names,
-    globals_reached,
-    nanoseconds,
-)
+from nbsaga._engine import ConfigError, Step, failure_of_workflow, global_names, globals_reached, nanoseconds
 from nbsaga._notebook.cell import Cell
 from nbsaga._notebook.ending import raise_real_failure, said_once
 from nbsaga._notebook.host import cell_id
@@ -31,9 +22,6 @@ from nbsaga._notebook.unfinished import unfinished_runs, warn_of
 from nbsaga._opening import begin
 from nbsaga._run import Run
 from nbsaga._step_names import read_cell
-
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 # For each open run, by a cell's name, the id that the front end gave that cell.
@@ -60,7 +48,7 @@ class CellInRun:
             check_faults(options.faults, read_cell(self._cell.tree, namespace), f"{name}/")
         self._run = _run_to_go_on_with(variable, options, namespace) or _begin(variable, options, namespace)
         self._execution = self._run._whole("takes no cells")
-        self._execution.find_variable = partial(_variable_holding, self._run._journal, variable, namespace)
+        self._execution.find_variable = partial(_variable_holding, self._run.id, variable, namespace)
         self._scope = self._run.scope(name, faults=options.faults, virtual_time="--virtual-time" in options)
         try:
             self._scope.check()
@@ -95,19 +83,19 @@ class CellInRun:
     async def run(self) -> None:
         run, execution, namespace, output = self._run, self._execution, self._shell.user_ns, None
         timeline = CellTimeline(self._shell, run)
-        try:
-            with timeline.outliving_clear_output(run), said_once(execution), _lending_step(namespace):
+        with timeline.outliving_clear_output(run), said_once(execution), _lending_step(namespace):
+            try:
                 async with self._scope as namespace["step"]:
                     result = await self._cell.run()
                     if (failure := failure_of_workflow(result)) is not None:
                         raise failure
-            output = result
-        except Exception as error:
-            if error is not run.error:
-                raise
-        finally:
-            if not timeline.can_redraw:  # else `follow_again` has had it follow the cell
-                timeline.show(run)
+                output = result
+            except Exception as error:
+                if error is not run.error:
+                    raise
+            finally:
+                if not timeline.can_redraw:  # else `follow_again` has had it follow the cell
+                    timeline.show(run)
         raise_real_failure(run, only_of_undos="--no-raise" in self._options)
         if output is not None and self._cell.shows_output and not execution.has_secrets:
             show_output(self._shell, output, is_in_the_timeline=False)
@@ -142,10 +130,10 @@ def _begin(variable: str, options: Options, namespace: Namespace) -> Run[Any]:
     return run
 
 
-def _variable_holding(journal: Journal, variable: str, namespace: Namespace) -> str | None:
+def _variable_holding(run_id: str, variable: str, namespace: Namespace) -> str | None:
     """Messages name the variable only while it holds this run, or their advice would undo another."""
     held = namespace.get(variable)
-    return variable if isinstance(held, Run) and held._journal is journal else None
+    return variable if isinstance(held, Run) and held.id == run_id else None
 
 
 def _reader_of_step(namespace: Namespace) -> str | None:

@@ -1,16 +1,15 @@
 """What a cell shows of its run: one timeline, kept up to date, and an output that the timeline cannot hold."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from IPython.core.displaypub import CapturingDisplayPublisher
 from IPython.core.getipython import get_ipython
+from IPython.core.interactiveshell import InteractiveShell
 
 from nbsaga._notebook.host import asking_before_clear_output, is_kernel
 from nbsaga._notebook.live import follow, keeping_rows_open
@@ -18,11 +17,8 @@ from nbsaga._run import Run
 from nbsaga._views.timeline import Timeline
 from nbsaga._views.trace import Trace
 
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
-
 _LONGEST_IN_VERDICT = 200
-_timelines: WeakKeyDictionary[Run[Any], CellTimeline] = WeakKeyDictionary()
+_timelines: WeakKeyDictionary[Run[Any], "CellTimeline"] = WeakKeyDictionary()
 _traces: WeakKeyDictionary[Run[Any], Trace] = WeakKeyDictionary()
 
 

@@ -4,23 +4,19 @@
 which raises in ordinary cells too, knows nothing of IPython.
 """
 
-from __future__ import annotations
-
 import sys
 import traceback
 from collections.abc import Callable, Iterator
 from types import FrameType, TracebackType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from IPython import version_info
 from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
 
 from nbsaga._engine import Execution, causes, replace_note
 from nbsaga._notebook.cell import explain_local
 from nbsaga._notebook.redaction import redacted
-
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
 
 # What nbsaga goes through on its way to the user's code.
 _PLUMBING = frozenset({"ast", "asyncio", "concurrent", "contextlib", "IPython", "nest_asyncio2"})

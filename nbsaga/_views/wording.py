@@ -74,7 +74,7 @@ class Wording:
         outcome = Outcome(step.status, step.status, _retried(step.attempts) + injected, step.error)
         last = step.attempts[-1] if step.attempts else None
         if step.status == "running":
-            outcome.text, outcome.error = self.activity(step), last and last.error
+            outcome.text, outcome.error = self.activity(step), last.error if last else None
         elif step.status == "failed" and last and last.outcome == "timeout":
             outcome.text = "timed out"
         elif step.status == "complete" and step.kind != "do":

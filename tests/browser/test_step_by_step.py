@@ -24,13 +24,7 @@ def test_stop_undoes_one_cell_and_the_migration_goes_on_to_its_end(server):
         page.locator(".jp-Cell .cm-content").nth(2).click()
         page.keyboard.press("Control+Enter")
         expect(outputs.nth(2)).to_contain_text("copy/kettle: running")
-        stop = page.locator("[data-command='notebook:interrupt-kernel']").first
-        stop.click()
-        try:
-            expect(outputs.nth(2)).not_to_contain_text("copy/kettle: running", timeout=10_000)
-        except AssertionError:
-            # On a busy machine a click may have no effect. Had the run counted it, this one would leave it stuck.
-            stop.click()
+        page.locator("[data-command='notebook:interrupt-kernel']").first.click()
         expect(outputs.nth(2)).to_contain_text("1 undo ran; nothing is owed. The work of 1 cell stands")
         expect(outputs.nth(2).locator("[data-mime-type$='stderr']")).to_contain_text("KeyboardInterrupt")
         notebook.wait_until_idle()

@@ -142,3 +142,31 @@ def test_interrupt_of_another_cell_leaves_a_background_run_alone(kernel):
     interrupt_when_waiting(kernel, cell, 1)
     assert kernel.wait(cell).error["ename"] == "KeyboardInterrupt"
     assert kernel.value("run.send_event('yes') or (await run).status") == "complete"
+
+
+@pytest.mark.parametrize("line", ["t", "a --in migration"])
+@pytest.mark.parametrize("moment", ["SagaMagics.run", "Execution.__init__", "Watch.__init__"])
+def test_an_interrupt_just_before_the_first_action_starts_none(kernel, line, moment):
+    kernel.ok(
+        "import signal, sys\n"
+        "def press(frame, *_):\n"
+        f"    if frame.f_code.co_qualname == {moment!r}:\n"
+        "        sys.setprofile(None)\n"
+        "        signal.raise_signal(signal.SIGINT)\n"
+        "sys.setprofile(press)"
+    )
+    cell = kernel.run(f"%%saga {line}\nawait step.do('debit', does('debit'))")
+    assert cell.error["ename"] in ("KeyboardInterrupt", "CancelledError") and kernel.value("log") == []
+
+
+def test_one_thread_draws_a_run_since_a_thread_that_starts_can_take_an_interrupt_from_a_blocking_call(kernel):
+    kernel.ok(
+        SERVICES + "publisher, threads = get_ipython().display_pub, []\n"
+        "def block():\n"
+        "    publisher.publish = lambda *_, **__: threads.append(threading.current_thread())\n"
+        "    while len(threads) < 3:\n"
+        "        time.sleep(0.01)\n"
+        "    del publisher.publish"
+    )
+    kernel.ok("%%saga\nawait step.do('upload', block)")
+    assert kernel.value("len(set(threads))") == 1

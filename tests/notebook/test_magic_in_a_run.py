@@ -262,3 +262,11 @@ def test_a_copy_of_a_cell_does_not_undo_the_original(kernel):
     assert "migration.rollback(to='load')" in refused.stderr + refused.traceback
     kernel.ok(cell("load"), "original")
     assert kernel.value("log") == ["load", "undo load", "load"]
+
+
+def test_a_cell_raises_an_error_whose_class_is_frozen(kernel):
+    kernel.ok(
+        "import dataclasses\n@dataclasses.dataclass(frozen=True)\nclass Frozen(Exception):\n    code: int"
+    )
+    assert kernel.run(cell("a", then="raise Frozen(1)")).error["ename"] == "Frozen"
+    assert kernel.value("log") == ["a", "undo a"]

@@ -368,10 +368,10 @@ def test_each_panel_shows_what_its_own_run_printed_and_gives_stdout_back(capsys)
     assert capsys.readouterr().out.count("elsewhere") == 4
 
 
-def test_the_timeline_that_a_terminal_prints_is_not_taken_for_the_runs_own_text(panel):
+def test_a_terminal_is_not_flooded_with_timelines(panel, capsys):
     panel._ipython_display_()
     click(panel, "Run")
-    assert "printed" not in text_of(panel)
+    assert "complete" not in capsys.readouterr().out and "printed" not in text_of(panel)
 
 
 def test_runs_tab_works_once_the_history_is_cleared(panel):

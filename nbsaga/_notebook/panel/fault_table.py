@@ -53,9 +53,8 @@ class _Switch:
 
     def _edit(self, change: dict[str, Any]) -> None:
         if not self._is_showing:
-            fault = Fault(
-                self._target[0], self._kind.value, phase=self._target[1], times=self._times.value or None
-            )
+            (name, phase), times = self._target, self._times.value or None
+            fault = Fault(name, self._kind.value, phase=phase, times=times)
             self._edited(fault, self._toggle.value or change["owner"] is not self._toggle)
 
 
@@ -95,9 +94,7 @@ class FaultTable:
             for text in ("Fail the step", "Fail its undo")
         ]
         self._heading = parts.make(widgets.HBox, "nbp-fault-row", "nbp-heading", children=headings)
-        self._nothing = parts.label(
-            "The steps will be listed once the saga has run.", "nbp-switch", "nbp-quiet"
-        )
+        self._nothing = parts.label("The first run will list the steps.", "nbp-switch", "nbp-quiet")
         self._body, self._note = parts.make(widgets.VBox, "nbp-fault-rows"), parts.html("nbp-faults-note")
         self.box = parts.make(widgets.VBox, children=[self._pager, self._body, self._note])
 

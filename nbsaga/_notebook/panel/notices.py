@@ -43,16 +43,14 @@ class Notices:
     def draw(self) -> None:
         runner, content = self._runner, ""
         if runner.error is not None:
-            content += error_notice(
-                runner.error, runner.latest.execution.describer if runner.latest else Describer()
-            )
+            describer = Describer() if runner.latest is None else runner.latest.execution.describer
+            content += error_notice(runner.error, describer)
         self._orphans = orphans = list(filter(is_unfinished, self._orphans))
         if orphans:
             state, command = advice(orphans[-1])
             more = f" ({len(orphans) - 1:,} more)" * (len(orphans) > 1)
-            content += banner(
-                "stuck", f"<b>▲ A run from before this panel</b> is {state}: {code(command)}{more}", "orphans"
-            )
+            text = f"<b>▲ A run from before this panel</b> is {state}: {code(command)}{more}"
+            content += banner("stuck", text, "orphans")
         if runner.starts_paused:
             content += banner("paused", "<b>‖</b> The next run or rollback starts paused.", "starts-paused")
         self._general.value = content and view(content, "notices")
@@ -63,9 +61,8 @@ class Notices:
             text = f"{stuck[-1].run.id} still owes {owed}."
             if not stuck[-1].can_be_finished:
                 text += " That could remove a complete run’s work, so show it and choose."
-            self._stuck.value = view(
-                banner("stuck", f"<b>▲ {opening}:</b> {escape(text)}", "stuck"), "notices"
-            )
+            notice = banner("stuck", f"<b>▲ {opening}:</b> {escape(text)}", "stuck")
+            self._stuck.value = view(notice, "notices")
         show(self._stuck_bar, bool(stuck))
         show(self._finish, any(trial.can_be_finished for trial in stuck))
 

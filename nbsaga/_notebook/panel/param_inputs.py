@@ -70,9 +70,8 @@ class ParamInputs:
         if isinstance(value, str):
             return value in source.literals and value.isprintable() and not source.may_have_secrets
         is_exact = isinstance(value, int | float) and abs(value) < _EXACT_IN_A_BROWSER
-        return (
-            is_exact and not source.has_secrets and (value in source.literals or not source.may_have_secrets)
-        )
+        is_no_secret = is_exact and (value in source.literals or not source.may_have_secrets)
+        return is_no_secret and not source.has_secrets
 
     def _hint(self, value: object) -> str:
         if value is Parameter.empty:

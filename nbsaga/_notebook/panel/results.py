@@ -37,7 +37,7 @@ class Results:
         self._choice = parts.make(widgets.Dropdown, "nbp-param", "nbp-choice", description="Show run")
         self._choice.observe(self._take_choice, "value")
         self._is_offering = False
-        self._jobs_seen = 0
+        self._job: str | None = None
         self._made: dict[str, tuple[tuple[object, ...], Any]] = {}
         runs = parts.make(widgets.VBox, children=[self._choice, self._pages["Runs"]])
         self.box = parts.make(widgets.Tab, children=list({**self._pages, "Runs": runs}.values()))
@@ -52,9 +52,9 @@ class Results:
     def draw(self) -> None:
         runner, (run, trial) = self._runner, self._runner.shown
         title = self._titles[self.box.selected_index or 0]
-        is_new_job, self._jobs_seen = runner.jobs_begun > self._jobs_seen, runner.jobs_begun
-        if is_new_job and (runner.last_job == "check") != (title == "Report"):
-            title = "Report" if runner.last_job == "check" else "Timeline"
+        was, self._job = self._job, runner.job
+        if self._job not in (None, was) and (self._job == "check") != (title == "Report"):
+            title = "Report" if self._job == "check" else "Timeline"
             self.box.selected_index = self._titles.index(title)
         self._has_secrets |= runner.latest is not None and runner.latest.execution.has_secrets
         if runner.has_setup:
@@ -86,9 +86,8 @@ class Results:
         journal = run._journal
 
         def draw() -> tuple[str, str]:
-            timeline = Timeline(
-                self._kept("trace", (journal,), lambda: Trace(journal)).catch_up(), run._handle
-            )
+            trace = self._kept("trace", (journal,), lambda: Trace(journal))
+            timeline = Timeline(trace.catch_up(), run._handle)
             return timeline.html(button="Roll back") + (
                 _unfired(run) if journal.ended else ""
             ), timeline.text()
@@ -172,7 +171,6 @@ def _frame(run: Run[Any], name: str, owner: str) -> str:
     if len(frame) > 2 * _ROWS_AT_EACH_END:
         frame = frame.iloc[[*range(_ROWS_AT_EACH_END), *range(-_ROWS_AT_EACH_END, 0)]]
         note = f"The first and last {_ROWS_AT_EACH_END} of {note}"
-    table = div(
-        "overflow:auto;max-height:380px", frame.astype("string").fillna("").to_html(index=False, border=0)
-    )
+    table = frame.astype("string").fillna("").to_html(index=False, border=0)
+    table = div("overflow:auto;max-height:380px", table)
     return view(table + span(_SMALL, f"{note}. As a DataFrame: ") + markup.code(f"{owner}.{name}"), "frame")

@@ -1,14 +1,12 @@
 """What a panel's buttons do. There is one job at a time, in the background, so runs never overlap."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from contextvars import copy_context
 from typing import Any, Literal
 
-import nbsaga
+from nbsaga import History, Report, Run, Saga, check_async
 from nbsaga._checker.worlds import fresh_world
 from nbsaga._engine import Fault, Watch, end_of, outcome_of, running_loop, start_task
 from nbsaga._notebook.ending import said_once
@@ -23,7 +21,7 @@ _WORLDS_KEPT = 10
 
 
 class Runner:
-    """Use it on the panel's loop, or through `command`. It calls `changed`, from any thread, when there is something new to show."""
+    """Use it on the panel's loop, or through `command`. It calls `changed`, from any thread, when there is news."""
 
     # What the controls say.
     params: Mapping[str, Any]
@@ -35,23 +33,19 @@ class Runner:
     # The trial whose run is live.
     live: Trial | None = None
     # An earlier run that is shown. It has no trial, unless it could still be undone when it was chosen.
-    _chosen: tuple[nbsaga.Run[Any], Trial | None] | None = None
+    _chosen: tuple[Run[Any], Trial | None] | None = None
     error: BaseException | None = None
-    report: nbsaga.Report | None = None
+    report: Report | None = None
     progress = (0, 0)
-    # How many runs, rollbacks and checks it has begun, and which of them came last.
-    jobs_begun, last_job = 0, ""
     # Hold the next run or rollback before its first attempt.
     starts_paused = False
     # One click too many on Step, at the end of a run, must not call the first real action of another.
     _was_stepped = False
 
-    def __init__(
-        self, saga: nbsaga.Saga[..., Any], setup: Any, observe: Any, changed: Callable[[], None]
-    ) -> None:
+    def __init__(self, saga: Saga[..., Any], setup: Any, observe: Any, changed: Callable[[], None]) -> None:
         self.saga, self.setup, self._observe = saga, Afresh(setup), Afresh(observe)
         self.has_setup = setup is not None
-        self.history = nbsaga.History()
+        self.history = History()
         # The trials whose worlds are open, because an undo may yet run in them.
         self.kept: list[Trial] = []
         # The closed panels that must have cleaned up before the first world is built.
@@ -65,7 +59,7 @@ class Runner:
         self._checked: tuple[object, ...] = ()
 
     @property
-    def shown(self) -> tuple[nbsaga.Run[Any] | None, Trial | None]:
+    def shown(self) -> tuple[Run[Any] | None, Trial | None]:
         return self._chosen or (None if self.latest is None else self.latest.run, self.latest)
 
     @property
@@ -86,7 +80,7 @@ class Runner:
         if running_loop() is None:
             self.changed()  # in a script, nothing ticks once the loop has stopped
 
-    def choose(self, run: nbsaga.Run[Any]) -> None:
+    def choose(self, run: Run[Any]) -> None:
         trials = filter(None, (self.latest, *self.kept))
         self._chosen = run, next((trial for trial in trials if trial.run is run), None)
 
@@ -112,13 +106,11 @@ class Runner:
 
     def finish_all(self) -> None:
         if self._is_free():
-            self._start(
-                "run", self._roll_back([t for t in reversed(self.other_stuck_trials) if t.can_be_finished])
-            )
+            self._start("run", self._finish(self.other_stuck_trials))
 
     def check(self, concurrent: bool = False) -> None:
         if self._is_free():
-            self._start("check", self._check(self.params, concurrent))
+            self._start("check", self._check(concurrent))
 
     def toggle_pause(self) -> None:
         if self.live is None:
@@ -233,7 +225,6 @@ class Runner:
 
     def _start(self, job: Literal["run", "check", "clean up"], work: Coroutine[Any, Any, None]) -> None:
         self.job, self.error, self._may_cancel = job, None, False
-        self.jobs_begun, self.last_job = self.jobs_begun + 1, job
         # Eagerly, so that `panel.run` is the new run as soon as the click returns.
         start_task(asyncio.get_running_loop(), self._do_job(work), copy_context())
 
@@ -251,7 +242,7 @@ class Runner:
     async def _run(self) -> None:
         settings = self.params, self.faults, self.virtual_time
         await self._clean_up()
-        if self._checked != self._to_check(self.params):
+        if self._checked != self._to_check():
             self.report = None
         trial = Trial(self.saga, self.setup.get(), self._observe.get())
         self._may_cancel = True
@@ -269,13 +260,16 @@ class Runner:
             await self._follow(trial)
 
     async def _roll_back(self, trials: Iterable[Trial]) -> None:
-        for trial in (trial for trial in trials if trial.can_roll_back):
+        for trial in (trial for trial in trials if trial in self.kept and trial.can_roll_back):
             with trial.printed.listening():
                 trial.run._start_rollback()
                 self._take_hold(trial)
                 await self._follow(trial)
             if trial.execution.abandoned:
                 break
+
+    async def _finish(self, trials: list[Trial]) -> None:
+        await self._roll_back([trial for trial in reversed(trials) if trial.can_be_finished])
 
     def _take_hold(self, trial: Trial) -> None:
         self.history._follow(trial.run)
@@ -312,7 +306,7 @@ class Runner:
 
     async def _wind_up(self) -> None:
         if self.has_setup:
-            await self._roll_back([trial for trial in reversed(self.kept) if trial.can_be_finished])
+            await self._finish(self.kept)
         await self._clean_up()
 
     async def _clean_up(self, spare: Trial | None = None) -> None:
@@ -325,12 +319,12 @@ class Runner:
                 self.kept.remove(trial)
                 await trial.cleanup.aclose()
 
-    def _to_check(self, params: Mapping[str, Any]) -> tuple[object, ...]:
+    def _to_check(self) -> tuple[Any, Any, Mapping[str, Any]]:
         """What a report is true of."""
-        return self.setup.get(), self._observe.get(), params
+        return self.setup.get(), self._observe.get(), self.params
 
-    async def _check(self, params: Mapping[str, Any], concurrent: bool) -> None:
-        setup, observe, world = self.setup.get(), self._observe.get(), None
+    async def _check(self, concurrent: bool) -> None:
+        (setup, observe, params), world = self._to_check(), None
         if observe is None:
             raise TypeError("Check has no state to compare. Make the panel with an observe function.")
 
@@ -348,9 +342,9 @@ class Runner:
 
         await self._clean_up()
         self.report, self.progress, self._may_cancel = None, (0, 0), True
-        self._checked = self._to_check(params)
+        self._checked = setup, observe, params
         self.changed()
-        self.report = await nbsaga.check_async(
+        self.report = await check_async(
             self.saga,
             setup=setup_with_params if params else setup,
             observe=(lambda _: observe(world)) if params else observe,

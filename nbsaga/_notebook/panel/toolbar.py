@@ -72,9 +72,8 @@ class Toolbar:
         for label, button in buttons.items():
             button.disabled = not usable.get(label, runner.job is None)
         is_paused = runner.starts_paused if live is None else live.run.status == "paused"
-        buttons["Pause"].description, buttons["Pause"].icon = (
-            ("Resume", "play") if is_paused else ("Pause", "pause")
-        )
+        buttons["Pause"].description = "Resume" if is_paused else "Pause"
+        buttons["Pause"].icon = "play" if is_paused else "pause"
         buttons["Roll back"].button_style = "warning" if runner.shows_a_stuck_run else ""
         show(buttons["Stop rollback"], runner.is_walking)
 
