@@ -29,9 +29,9 @@ def advice(run: Run[Any]) -> tuple[str, str]:
     handle = run._handle or f"nbsaga.history[{run.id!r}]"
     if run.status != "stuck":
         return f"still {run.status.replace('_', ' ')}. To end and undo it", f"{handle}.terminate()"
-    trace = Trace(run._journal)
-    command = f"{handle}.{trace.way_to_finish(skip=trace.is_held_back)}"
-    if trace.is_held_back:
+    is_held_back = run._execution is not None and run._execution.walk.is_held_back
+    command = f"{handle}.{Trace(run._journal).way_to_finish(skip=is_held_back)}"
+    if is_held_back:
         return "stuck, since its undos could remove a complete run's work. To leave all as it is", command
     return "stuck, and still owes undos. To finish it", command
 

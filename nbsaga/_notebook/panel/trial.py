@@ -91,7 +91,7 @@ class Trial:
     @property
     def can_be_finished(self) -> bool:
         """Whether it may be rolled back along with others. Undos that are held back could remove earlier work."""
-        return self.is_stuck and not self.execution.is_held_back
+        return self.is_stuck and not self.execution.walk.is_held_back
 
     @property
     def can_roll_back(self) -> bool:
