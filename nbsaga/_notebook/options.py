@@ -51,12 +51,12 @@ _CONFLICTS = {
     "--recover": ("starts no new run", "--no-run --background --fail --setup"),
     "--db": ("runs on the real clock", "--virtual-time"),
 }
-# option: the options of which it needs one
+# option: (the options of which it needs one, what to say if it has none)
 _NEEDS = {
-    "--concurrent": ["--check"],
-    "--no-rerun": ["--check"],
-    "--observe": ["--panel", "--check"],
-    "--recover": ["--db"],
+    "--concurrent": ("--check", "is an option of the checker. Add --check."),
+    "--no-rerun": ("--check", "is an option of the checker. Add --check."),
+    "--observe": ("--panel --check", "has no effect on a single run. Add --panel or --check."),
+    "--recover": ("--db", "finishes stored runs. Write: %%saga transfer --db URL --recover"),
 }
 OPTIONS_HELP = "\n".join(f"{f'{name} {value}':21}{text}" for name, (value, text) in _OPTIONS.items())
 
@@ -200,9 +200,9 @@ def _check_together(options: Options) -> None:
             "--check runs real code many times, so it needs a function that builds a fresh world, and one "
             "that returns its state. Write: --check --setup NAME --observe NAME"
         )
-    for option, needed in _NEEDS.items():
-        if option in options and options.keys().isdisjoint(needed):
-            raise UsageError(f"{option} has no effect on its own. Add {' or '.join(needed)}.")
+    for option, (needed, problem) in _NEEDS.items():
+        if option in options and options.keys().isdisjoint(needed.split()):
+            raise UsageError(f"{option} {problem}")
     if "--db" in options and options.header.name is None:
         raise UsageError("a durable run is recovered by its saga's name. Write: %%saga transfer --db URL")
     if "-o" in options and (not is_name(name := options["-o"]) or name in (options.header.name, "step")):
