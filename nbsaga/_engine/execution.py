@@ -45,6 +45,9 @@ class Storage(Protocol):
     def replays(self, step: StepState) -> bool:
         """Told of each step that the workflow starts. True if its outcome will come from the record."""
 
+    async def wait_for_rest(self) -> None:
+        """Awaited before the workflow is given an outcome, so that it gets one at a time, as in a replay."""
+
     def had_failed(self, scope: Scope) -> bool:
         """Whether a replay has yet to come to this scope's failure in the record."""
 

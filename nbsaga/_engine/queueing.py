@@ -39,6 +39,9 @@ async def leave_gates(run: Execution, step: StepState, call: Call, gates: tuple[
     if call.error is not None:
         # Its thread may still run. And its failure may end the workflow, after which no other step is to start.
         await wait_for_leftovers(run, [step], run.definition.grace, lambda: run.ended)
+        if run.storage is not None:
+            await run.next_turn()  # by which the failure waits to be handed over
+            await run.storage.wait_for_rest()
         await run.come_to_rest()
     for gate in gates:
         gate.leave()

@@ -82,6 +82,8 @@ async def _undo_or_halt(run: Execution, scope: Scope, error: BaseException) -> N
         fail_scope(run, scope, error)
     try:
         await _walk(run, scope, error)
+        if run.storage is not None:
+            await run.storage.wait_for_rest()
     finally:
         end_or_halt(run, scope)
 

@@ -48,6 +48,8 @@ async def run_step(run: Execution, step: StepState, wait: int | None = None) -> 
         if action.cancelled:
             # The workflow has to wait here, or its own cancellation would strike its `finally` block.
             await run.next_turn()
+        if run.storage is not None:
+            await run.storage.wait_for_rest()
         end_step(run, step, action.outcome)
     finally:
         if run.live.pop(action, None) is not None:

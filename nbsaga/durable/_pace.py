@@ -1,82 +1,102 @@
-"""Telling a replay when its workflow has done all that it will with the outcomes so far."""
+"""One thing at a time: a durable workflow gets the next outcome once it has done all that it can with the last.
 
-from __future__ import annotations
+That holds in the run and in its replays alike, so the order of the journal decides what the workflow does.
+"""
 
-from asyncio import Handle, Task, TimerHandle
+from asyncio import Future, Task, TimerHandle, current_task
+from collections import deque
 from collections.abc import Callable
 from contextvars import Context
+from functools import partial
 from typing import Any
+from weakref import WeakMethod
 
 from nbsaga._engine import CLOCK, SECOND, Activity, Execution, timer_contexts
 
 _POLL = 0.01
-# A workflow that spins on the loop never comes to rest.
-_MOST_TURNS = 1000
 # A timer of the workflow's own may be random, and take longer than it did.
 _TIMER_SLACK = 30 * SECOND
 
 
 class Pace:
-    """Looks on each turn of the loop while the workflow moves, and now and then while it waits."""
-
-    def __init__(self, run: Execution, after_look: Callable[[], None]) -> None:
+    def __init__(self, run: Execution) -> None:
         self._run = run
-        self._after_look = after_look
+        # None of the run's code is about to run, though some may wait for real work.
+        self.is_at_rest = False
+        self.on_rest: Callable[[], None] = lambda: None
+        self._is_watching = False
+        self._waiting: deque[Future[None]] = deque()
+
+    def moved(self) -> None:
+        """The workflow has something new to act on."""
+        self.is_at_rest = False
+        self.watch()
+
+    def watch(self) -> None:
+        run = self._run
+        if not self._is_watching and not run.ended:
+            self._is_watching = True
+            # Weak, since the loop may stop first. In a context of its own, so as not to count as the run's code.
+            run.loop.call_soon(
+                run.clock.call_at_rest, partial(_call, WeakMethod(self._rested)), context=Context()
+            )
+
+    async def wait_for_rest(self) -> None:
+        """What ends within the workflow's own call, as a plain action does, has nothing to wait for."""
+        if self._is_watching and self._run.goes_forward and current_task() is None:
+            self._waiting.append(turn := self._run.loop.create_future())
+            await turn
+
+    def _rested(self) -> None:
+        self._is_watching = False
+        if self._run.coming_to_rest:  # the end of a scope, or a commit, is about to move the workflow
+            return self.watch()
+        self.is_at_rest = True
+        if self._waiting:
+            self._waiting.popleft().set_result(None)
+            self.watch()
+        self.on_rest()
+
+
+def _call(reference: WeakMethod[Callable[[], None]]) -> None:
+    if (method := reference()) is not None:
+        method()
+
+
+class Stall:
+    """Tells a replay when its workflow waits for nothing but steps, so that what it has not done will not come."""
+
+    def __init__(self, run: Execution, pace: Pace) -> None:
+        self._run, self._pace = run, pace
         self._activity = Activity(lambda: None)
-        self._next_look: Handle | None = None
-        self._is_idle = False
+        self._next_look: TimerHandle | None = None
         self._idle_since: int | None = None
         self._timer_seen_at = 0
-        # Of the loop, since the workflow last moved.
-        self.turns = 0
-        # No task of the workflow's is about to run, though one may wait for real work.
-        self.is_calm = False
 
     def watch(self, task: Task[Any] | None) -> None:
         if task is not None:
             self._activity.watch(task, False)
 
     def restart(self) -> None:
-        """The workflow has something new to act on."""
-        self.turns, self.is_calm, self._is_idle, self._idle_since = 0, False, False, None
-        if isinstance(self._next_look, TimerHandle):
-            self._next_look.cancel()
-            self._next_look = None
+        self._idle_since = None
+        self._pace.moved()
 
     def look_again(self) -> None:
         if self._next_look is not None:
-            return
-        # In a context of its own, so that it is not taken for one of the workflow's timers.
-        if self.is_calm:
-            self._next_look = self._run.loop.call_later(_POLL, self._look, context=Context())
-        else:
-            self._next_look = self._run.loop.call_soon(self._look, context=Context())
+            self._next_look.cancel()
+        self._next_look = self._run.loop.call_later(_POLL, self._pace.watch, context=Context())
 
-    def has_stalled(self, longest_timer: int, idle_time: int = 0) -> bool:
-        """Whether it has waited only for steps for `idle_time`, with no timer of its own that could free it.
-
-        A timer that outlasts `longest_timer`, such as a timeout around the whole workflow, is not waited for.
-        """
-        if not self._is_idle or self._idle_since is None:
+    def has_lasted(self, idle_time: int, longest_timer: int) -> bool:
+        """A timer that outlasts `longest_timer`, such as a timeout around the whole workflow, is not waited for."""
+        state = self._activity.survey() if self._pace.is_at_rest else "moving"
+        if state != "idle":
+            self._idle_since = None if state == "working" else self._idle_since
             return False
         now = self._run.clock.now()
+        self._idle_since = self._idle_since or now
         if now - self._idle_since > longest_timer + _TIMER_SLACK:
             return True
         if any(context.get(CLOCK) is self._run.clock for context in timer_contexts(self._run.loop)):
             self._timer_seen_at = now
             return False
         return now - max(self._idle_since, self._timer_seen_at) >= idle_time
-
-    def _look(self) -> None:
-        self._next_look = None
-        # The engine's part of a scope's end or a commit has no task.
-        is_due = self._run.coming_to_rest or self._run.clock.has_callbacks_due(_MOST_TURNS - self.turns)
-        state = "moving" if is_due else self._activity.survey()
-        self.turns += 1
-        self.is_calm = state != "moving" or self.turns > _MOST_TURNS
-        self._is_idle = state == "idle"
-        if state == "working":
-            self._idle_since = None
-        elif self._is_idle and self._idle_since is None:
-            self._idle_since = self._run.clock.now()
-        self._after_look()

@@ -6,15 +6,14 @@ from typing import Any, Protocol
 
 from nbsaga._engine import Event, Execution, StepState, copy_plain
 from nbsaga.durable._format import Entry
+from nbsaga.durable._pace import Pace
 from nbsaga.durable._places import place_of_commit
 from nbsaga.durable._replayed_scopes import SCOPE_ENDS, place_of_scope
 
-# Steps that end within so many turns of the loop may be seen together, as by `asyncio.wait`.
-NEARBY_TURNS = 8
 STEP_ENDS = frozenset({"step_complete", "step_failed", "step_cancelled"})
 _OF_SCOPES = SCOPE_ENDS | {"scope_failed"}
-# The turns are counted from the latest of these.
-_MOVES = STEP_ENDS | _OF_SCOPES | {"step_started", "committed"}
+# After each of these the workflow goes on.
+_MOVES = STEP_ENDS | _OF_SCOPES | {"run_started", "step_started", "committed", "interrupted"}
 
 # Nothing happens between one of these and an event that is committed at once, or the loop's next turn.
 _CAN_WAIT = frozenset(
@@ -60,25 +59,22 @@ class Recorder:
     attempt_error, attempt_timeout  the error
     undo_failed, workflow_failed    the error, as for look_failed
     step_complete, _failed, _cancelled
-                                    (turns of the loop since the workflow last moved, whether its awaiter had
-                                    been cancelled)
-    interrupted                     the same count of turns
-    scope_failed, _undone, _stuck   that count, and the two numbers of `place_of_scope`
-    committed                       that count, and the two of `place_of_commit`
+                                    (whether the workflow was at rest, whether its awaiter had been cancelled)
+    interrupted                     whether the workflow was at rest
+    scope_failed, _undone, _stuck   that, and the two numbers of `place_of_scope`
+    committed                       that, and the two of `place_of_commit`
     event_received                  the event's payload
     rollback_started                the start orders of the steps whose handlers have been replaced, or None
     """
 
-    def __init__(self, run: Execution, store: Store) -> None:
-        self._run, self._store = run, store
+    def __init__(self, run: Execution, store: Store, pace: Pace) -> None:
+        self._run, self._store, self._pace = run, store, pace
         # That of the next step or event.
         self.payload: Any = None
         # The start orders of the steps that a replay had found to be new, by the numbers that it gave them.
         self.orders: dict[int, int] = {}
         self._pending: list[Entry] = []
         self._stored_ahead = 0
-        self._turns = NEARBY_TURNS
-        self._counting_turns = False
 
     def subscribe(self) -> None:
         self._run.journal.subscribe(self._record)
@@ -91,7 +87,7 @@ class Recorder:
         entries: list[Entry] = [(Event(now, "rollback_started"), replaced or None)]
         entries += [(Event(now, "undo_skipped", step.order, "undo"), None) for step in skipped]
         self._store.write(entries)
-        self._stored_ahead, self._counting_turns = len(entries), False
+        self._stored_ahead = len(entries)
         self.subscribe()
 
     def commit(self) -> None:
@@ -119,14 +115,13 @@ class Recorder:
             (event._replace(time=event.time + self._run.journal.epoch), self._payload_of(event))
         )
         if name in _MOVES:
-            self._turns = 0
+            self._pace.moved()
         if name not in _CAN_WAIT:
             self.commit()
+        elif len(self._pending) == 1:
+            self._run.loop.call_soon(self.commit, context=Context())
         if name == "run_ended":
             self._run.journal.unsubscribe(self._record)  # a history keeps the journal, and not the run
-        elif not self._counting_turns:
-            self._counting_turns = True
-            self._run.loop.call_soon(self._turn, context=Context())
 
     def _payload_of(self, event: Event) -> Any:
         run, name = self._run, event.name
@@ -134,11 +129,11 @@ class Recorder:
             payload, self.payload = self.payload, None
             if name == "step_started":
                 return self._after_its_order(*payload)
-            return payload if name == "event_received" else (self._turns, *place_of_scope(payload))
+            return payload if name == "event_received" else (self._pace.is_at_rest, *place_of_scope(payload))
         if name == "committed":
-            return self._turns, *self._after_its_order(*place_of_commit(run))
+            return self._pace.is_at_rest, *self._after_its_order(*place_of_commit(run))
         if name == "interrupted":
-            return self._turns
+            return self._pace.is_at_rest
         if name == "workflow_failed":
             return run.error
         if name == "workflow_returned":
@@ -147,7 +142,7 @@ class Recorder:
             return None
         step = run.steps[event.step - 1]
         if name in STEP_ENDS:
-            return self._turns, step.future.cancelled()
+            return self._pace.is_at_rest, step.future.cancelled()
         if name in ("attempt_error", "attempt_timeout", "look_failed", "undo_failed"):
             return step.call(event.phase or "do").error
         if step.looks is not None and name in ("looked", "looked_again"):
@@ -165,10 +160,3 @@ class Recorder:
         except TypeError:
             return None
         return (value,)
-
-    def _turn(self) -> None:
-        self.commit()
-        self._turns = min(self._turns + 1, NEARBY_TURNS)
-        self._counting_turns = self._turns < NEARBY_TURNS and not self._run.ended
-        if self._counting_turns:
-            self._run.loop.call_soon(self._turn)

@@ -20,6 +20,7 @@ from nbsaga._engine import (
     walk_back,
 )
 from nbsaga.durable._format import Entry
+from nbsaga.durable._pace import Pace
 from nbsaga.durable._places import mark_commit, mark_latest_step, place_of
 from nbsaga.durable._recording import Recorder, Store
 from nbsaga.durable._replay import Replay
@@ -37,8 +38,9 @@ class DurableRun:
 
     def __init__(self, run: Execution, store: Store, entries: Sequence[Entry] = ()) -> None:
         self.run, self.store, run.storage = run, store, self
-        self._recorder = Recorder(run, store)
-        self._replay = Replay(run, self, entries) if entries else None
+        self._pace = Pace(run)
+        self._recorder = Recorder(run, store, self._pace)
+        self._replay = Replay(run, self, entries, self._pace) if entries else None
         self._is_replaying = run.journal.is_replaying = bool(entries)
         # What comes from outside during the replay waits for its end.
         self._held: list[Callable[[], None]] = []
@@ -89,6 +91,9 @@ class DurableRun:
             # The record has a verdict, and the workflow would go on past it.
             self.run.loop.call_soon(step.future.cancel)
         return True
+
+    async def wait_for_rest(self) -> None:
+        await self._pace.wait_for_rest()
 
     def had_failed(self, scope: Scope) -> bool:
         return self._replay is not None and self._replay.scopes.is_yet_to_fail(scope)
@@ -182,6 +187,7 @@ class DurableRun:
         self._replay, run.journal.is_replaying = (None if replay.verdict is None else replay), False
         self._recorder.subscribe()
         run.note("recovered")
+        self._pace.moved()
         for event_type, payloads in replay.undelivered.items():
             for payload in payloads:
                 run.mailboxes[event_type].put_nowait(payload)
@@ -196,7 +202,7 @@ class DurableRun:
             run.drive(resume(run, step, call, replay.last_events.get(call), now))
         for number, (step, place) in enumerate(replay.new_steps.items(), 1):
             goes_on = replay.verdict is None and run.interruption is self._repeated_interruption
-            if goes_on and not is_failing(run, step.scope):
+            if goes_on and not is_failing(run, step.scope) and step not in replay.too_late:
                 self._recorder.orders[-number] = len(run.steps) + 1
                 self.attach(tuple(place))
                 run.drive(run_step(run, step))

@@ -21,10 +21,10 @@ from nbsaga._engine import (
     keep_steps,
 )
 from nbsaga.durable._format import Entry
-from nbsaga.durable._pace import Pace
+from nbsaga.durable._pace import Pace, Stall
 from nbsaga.durable._places import Place, latest_step, mark_latest_step, place_of, place_of_commit
 from nbsaga.durable._recorded_steps import RecordedSteps
-from nbsaga.durable._recording import NEARBY_TURNS, STEP_ENDS
+from nbsaga.durable._recording import STEP_ENDS
 from nbsaga.durable._replayed_scopes import SCOPE_ENDS, ReplayedScopes
 from nbsaga.durable._restoring import restore
 from nbsaga.durable._variables import Filled, is_result_dropped
@@ -65,7 +65,7 @@ class Replay:
     # What to do if the workflow differs from the record.
     fix = "Recover it with the workflow as it was; handlers may be edited."
 
-    def __init__(self, run: Execution, listener: Listener, entries: Sequence[Entry]) -> None:
+    def __init__(self, run: Execution, listener: Listener, entries: Sequence[Entry], pace: Pace) -> None:
         self._run = run
         self._listener = listener
         self._entries = entries
@@ -75,7 +75,7 @@ class Replay:
         if self._recorded.of_format_1:
             run.freezer.unclear = []
         self._arrived: dict[int, StepState] = {}
-        self._pace = Pace(run, self._advance)
+        self._pace, self._stall, pace.on_rest = pace, Stall(run, pace), self._advance
         self.scopes = ReplayedScopes(run, entries, lambda step: step not in self.new_steps)
         # By their places, the positions of the commits that the workflow has yet to ask for.
         self._commits: defaultdict[tuple[int, int], deque[int]] = defaultdict(deque)
@@ -88,20 +88,23 @@ class Replay:
         self.last_events: dict[Call, Event] = {}
         # The steps that the workflow has started, and that the record lacks. They go by -1, -2, ...
         self.new_steps: dict[StepState, Place] = {}
+        # Those of them that a recorded interrupt had forestalled.
+        self.too_late: set[StepState] = set()
         # By type, the payloads of the events that no wait has taken.
         self.undelivered: dict[str, deque[Any]] = {}
         # The steps to which the latest walk had given other handlers.
         self.replaced: list[StepState] = []
 
     def start(self) -> None:
-        self._pace.watch(self._run.task)
+        self._stall.watch(self._run.task)
+        self._stall.restart()
         self._advance()
 
     def receive(self, step: StepState) -> None:
         """Hold a step that the workflow starts until the record reaches it."""
         place = place_of(self._run, step)
         order = self._recorded.match(step.name, place)
-        self._pace.watch(step.starter)
+        self._stall.watch(step.starter)
         if order is None and step.scope.error is not None:
             self._run.loop.call_soon(step.future.cancel)  # as it was, since its scope had failed
             self._run.loop.call_soon(self._run.wake, "replay")
@@ -137,7 +140,7 @@ class Replay:
 
     async def follow_walk(self, scope: Scope, error: BaseException) -> bool:
         self.scopes.raised[scope] = error
-        self._pace.watch(scope.task)
+        self._stall.watch(scope.task)
         self._advance()
         return await self.scopes.follow(scope, lambda: self.verdict is not None)
 
@@ -146,28 +149,25 @@ class Replay:
         if not (positions := self._commits[place_of_commit(self._run)]):
             return False
         position = positions.popleft()
-        if position == self._position:  # it had nothing to wait for, so no other task got a turn
-            self._advance(at_once=True)
         await self._run.until(lambda: self._position > position or self._run.abandoned, key=position)
         return self._position > position
 
-    def _advance(self, *, at_once: bool = False) -> None:
+    def _advance(self) -> None:
         if self._is_advancing or self._is_over or self._listener.is_refused():
             return
         self._is_advancing = True
-        self._pace.is_calm |= at_once
         while self._position < len(self._entries) and self._apply(*self._entries[self._position]):
             self._position += 1
         self._is_advancing = False
         self._run.wake("replay")
         if self._listener.is_refused():
             return
-        if self._position == len(self._entries) and (self._pace.is_calm or self.verdict is not None):
+        if self._position == len(self._entries) and (self._pace.is_at_rest or self.verdict is not None):
             self._is_over = True
             self._filled.replay_ended([*self._run.arguments[1].values()] if self._run.arguments else [])
             self._listener.replay_ended()
         else:
-            self._pace.look_again()
+            self._stall.look_again()
 
     def _apply(self, event: Event, payload: Any) -> bool:
         """False if the workflow has yet to reach this entry."""
@@ -185,12 +185,13 @@ class Replay:
             return self._apply_in_time(event, *payload)
         if name == "recovered":
             # That recovery, too, let the workflow come to rest before it went on.
-            return self._pace.is_calm or self.verdict is not None
+            return self._pace.is_at_rest or self.verdict is not None
         if name == "interrupted" and self.verdict is None:
             if not self._is_time(payload):
                 return False
+            self.too_late.update(self.new_steps)
             self._listener.repeat_interruption(detail)
-            self._pace.restart()
+            self._stall.restart()
         elif name == "rollback_started":
             begin_walk(self._run)
             self._run.walk.is_held_back = False
@@ -224,39 +225,39 @@ class Replay:
         run.has_secrets |= step.sensitive
         # The step may have gained a handler, or become sensitive.
         run.journal.events[self._position] = run.journal.events[self._position]._replace(detail=step.info)
-        self._pace.restart()
+        self._stall.restart()
         return True
 
-    def _apply_end(self, step: StepState, name: str, turns: int, awaiter_had_gone: bool) -> bool:
+    def _apply_end(self, step: StepState, name: str, was_at_rest: bool, awaiter_had_gone: bool) -> bool:
         if self.verdict is None:
-            if not self._is_time(turns):
+            if not self._is_time(was_at_rest):
                 return False
             # It was given up by a timer of the workflow's own, as in `asyncio.wait_for`, which must run out.
             if awaiter_had_gone and not step.future.cancelled() and not self._has_stalled():
                 return False
         end_step(self._run, step, name.removeprefix("step_"))
-        self._pace.restart()
+        self._stall.restart()
         return True
 
     def _apply_scope_failure(self, name: str, order: int, depth: int) -> bool:
         if self.scopes.fail(name, order, depth):
-            self._pace.restart()
+            self._stall.restart()
             return True
         if self._will_not_come():
             step = f" of step {self._run.steps[order - 1].name!r}" if order else ""
             self._listener.replay_differs(f"the scope{step} had failed, and now does not")
         return False
 
-    def _apply_in_time(self, event: Event, turns: int, *place: int) -> bool:
+    def _apply_in_time(self, event: Event, was_at_rest: bool, *place: int) -> bool:
         """A commit or the end of a scope's walk, after which the workflow goes on."""
-        if self.verdict is None and not self._is_time(turns):
+        if self.verdict is None and not self._is_time(was_at_rest):
             return False
         if event.name == "committed":
             keep_steps(self._run, event.step)
             self._run.wake(self._position)
         else:
             self.scopes.end(event.detail, *place)
-        self._pace.restart()
+        self._stall.restart()
         return True
 
     def _apply_verdict(self, verdict: Entry) -> bool:
@@ -270,9 +271,9 @@ class Replay:
         self._run.wake_all()
         return True
 
-    def _is_time(self, turns: int) -> bool:
-        """What came hard on the heels of a step comes as soon again, since other tasks had yet to move."""
-        return self._pace.is_calm or (turns < NEARBY_TURNS and self._pace.turns >= turns)
+    def _is_time(self, was_at_rest: bool) -> bool:
+        """What did not wait for the workflow, as the end of a plain action, follows the entry before it at once."""
+        return self._pace.is_at_rest or not was_at_rest
 
     def _will_not_come(self) -> bool:
         return self._has_stalled(
@@ -281,7 +282,7 @@ class Replay:
 
     def _has_stalled(self, idle_time: int = 0) -> bool:
         # A timer that led to this entry was set no earlier than the run began.
-        return self._pace.has_stalled(self._time_since(0), idle_time)
+        return self._stall.has_lasted(idle_time, self._time_since(0))
 
     def _time_since(self, position: int) -> int:
         return max(self._entries[self._position][0][0] - self._entries[position][0][0], 0)

@@ -22,7 +22,7 @@ TABLES = {
 }
 KEYS = {
     1: ("933e93ff995f9b8b3af836af66aab6f9", "7ddb83f6e155598c7b9751666988c979"),
-    2: ("e22311ebc4fbf55f8592d3e059532404", "6439c7acfdbd2531a5563878eb005618"),
+    2: ("883f1706f095c14e1246c6ca7a38a318", "d5ab9d57716eea07b4e872eb45bada33"),
 }
 STATUSES = {
     "complete": "complete",

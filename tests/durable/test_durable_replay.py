@@ -225,6 +225,62 @@ def test_a_commit_that_did_not_wait_gives_other_branches_no_turn_in_the_replay(s
     asyncio.run(crash_and_recover(stored_runs, tree, [1], 2, {}))
 
 
+async def take(turns, result=None):
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    return result() if result else None
+
+
+async def a_failure_beside_a_success(step, turns, log):
+    async def fails():
+        await step.do("a", lambda: take(3, boom))
+
+    async def goes_on():
+        await step.do("b", lambda: take(turns), rollback=lambda: log.append("b"))
+        await step.do("c", lambda: None, rollback=lambda: log.append("c"))
+
+    async with asyncio.TaskGroup() as group:
+        group.create_task(fails())
+        group.create_task(goes_on())
+
+
+async def a_close_race(step, turns, log):
+    racers = [step.do("a", lambda: take(3)), step.do("b", lambda: take(turns))]
+    done, _ = await asyncio.wait(racers, return_when=asyncio.FIRST_COMPLETED)
+    await step.do("won", lambda: None, rollback=partial(log.append, [racer in done for racer in racers]))
+    boom()
+
+
+async def a_shared_list_of_work(step, turns, log):
+    async def work(items):
+        while items:
+            item = items.pop()
+            await step.do("a", lambda: take(turns * item % 3), rollback=lambda: log.append(item))
+
+    await asyncio.gather(work(items := [*range(6)]), work(items))
+    boom()
+
+
+@pytest.mark.parametrize("workflow", [a_failure_beside_a_success, a_close_race, a_shared_list_of_work])
+@in_a_loop
+async def test_steps_that_end_close_together_are_seen_alike_in_the_replay(stored_runs, workflow):
+    for turns in range(10):
+        store, first, again = stored_runs.new(), [], []
+        await start(workflow, store, {"turns": turns, "log": first})
+        run = await start(workflow, store.cut_after("workflow_failed"), {"turns": turns, "log": again})
+        assert (run.status, again) == ("rolled_back", first) and first
+
+
+@in_a_loop
+async def test_no_queued_step_starts_while_a_failure_waits_to_be_handed_over(store, world):
+    async def workflow(step):
+        first = step.do("first", lambda: take(1))
+        await asyncio.gather(first, step.do("b", lambda: None), step.do("c", boom), world.do(step, "d"))
+
+    run = await start(workflow, store, max_concurrency=1)
+    assert (run.status, world.log) == ("failed", [])
+
+
 def tries_a_scope(world, fails=True):
     async def workflow(step):
         with contextlib.suppress(ValueError):
