@@ -6,11 +6,10 @@ import threading
 import weakref
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Coroutine
-from contextvars import Context
 from functools import wraps
 from typing import Any, TypeVar
 
-from nbsaga._engine import EXITS, running_loop
+from nbsaga._engine import EXITS, running_loop, survive_nested_runs
 
 T = TypeVar("T")
 
@@ -64,35 +63,15 @@ def _make_reentrant(loop: AbstractEventLoop) -> None:
             f"a blocking call cannot run inside a {type(loop).__module__} loop. "
             "Await its async form: saga.start(...), run.rollback_async() or nbsaga.check_async(...)."
         ) from None
+    survive_nested_runs(loop)
     nested_run = asyncio.run
     if nested_run is not stock_run:
         # The replacement does not cancel the tasks left at its end, so their runs would never roll back.
         @wraps(stock_run)
         def run(*args: Any, **options: Any) -> Any:
-            outer = running_loop()
-            if outer is None:
-                return stock_run(*args, **options)
-            try:
-                return nested_run(*args, **options)
-            finally:
-                _refill(outer)
+            return (nested_run if running_loop() else stock_run)(*args, **options)
 
         asyncio.run = run
-
-
-def _refill(loop: AbstractEventLoop) -> None:
-    """Keep a callback in the loop's queue until its next turn.
-
-    The turn in which a loop is made reentrant has counted its callbacks, and dies if a nested call has run them.
-    """
-    next_turn: asyncio.Future[None] = loop.create_future()
-    loop.call_later(0, next_turn.set_result, None, context=Context())
-
-    def fill() -> None:
-        if not next_turn.done():
-            loop.call_soon(fill, context=Context())
-
-    fill()
 
 
 def run_blocking(
@@ -106,9 +85,6 @@ def run_blocking(
         except EXITS as interrupt:
             if not task.done():
                 loop.call_soon(on_interrupt, interrupt)
-        finally:
-            if loop.is_running():
-                _refill(loop)
     return task.result()
 
 

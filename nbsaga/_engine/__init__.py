@@ -1,8 +1,9 @@
 """Runs and undoes steps, with the standard library alone. The rest of nbsaga imports it from here."""
 
 from nbsaga._engine.activity import Activity
+from nbsaga._engine.admission import is_failing
 from nbsaga._engine.already_exists import says_already_exists, status_of_error
-from nbsaga._engine.asyncio_internals import running_loop, start_task, timer_contexts
+from nbsaga._engine.asyncio_internals import running_loop, start_task, survive_nested_runs, timer_contexts
 from nbsaga._engine.attempt import Attempt, fault_point, keep_result
 from nbsaga._engine.callables import discard_coroutines, how_to_pass_ctx
 from nbsaga._engine.cells import CellScope, finish, open_run
@@ -55,7 +56,7 @@ from nbsaga._engine.results import failure_of_handler, failure_of_workflow, http
 from nbsaga._engine.retries import end_attempt
 from nbsaga._engine.run import begin, close, roll_back
 from nbsaga._engine.scopes import end_or_halt, fail_scope, is_overtaken
-from nbsaga._engine.starting import end_step, end_with_its_awaiter, enrol, is_failing, run_step
+from nbsaga._engine.starting import end_step, end_with_its_awaiter, enrol, run_step
 from nbsaga._engine.state import Call, Scope, StepState
 from nbsaga._engine.steps import Step, StepScope, calling_step, refuse_in_a_durable_workflow
 from nbsaga._engine.text import Describer, message_of
@@ -184,6 +185,7 @@ __all__ = [
     "start_task",
     "status_of_error",
     "steps_to_walk",
+    "survive_nested_runs",
     "take_up_walk",
     "timer_contexts",
     "variables_of",

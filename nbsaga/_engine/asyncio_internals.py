@@ -156,6 +156,38 @@ def has_unseen_cancel(task: Task[Any]) -> bool:
     return bool(task._must_cancel or (waiter is not None and waiter.cancelled()))  # type: ignore[attr-defined]
 
 
+def is_callback_of_the_loop(frame: FrameType) -> bool:
+    return frame.f_code.co_qualname == "Handle._run"
+
+
+def main_task_of(sigint_handler: object) -> Task[Any] | None:
+    """The task that `asyncio.run` cancels on Ctrl-C, if this is its handler."""
+    runner = getattr(getattr(sigint_handler, "func", None), "__self__", None)
+    return sigint_handler.keywords["main_task"] if isinstance(runner, asyncio.Runner) else None  # type: ignore[attr-defined]
+
+
+def survive_nested_runs(loop: Any) -> None:
+    """The turn in which a loop is made reentrant has counted its callbacks, and dies if a nested run takes them.
+
+    So after each nested run, keep a callback in its queue until its next turn.
+    """
+
+    def fill(next_turn: Future[None]) -> None:
+        if not next_turn.done():
+            loop.call_soon(fill, next_turn, context=Context())
+
+    def run_until_complete(future: Any) -> Any:
+        try:
+            return type(loop).run_until_complete(loop, future)
+        finally:
+            if loop.is_running():
+                next_turn = loop.create_future()
+                loop.call_later(0, next_turn.set_result, None, context=Context())
+                fill(next_turn)
+
+    loop.run_until_complete = run_until_complete
+
+
 # The threads and tasks that some code begins
 
 
@@ -228,8 +260,13 @@ def creators_frame() -> FrameType | None:
     return frame
 
 
-def is_gathered(task: AnyFuture) -> bool:
-    return any(_callbacks_from(task, "gather."))
+def is_left_by_a_gather(task: AnyFuture) -> bool:
+    """Whether it is in a `gather` that has ended, as one does at its first error, or that nothing awaits."""
+    for callback in _callbacks_from(task, "gather."):
+        outer = callback.__closure__[callback.__code__.co_freevars.index("outer")].cell_contents
+        if outer.done() or not outer._callbacks:
+            return True
+    return False
 
 
 # Errors that nobody has looked at
@@ -237,10 +274,6 @@ def is_gathered(task: AnyFuture) -> bool:
 
 def has_unseen_error(future: AnyFuture) -> bool:
     return bool(future._log_traceback)
-
-
-def is_callback_of_wait(callback: object) -> bool:
-    return getattr(callback, "__qualname__", "") == "_wait.<locals>._on_completion"
 
 
 def follow_error(future: Any, holders: dict[AnyFuture, None]) -> None:

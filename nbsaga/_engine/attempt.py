@@ -7,7 +7,7 @@ from asyncio import CancelledError, Task
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future as ThreadFuture
 from functools import partial
-from types import CoroutineType
+from types import CoroutineType, FrameType
 from typing import Any
 
 from nbsaga._engine.asyncio_internals import (
@@ -250,10 +250,16 @@ class Attempt:
             self._thread = work
         elif self._context is None and self.call.error is None:
             return  # a task that has outlasted a success, such as a server, begins its own
-        creator = creators_frame()
-        is_the_users = creator is not None and not is_library_file(creator.f_code.co_filename)
-        self.call.work[work] = "user" if is_the_users else "library"
+        self.call.work[work] = "user" if self._is_the_users(creators_frame()) else "library"
         work.add_done_callback(partial(_forget, self.call))
+
+    def _is_the_users(self, frame: FrameType | None) -> bool:
+        """The workflow's own package is no library, even where it is installed as one."""
+        own = str(getattr(self.step.scope.definition.workflow, "__module__", "")).partition(".")[0]
+        return frame is not None and (
+            not is_library_file(frame.f_code.co_filename)
+            or frame.f_globals.get("__name__", "").partition(".")[0] == own
+        )
 
     def end(self) -> None:
         self._context = self._thread = None  # type: ignore[assignment]

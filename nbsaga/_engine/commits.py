@@ -3,12 +3,12 @@
 from asyncio import Future
 from functools import partial
 
+from nbsaga._engine.admission import check_in_workflow, is_failing
 from nbsaga._engine.asyncio_internals import EngineFuture
 from nbsaga._engine.execution import Execution
-from nbsaga._engine.forgotten import take_forgotten_error
+from nbsaga._engine.forgotten import hand_over_error, take_forgotten_error
 from nbsaga._engine.looks import let_go
 from nbsaga._engine.settling import has_ended, running, wait_for_walk
-from nbsaga._engine.starting import check_in_workflow, is_failing
 from nbsaga._engine.state import Scope
 
 
@@ -59,7 +59,8 @@ async def _wait_for_steps(run: Execution, scope: Scope, done: Future[None]) -> i
         scopes = dict.fromkeys([*(step.scope for step in steps), scope])
         if (forgotten := take_forgotten_error(each.error_holders for each in scopes)) is not None:
             # In case nothing awaits the commit either.
-            scope.hand_over_error(done, forgotten)
+            scope.may_have_work_left = True
+            hand_over_error(done, forgotten, scope.error_holders)
             return None
         if is_live:
             return count

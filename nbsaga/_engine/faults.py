@@ -25,7 +25,7 @@ class Fault:
 
     step        a step's name; `*` matches any text
     kind        "error" (the callable is not called), "lost-reply" (it runs, then an error), "partial" (it runs
-                up to a `fault_point`), "timeout" (not called), "late" (a timeout, and the call lands once the
+                up to a `fault_point`), "timeout" (not called), "late" (a timeout, and the call is made once the
                 run is over), "slow" (it runs after `delay`, 1 second by default) or "interrupt" (the action
                 returns, and the run is terminated before the workflow goes on)
     error       an exception, or its class, to raise in place of `InjectedError`

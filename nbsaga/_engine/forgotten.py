@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from nbsaga._engine.asyncio_internals import AnyFuture, EngineFuture, has_unseen_error, is_callback_of_wait
+from nbsaga._engine.asyncio_internals import AnyFuture, EngineFuture, follow_error, has_unseen_error
 
 T = TypeVar("T")
 
@@ -12,15 +12,15 @@ class StepFuture(EngineFuture[T]):
     """What a step gives the workflow to await. Cancelling it ends a sleep or a wait, never an action."""
 
     on_cancel: Callable[[], None] | None = None
-    is_awaited = False
+    # The latest to wait for it gave up before its end, as after a race or in `wait_for`.
+    was_given_up = False
 
     def add_done_callback(self, fn: Callable[[Any], object], /, **options: Any) -> None:
-        # `asyncio.wait` raises no error, so it is up to its caller to look at the steps that it gives back.
-        self.is_awaited |= not is_callback_of_wait(fn)
+        self.was_given_up = False
         super().add_done_callback(fn, **options)
 
     def remove_done_callback(self, fn: Callable[[Any], object], /) -> int:
-        self.is_awaited |= not self.done()  # it has lost a race
+        self.was_given_up = not self.done()
         return super().remove_done_callback(fn)
 
     def cancel(self, msg: Any = None) -> bool:
@@ -30,8 +30,15 @@ class StepFuture(EngineFuture[T]):
         return cancelled
 
 
+def hand_over_error(future: AnyFuture, error: BaseException, error_holders: dict[AnyFuture, None]) -> None:
+    """Fail a future that the workflow holds, and follow the error in case nothing takes it."""
+    error_holders[future] = None
+    follow_error(future, error_holders)
+    future.set_exception(error)
+
+
 def take_forgotten_error(error_holders: Iterable[dict[AnyFuture, None]]) -> BaseException | None:
-    """The first error that nobody has looked at, unless its step was awaited and given up, as a race's loser is.
+    """The first error that nobody has looked at, unless its step was given up.
 
     Each scope keeps its failed steps' futures, and the gathers and shields to which those have passed the error.
     Afterwards all their errors count as seen, so asyncio does not report them as never retrieved.
@@ -42,6 +49,6 @@ def take_forgotten_error(error_holders: Iterable[dict[AnyFuture, None]]) -> Base
             del holders[future]
             if has_unseen_error(future):
                 error = future.exception()
-                if not (isinstance(future, StepFuture) and future.is_awaited):
+                if not (isinstance(future, StepFuture) and future.was_given_up):
                     forgotten.append(error)
     return next(iter(forgotten), None)

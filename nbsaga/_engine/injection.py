@@ -102,7 +102,7 @@ async def make_late_calls(run: Execution) -> None:
 
 
 async def is_resumed(run: Execution, undo: Call) -> bool:
-    """Whether a failed undo is to be tried again at once. Late calls land first, as when a run ends stuck."""
+    """Whether a failed undo is to be tried again at once. Late calls are made first, as when a run ends stuck."""
     if (
         run.faults is None
         or not run.faults.resumes_undos

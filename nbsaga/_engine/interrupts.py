@@ -16,6 +16,7 @@ from signal import SIG_DFL, SIGINT, SIGTERM
 from types import FrameType
 from typing import Any
 
+from nbsaga._engine.asyncio_internals import is_callback_of_the_loop, main_task_of
 from nbsaga._engine.errors import EXITS
 from nbsaga._engine.execution import ATTEMPT, Execution, current_run
 from nbsaga._engine.reporting import log
@@ -164,16 +165,15 @@ def _is_undoing(watch: Watch) -> bool:
 
 
 def _is_stock(handler: Any) -> bool:
-    if type(handler) is partial:
-        return isinstance(getattr(handler.func, "__self__", None), asyncio.Runner)
-    return handler is signal.default_int_handler or getattr(handler, "__module__", "") == "ipykernel.ipkernel"
+    is_the_kernels = getattr(handler, "__module__", "") == "ipykernel.ipkernel"
+    return handler is signal.default_int_handler or is_the_kernels or main_task_of(handler) is not None
 
 
 def _handler_underneath(number: int) -> Any:
     """`asyncio.run` does not put back Python's handler if ours was in place when its main task ended."""
     handler = _replaced[number][0]
-    has_ended = type(handler) is partial and handler.keywords["main_task"].done()
-    return signal.default_int_handler if has_ended else handler
+    main_task = main_task_of(handler)
+    return signal.default_int_handler if main_task is not None and main_task.done() else handler
 
 
 def _put_back(number: int) -> None:
@@ -199,7 +199,7 @@ def _in_kernel() -> bool:
 
 
 def _cell_or_engine_is_caller(frame: FrameType | None) -> bool:
-    while frame is not None and frame.f_code.co_qualname != "Handle._run":
+    while frame is not None and not is_callback_of_the_loop(frame):
         if frame.f_code.co_qualname == "InteractiveShell.run_code" or is_door(frame):
             return True
         frame = frame.f_back

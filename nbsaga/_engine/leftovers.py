@@ -18,6 +18,14 @@ CLEANUP_TIME = 5 * SECOND
 LAST_CLEANUP_TIME = SECOND // 2
 
 
+async def wait_before_undoing(run: Execution, steps: list[StepState], grace: int) -> None:
+    """An undo waits for its action. In one walk, each thread and each task gets the grace once."""
+    outlasted = run.walk.outlasted
+    steps = [step for step in steps if step.has_leftovers and outlasted.isdisjoint(step.still_running)]
+    await wait_for_leftovers(run, steps, grace)
+    outlasted.update(work for step in steps for work in step.still_running)
+
+
 async def wait_for_leftovers(
     run: Execution,
     steps: Iterable[StepState],

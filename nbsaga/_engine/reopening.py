@@ -8,7 +8,7 @@ from nbsaga._engine.errors import TerminatedError
 from nbsaga._engine.execution import Execution, Stage
 from nbsaga._engine.gate import Gate
 from nbsaga._engine.journal import Status
-from nbsaga._engine.leftovers import wait_for_leftovers
+from nbsaga._engine.leftovers import wait_before_undoing
 from nbsaga._engine.listening import connect
 from nbsaga._engine.looks import keep_for_the_walk
 from nbsaga._engine.resources import leave
@@ -67,7 +67,7 @@ async def _walk_on(run: Execution, steps: list[StepState], to: str | None) -> No
         step.context.run(CLOCK.set, run.clock)
         for gate in step.scope.gates:
             gate.reset()
-    await wait_for_leftovers(run, steps_to_walk(run, steps), run.definition.grace)
+    await wait_before_undoing(run, steps_to_walk(run, steps), run.definition.grace)
     for inner in sorted(run.stuck_inside(), key=lambda inner: run.inner_runs[inner].order)[::-1]:
         newer = [step for step in steps if step.order > run.inner_runs[inner].order]
         await walk_back(run, steps_to_walk(run, newer))

@@ -4,12 +4,10 @@ import asyncio
 import concurrent.futures
 import dis
 import inspect
-import os
-import subprocess
 from collections.abc import Callable, Coroutine
 from functools import partial
 from itertools import islice
-from types import AsyncGeneratorType, BuiltinFunctionType, CodeType, FunctionType, GeneratorType
+from types import AsyncGeneratorType, CodeType, GeneratorType
 from typing import Any, cast
 
 from nbsaga._engine.asyncio_internals import Work
@@ -21,7 +19,6 @@ from nbsaga._engine.ready import AS_THE_ROLLBACK, ReadyUndo
 _LAZY = (GeneratorType, AsyncGeneratorType, map, filter)
 # What the undo was to remove is not there.
 _GONE_ALREADY = (404, 410)
-_RUN_A_PROCESS = ((os.name, "system"), ("subprocess", "call"))
 
 
 def failure_of_action(title: str, result: object, began: Callable[[Work], None]) -> TypeError | None:
@@ -30,7 +27,7 @@ def failure_of_action(title: str, result: object, began: Callable[[Work], None])
     for value in found:
         if isinstance(value, concurrent.futures.Future):
             began(value)
-    if type(result) in (list, tuple, set) and found[1:] and all(map(_is_pending_task, found[1:])):
+    if any(map(_is_a_batch_of_tasks, found)):
         return TypeError(
             f"{title} returned a {type(result).__name__} of tasks that nothing awaited, so their work is not done. "
             "Return asyncio.gather(*them), or await each."
@@ -133,16 +130,14 @@ def _is_future(value: object) -> bool:
 
 
 def _gives_an_exit_code(handler: object) -> bool:
-    """True of `lambda: os.system(...)` and of `subprocess.call`. Another number may be a count of rows."""
-    function = handler.func if isinstance(handler, partial) else handler
-    names = getattr(getattr(function, "__code__", None), "co_names", ())
-    named = [function, *map(getattr(function, "__globals__", {}).get, names)]
-    named += [vars(each).get(name) for each in named if each is os or each is subprocess for name in names]
-    return any(
-        isinstance(each, FunctionType | BuiltinFunctionType)
-        and (each.__module__, each.__name__) in _RUN_A_PROCESS
-        for each in named
-    )
+    """True of `lambda: os.system(...)` and `lambda: subprocess.call(...)`. Any other number may be a count of rows."""
+    code = getattr(handler, "__code__", None)
+    if type(code) is not CodeType or code.co_name != "<lambda>":
+        return False
+    ops = list(dis.get_instructions(code))
+    names = [op.argval for op in ops if op.opname.startswith("LOAD_")]
+    has_a_choice = any(op.is_jump_target for op in ops)
+    return names[:2] in (["os", "system"], ["subprocess", "call"]) and not has_a_choice
 
 
 def _only_names_its_result(handler: object, result: object) -> bool:
@@ -159,8 +154,16 @@ def _is_pending(value: Any) -> bool:
     return not value.done() if _is_future(value) else _is_unawaited(value)
 
 
-def _is_pending_task(value: Any) -> bool:
-    return asyncio.isfuture(value) and not value.done()
+def _is_a_batch_of_tasks(value: Any) -> bool:
+    """One task in a dict, as in `{"server": task}`, is meant to go on."""
+    tasks = (
+        value.values()
+        if type(value) is dict and len(value) > 1
+        else value
+        if type(value) in (list, tuple, set)
+        else ()
+    )
+    return bool(tasks) and all(asyncio.isfuture(task) and not task.done() for task in tasks)
 
 
 def _is_unawaited(value: object) -> bool:

@@ -148,7 +148,8 @@ async def wait_to_retry(run: Execution, step: StepState, call: Call, wait: int |
 
 
 def _interrupted(run: Execution, call: Call, interrupt: BaseException) -> None:
+    """A handler that calls `sys.exit()` has failed, and the program exits after the walk."""
     run.interrupt(interrupt)
     run.stop(call, cancel=True)
-    if call.phase == "undo":
+    if call.phase == "undo" and not isinstance(interrupt, SystemExit):
         run.abandon()

@@ -24,7 +24,7 @@ from nbsaga._engine.settling import give_grace, wait_for_the_rest
 from nbsaga._engine.user_code import outcome_of
 from nbsaga._engine.walk import (
     begin_walk,
-    holds_back,
+    may_begin,
     steps_to_walk,
     walk_back,
 )
@@ -89,8 +89,7 @@ async def roll_back(run: Execution) -> None:
     await give_grace(run, run.scope)
     run.stage = "walk"
     steps = steps_to_walk(run)
-    is_wanted = steps and run.walk.is_wanted and not (run.abandoned or run.walk.is_held_back)
-    if is_wanted and not (run.error is not None and holds_back(run, run.error, steps)):
+    if steps and may_begin(run, run.error, steps):
         begin_walk(run)
         await walk_back(run, steps)
     await close(run)

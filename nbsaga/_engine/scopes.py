@@ -5,16 +5,16 @@ from asyncio import CancelledError, current_task
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from nbsaga._engine.asyncio_internals import EngineFuture, follow_error
+from nbsaga._engine.admission import check_in_workflow, follow_branch, follow_error_of_branch, is_failing
+from nbsaga._engine.asyncio_internals import EngineFuture
 from nbsaga._engine.definition import Definition
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.forgotten import take_forgotten_error
 from nbsaga._engine.gate import Gate
 from nbsaga._engine.resources import leave
 from nbsaga._engine.settling import give_grace, wait_for_the_rest
-from nbsaga._engine.starting import check_in_workflow, follow_branch, is_failing
 from nbsaga._engine.state import Scope
-from nbsaga._engine.walk import holds_back, note_what_is_owed, steps_to_walk, walk_back
+from nbsaga._engine.walk import may_begin, note_what_is_owed, steps_to_walk, walk_back
 
 T = TypeVar("T")
 
@@ -51,8 +51,7 @@ async def close_scope(run: Execution, scope: Scope, error: BaseException | None)
 
     cancellation = await _see_through(beside_the_workflow(run, _undo_or_halt(run, scope, error)))
     await _leave_what_it_entered(run, scope)
-    if scope.task in run.branches:  # in case a `gather` that nothing awaits takes the error
-        follow_error(scope.task, run.branches[scope.task].error_holders)
+    follow_error_of_branch(run, scope.task)
     if run.walk.has_halted_the_run:
         await asyncio.sleep(0)  # which takes the run's cancellation, if that has yet to arrive
         return CancelledError()
@@ -101,7 +100,7 @@ async def _walk(run: Execution, scope: Scope, error: BaseException) -> None:
     await give_grace(run, scope, cancel=isinstance(error, CancelledError))
     steps = steps_to_walk(run, scope.all_steps())
     note_what_is_owed(run, steps)
-    if run.walk.is_wanted and not (run.walk.is_held_back or holds_back(run, error, steps)):
+    if may_begin(run, error, steps):
         await walk_back(run, steps)
 
 

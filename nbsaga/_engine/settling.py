@@ -5,7 +5,7 @@ from functools import partial
 
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.forgotten import take_forgotten_error
-from nbsaga._engine.leftovers import wait_for_leftovers
+from nbsaga._engine.leftovers import wait_before_undoing, wait_for_leftovers
 from nbsaga._engine.state import Scope, StepState
 
 
@@ -67,7 +67,7 @@ async def give_grace(run: Execution, scope: Scope, *, cancel: bool = False) -> N
         await run.until(partial(has_ended, run, step), key=step)
     for inner in scope.family()[1:] if run.walking else ():
         await wait_for_walk(run, inner)
-    await wait_for_leftovers(run, steps, max(deadline - run.clock.timer_time(), 0))
+    await wait_before_undoing(run, steps, max(deadline - run.clock.timer_time(), 0))
 
 
 async def wait_for_walk(run: Execution, scope: Scope) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from nbsaga._engine.assigned import Assigned
-from nbsaga._engine.asyncio_internals import AnyFuture, Work, follow_error, is_gathered
+from nbsaga._engine.asyncio_internals import AnyFuture, Work, is_left_by_a_gather
 from nbsaga._engine.callables import Passing
 from nbsaga._engine.config import Policy
 from nbsaga._engine.definition import Definition
@@ -179,7 +179,7 @@ class StepState:
             and (
                 origin == "engine"
                 or isinstance(work, ThreadFuture)  # which nothing can stop
-                or is_gathered(work)  # a `gather` ends at its first error, and leaves the rest running
+                or is_left_by_a_gather(work)
                 or (origin == "user" and call.error is not None)
             )
         ]
@@ -252,12 +252,6 @@ class Scope:
             return list(self.steps)
         return sorted((step for scope in self.family() for step in scope.steps), key=lambda step: step.order)
 
-    def hand_over_error(self, future: AnyFuture, error: BaseException) -> None:
-        """Fail a future that the workflow holds, and follow the error in case nothing takes it."""
-        self.error_holders[future], self.may_have_work_left = None, True
-        follow_error(future, self.error_holders)
-        future.set_exception(error)
-
     def release(self) -> None:
         """Steps keep their scope, so it has to let go of them for a run's outputs to be freed at once."""
         for scope in self.family():
@@ -283,6 +277,8 @@ class Walk:
 
     def __init__(self, number: int = 1) -> None:
         self.number = number
+        # The threads and tasks that have had their grace, and still ran after it.
+        self.outlasted: set[Work] = set()
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -12,6 +12,7 @@ from sys import _getframe
 from types import FrameType, FunctionType, TracebackType
 from typing import Any, TypeAlias, TypeVar, overload
 
+from nbsaga._engine.admission import check_in_workflow
 from nbsaga._engine.asyncio_internals import running_loop
 from nbsaga._engine.callables import by_position, discard_coroutines, how_to_pass_ctx, without_ctx
 from nbsaga._engine.commits import start_commit
@@ -24,7 +25,7 @@ from nbsaga._engine.execution import ATTEMPT, SCOPE, Execution, current_run
 from nbsaga._engine.journal import StepKind
 from nbsaga._engine.ready import AS_THE_ROLLBACK, ReadyUndo, only_makes_one
 from nbsaga._engine.scopes import close_scope, open_scope
-from nbsaga._engine.starting import check_in_workflow, start_step
+from nbsaga._engine.starting import start_step
 from nbsaga._engine.state import Call, Entered, Looks, Scope, StepState
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from functools import partial
 from nbsaga._engine.already_exists import NOT_ITS_OWN, has_run_twice, is_not_its_own
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.injection import is_resumed
-from nbsaga._engine.leftovers import wait_for_leftovers
+from nbsaga._engine.leftovers import wait_before_undoing, wait_for_leftovers
 from nbsaga._engine.looks import let_go
 from nbsaga._engine.reporting import log
 from nbsaga._engine.retries import with_retries
@@ -20,6 +20,8 @@ async def walk_back(run: Execution, steps: list[StepState]) -> None:
         if not may_go_on(run):
             break
         for step in [newest] if by_end is None else _take_those_that_overlap(by_end, newest):
+            if step.has_leftovers:  # such as a heartbeat's thread, begun since the grace
+                await wait_before_undoing(run, [step], run.definition.grace)
             _start_undo(run, step)
         if newest.undo in run.live:
             await run.until(partial(_is_past, run, newest), key=newest)
@@ -95,16 +97,18 @@ def skip_undo(run: Execution, step: StepState, reason: str | None = None) -> Non
     let_go(run, step)
 
 
-def holds_back(run: Execution, error: BaseException, steps: list[StepState]) -> bool:
-    """True if no undo is to run until the user says so, since the saga seems to have run twice."""
-    if not has_run_twice(run, error, steps):
+def may_begin(run: Execution, error: BaseException | None, steps: list[StepState]) -> bool:
+    """Whether a failure is followed by a walk. If the saga seems to have run twice, that waits for the user."""
+    if not run.walk.is_wanted or run.walk.is_held_back or run.abandoned:
         return False
+    if error is None or not has_run_twice(run, error, steps):
+        return True
     for step in steps:
         if step.owed and is_not_its_own(step):
             skip_what_was_there(run, step)
     run.walk.is_held_back = True
     run.note("walk_held_back")
-    return True
+    return False
 
 
 def open_undo(run: Execution, step: StepState, undo: Call) -> None:

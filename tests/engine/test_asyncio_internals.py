@@ -2,7 +2,10 @@
 
 import asyncio
 import contextvars
+import signal
+import sys
 import time
+import traceback
 from contextlib import suppress
 
 import pytest
@@ -100,10 +103,11 @@ async def test_an_error_is_followed_through_gather_and_shield_until_it_is_seen()
     """`_log_traceback`, `_callbacks`, and the callbacks of `gather` and `shield` with their `outer`"""
     future, holders = new_future(), {}
     internals.follow_error(future, holders)
-    assert not internals.is_gathered(future)
+    assert not internals.is_left_by_a_gather(future)
     gathered = asyncio.gather(future)
+    assert internals.is_left_by_a_gather(future)
     shielded = asyncio.shield(gathered)
-    assert internals.is_gathered(future)
+    assert not internals.is_left_by_a_gather(future)
     future.set_exception(ValueError())
     await turns()
     assert list(holders) == [gathered, shielded]
@@ -112,17 +116,25 @@ async def test_an_error_is_followed_through_gather_and_shield_until_it_is_seen()
 
 
 @in_a_loop
-async def test_the_callback_of_wait_is_told_from_others():
-    """`_wait.<locals>._on_completion`"""
-    callbacks = []
+async def test_the_frame_in_which_the_loop_runs_a_callback_is_known():
+    """`Handle._run`"""
+    frames = [frame for frame, _ in traceback.walk_stack(None)]
+    assert any(map(internals.is_callback_of_the_loop, frames))
+    assert not internals.is_callback_of_the_loop(sys._getframe())
 
-    class Spy(asyncio.Future):
-        def add_done_callback(self, fn, **options):
-            callbacks.append(fn)
 
-    await asyncio.wait([Spy()], timeout=0.001)
-    asyncio.gather(Spy())
-    assert list(map(internals.is_callback_of_wait, callbacks)) == [True, False]
+def test_the_sigint_handler_of_asyncio_run_gives_its_main_task():
+    """`Runner._on_sigint` and its `main_task`"""
+
+    async def main():
+        return internals.main_task_of(signal.getsignal(signal.SIGINT)) is asyncio.current_task()
+
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        assert asyncio.run(main())
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert internals.main_task_of(signal.default_int_handler) is None
 
 
 @in_a_loop

@@ -11,7 +11,7 @@ import pytest
 from effects import boom, in_a_loop, run, turns, until
 
 import nbsaga
-from nbsaga._engine import attempt, starting
+from nbsaga._engine import admission, attempt
 
 
 def test_a_step_runs_to_its_first_wait_before_do_returns(world):
@@ -470,7 +470,7 @@ async def test_a_step_cannot_start_once_the_walk_has_begun_or_the_run_has_ended(
 
 @pytest.mark.parametrize("awaits", [True, False])
 def test_a_runaway_loop_of_steps_rolls_back_even_if_it_catches_errors(monkeypatch, awaits):
-    monkeypatch.setattr(starting, "MAX_STEPS", 200)
+    monkeypatch.setattr(admission, "MAX_STEPS", 200)
     made = []
 
     async def workflow(step):

@@ -325,6 +325,7 @@ FIRST_BLOCKING_CALLS = {
     "two runs": "work.run(), work.run()",
     "a run that fails": "work.run(faults='debit')",
     "a run, and then asyncio.run": "work.run(), asyncio.run(asyncio.sleep(0.01))",
+    "a run, and then the loop": "work.run(), asyncio.get_running_loop().run_until_complete(asyncio.sleep(0.01))",
     "a check": "nbsaga.check(work, setup=dict, invariant=lambda world, run: True)",
 }
 

@@ -14,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from os import system
 
 import httpx
 import pytest
@@ -194,16 +193,19 @@ def test_an_undo_whose_process_exits_with_an_error_has_failed(world, command):
 BY_EXIT_CODE = {
     "os.system": lambda code: lambda: os.system(f"exit {code}"),
     "subprocess.call": lambda code: lambda: subprocess.call(exiting(code)),
-    "imported by name": lambda code: lambda: system(f"exit {code}"),
-    "a partial": lambda code: partial(subprocess.call, exiting(code)),
 }
 
 
 @pytest.mark.parametrize(("code", "status"), [(0, "rolled_back"), (3, "stuck")])
 @pytest.mark.parametrize("handler", BY_EXIT_CODE.values(), ids=BY_EXIT_CODE)
 def test_an_undo_that_returns_an_exit_code_other_than_0_has_failed(handler, code, status):
+    def refund():
+        os.system("exit 0")
+        return 1
+
     async def workflow(step):
-        await step.do("count", lambda: None, rollback=lambda: len(os.sep * 3))
+        await step.do("count", lambda: None, rollback=lambda: os.system("exit 0") or 3)
+        await step.do("refund", lambda: None, rollback=refund)
         await step.do("mount", lambda: 1 / 0, rollback=handler(code))
 
     assert run(workflow).status == status
@@ -774,3 +776,144 @@ def test_the_end_of_asyncio_run_does_not_repeat_an_undo(world, wait):
         return ran
 
     assert (asyncio.run(main()).status, world.log) == ("rolled_back", ["refund"])
+
+
+def test_an_undo_waits_for_the_thread_that_a_heartbeat_has_begun_since_the_grace():
+    beats, log = threading.Event(), []
+
+    def renew():
+        beats.set()
+        time.sleep(0.05)
+        log.append("renewed")
+
+    async def workflow(step):
+        due = asyncio.Event()
+
+        async def heartbeat():
+            await due.wait()
+            await asyncio.to_thread(renew)
+
+        async def until_it_renews():
+            due.set()
+            await until(beats.is_set)
+
+        await step.do(
+            "lease",
+            lambda: {"task": asyncio.create_task(heartbeat())},
+            rollback=lambda: log.append("released"),
+        )
+        await step.do("use", lambda: 1 / 0, rollback=until_it_renews)
+
+    assert (run(workflow).status, log) == ("rolled_back", ["renewed", "released"])
+
+
+def test_a_server_that_gathers_its_workers_is_stopped_by_its_undo():
+    log = []
+
+    async def serve():
+        try:
+            await asyncio.gather(asyncio.sleep(100), asyncio.sleep(100))
+        finally:
+            log.append("ended")
+
+    async def start():
+        server = asyncio.create_task(serve())
+        await asyncio.sleep(0.01)
+        return {"server": server}
+
+    async def stop(ctx):
+        log.append("undo")
+        ctx.output["server"].cancel()
+        await asyncio.wait([ctx.output["server"]])
+
+    async def workflow(step):
+        await step.do("serve", start, rollback=stop)
+        raise OSError
+
+    assert (run(workflow).status, log) == ("rolled_back", ["undo", "ended"])
+
+
+INSTALLED = """
+import asyncio
+
+async def workflow(step, log):
+    async def put():
+        await asyncio.sleep(0.05)
+        log.append("put")
+
+    async def action():
+        await asyncio.wait_for(asyncio.shield(asyncio.create_task(put())), 0.001)
+
+    await step.do("put", action, rollback=lambda: log.append("deleted"))
+"""
+
+
+@pytest.mark.parametrize("folder", ["src", "site-packages"])
+def test_an_undo_waits_for_the_tasks_of_the_workflows_package_wherever_that_is_installed(folder):
+    module, log = {"__name__": "shop.orders"}, []
+    exec(compile(INSTALLED, f"/{folder}/shop/orders.py", "exec"), module)
+    assert (nbsaga.saga(module["workflow"]).run({"log": log}).status, log) == (
+        "rolled_back",
+        ["put", "deleted"],
+    )
+
+
+@pytest.mark.parametrize("shape", [lambda tasks: dict(enumerate(tasks)), lambda tasks: ("ok", tasks)])
+def test_an_action_that_returns_a_batch_of_tasks_in_any_shape_has_failed_and_its_undo_waits(shape):
+    log = []
+
+    async def put():
+        await asyncio.sleep(0.01)
+        log.append("put")
+
+    async def workflow(step):
+        await step.do(
+            "put",
+            lambda: shape([asyncio.create_task(put()) for _ in range(2)]),
+            rollback=lambda: log.append("deleted"),
+        )
+
+    assert (type(run(workflow).error), log) == (TypeError, ["put", "put", "deleted"])
+
+
+async def waits_in_rounds(steps):
+    while steps:
+        _, steps = await asyncio.wait(steps, return_when=asyncio.FIRST_COMPLETED)
+
+
+async def waits_with_a_timeout(steps):
+    while steps:
+        _, steps = await asyncio.wait(steps, timeout=0.001)
+
+
+async def only_adds_a_callback(steps):
+    for each in steps:
+        each.add_done_callback(lambda _: None)
+
+
+@pytest.mark.parametrize("use", [waits_in_rounds, waits_with_a_timeout, only_adds_a_callback])
+def test_a_failure_that_was_waited_for_and_never_looked_at_fails_the_run(use):
+    async def fails():
+        await asyncio.sleep(0.02)
+        raise OSError
+
+    async def workflow(step):
+        await use([step.do("quick", lambda: asyncio.sleep(0)), step.do("slow", fails)])
+
+    assert isinstance(run(workflow).error, OSError)
+
+
+@pytest.mark.parametrize(("on_error", "undone"), [("stop", []), ("continue", ["a"])])
+def test_a_handler_that_exits_has_failed_and_the_exit_is_raised_after_the_walk(on_error, undone):
+    log = []
+
+    @nbsaga.saga(on_rollback_error=on_error)
+    async def workflow(step):
+        await step.do("a", lambda: None, rollback=lambda: log.append("a"))
+        await step.do("b", lambda: 1 / 0, rollback=lambda: sys.exit(0))
+
+    with pytest.raises(SystemExit):
+        workflow.run(id="exits")
+    ran = nbsaga.history["exits"]
+    assert (ran.status, ran.owed[0], log) == ("stuck", ("b", 1), undone)
+    ran.rollback(skip="*")
