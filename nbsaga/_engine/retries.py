@@ -28,7 +28,7 @@ async def with_retries(run: Execution, step: StepState, call: Call, wait: int | 
             return
         is_free = run.gate.is_wide_open and not (step.thread or step.scope.gates)
         gates = () if is_free else await enter_gates(run, step, call)
-        has_held_the_loop = await _attempt(run, step, call)
+        has_held_the_loop = await make_attempt(run, step, call)
         if gates:
             run.drive(leave_gates(run, step, call, gates))
         if has_held_the_loop:
@@ -38,7 +38,7 @@ async def with_retries(run: Execution, step: StepState, call: Call, wait: int | 
         wait = None
 
 
-async def _attempt(run: Execution, step: StepState, call: Call) -> bool:
+async def make_attempt(run: Execution, step: StepState, call: Call) -> bool:
     """One attempt, between its looks, unless the call has been stopped. True if other tasks are due a turn."""
     looks, plan = step.looks if call is step.action else None, run.faults
     if looks is not None and not (looks.first.returned or call.stopped):
