@@ -47,8 +47,9 @@ from nbsaga._engine.listening import Listener, connect, listeners
 from nbsaga._engine.looks import let_go
 from nbsaga._engine.mending import Replacements, StepRef, check_request, take_up_walk
 from nbsaga._engine.outputs import copy_plain
+from nbsaga._engine.reach import globals_reached
 from nbsaga._engine.ready import NOTHING_TO_UNDO, ReadyUndo
-from nbsaga._engine.rebound import globals_reached, is_immutable
+from nbsaga._engine.rebound import is_immutable
 from nbsaga._engine.reopening import walk_again
 from nbsaga._engine.reporting import NOTE_START, how_it_ended, list_steps, literals_of, log, report_exit
 from nbsaga._engine.resources import close_resources

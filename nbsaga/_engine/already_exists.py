@@ -8,8 +8,8 @@ from subprocess import CalledProcessError
 from nbsaga._engine.callables import without_ctx
 from nbsaga._engine.errors import causes
 from nbsaga._engine.execution import Execution
+from nbsaga._engine.reach import Reach
 from nbsaga._engine.ready import ReadyUndo
-from nbsaga._engine.rebound import Reach
 from nbsaga._engine.results import http_status
 from nbsaga._engine.state import StepState
 from nbsaga._engine.text import message_of

@@ -9,16 +9,15 @@ import sys
 import weakref
 from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache
 from inspect import CO_OPTIMIZED, CO_VARARGS, CO_VARKEYWORDS
 from types import CodeType, FunctionType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from nbsaga._engine.user_code import is_library_file
 
-# How a variable is assigned after a call. "turn": only by a loop that gives each turn its own value.
-# "result": for the first and last time, by the call's own statement. "once": likewise, by a later one.
-# "own": by the call's own statement, and at some other time too.
-Later: TypeAlias = Literal["no", "turn", "result", "once", "own", "unclear"]
+# What assigns a variable after a call: the call's own statement, another, or only the next turn of a loop.
+Later: TypeAlias = Literal["own", "other", "turn"]
 # "private" is the target of a comprehension, which from Python 3.12 is inlined, with a cell of its own.
 _Kind: TypeAlias = Literal["value", "for", "private", "none"]
 
@@ -41,17 +40,15 @@ class Facts:
     """What is known of one code object. It holds no code, so that a cell that is run again frees the old."""
 
     def __init__(self, code: CodeType) -> None:
-        path = code.co_filename
         ops = [op for op in dis.get_instructions(code) if op.opname != "EXTENDED_ARG"]
         self.name, self.free = code.co_name, code.co_freevars
-        self.is_engine = path.startswith(_ENGINE)
-        self.is_library = self.is_engine or is_library_file(path)
-        self.parent: Facts | None = None
-        # Whether the code around it gives its name more than one value, as a `def` in a loop does.
-        self.is_redefined = False
+        self.is_engine = code.co_filename.startswith(_ENGINE)
+        self.is_library = self.is_engine or is_library_file(code.co_filename)
         self.children = [facts_of(const) for const in code.co_consts if isinstance(const, CodeType)]
-        # Filled in by `locate`: the place, name and owner of each free variable that may change.
-        self.moving: list[tuple[int, str, Facts | None]] | None = None
+        # These two are filled in when the code around it is seen: that code, and whose each free variable is.
+        self.parent: Facts | None = None
+        self.owners: dict[str, Facts] = {}
+        self.is_located = self.is_library
         self.flow = flow = Flow(code, ops)
         self.calls = {name for name, _, is_called in _loads(ops) if is_called}
         # The offsets at which it uses a variable, or makes a lambda or a comprehension.
@@ -61,19 +58,19 @@ class Facts:
         for name, offset, _ in _loads(ops):
             self.uses.setdefault(name, []).append(offset)
 
-        # From here on, the code that is nested in it counts too.
+        # From here on, the code that is nested in it counts too. `reads` and `assigns` are of globals.
         self.reads = _names(ops, "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+        self.loads = self.reads | _names(ops, "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
         self.attributes = _names(ops, "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
         self.assigns = _names(ops, "STORE_GLOBAL", "DELETE_GLOBAL")
         if self.name == "<module>":
             self.assigns |= _names(ops, "STORE_NAME", "DELETE_NAME")
         self.nonlocals = {name for name in self.free if flow.writes_to(name)}
         # Of these, the ones that it does more than clear, and those that it cannot return without assigning.
-        self.fills = {name for name in self.assigns | self.nonlocals if flow.gives_a_value_to(name)}
-        returns = {op.offset for op in ops if op.opname in ("RETURN_VALUE", "RETURN_CONST")}
-        self.renews = {name for name in self.fills if returns.isdisjoint(flow.until_assigned(name))}
+        self.fills = set(filter(flow.gives_a_value_to, self.assigns | self.nonlocals))
+        self.renews = set(filter(flow.always_assigns, self.fills))
         # The variables that may get another value once they have one.
-        self.changing = {name for name in flow.writes if flow.changes(name)}
+        self.changing = {name for name, all in flow.writes.items() if all[1:] or not flow.gives_once(name)}
         # The interpreter writes to a function's globals, and reads them in a class's body, as a plain dict.
         self.needs_real_globals = bool(
             self.assigns
@@ -81,8 +78,9 @@ class Facts:
             or _names(ops, "LOAD_NAME") - {"__name__"}
         )
         for child in self.children:
-            child.parent, child.is_redefined = self, child.name in self.changing
+            child.parent = self
             self.reads |= child.reads
+            self.loads |= child.loads
             self.attributes |= child.attributes
             self.assigns |= child.assigns
             self.fills |= child.fills
@@ -90,29 +88,23 @@ class Facts:
             self.nonlocals |= child.nonlocals.intersection(self.free)
             self.changing |= child.assigns | child.nonlocals | child.changing.intersection(child.free)
             self.needs_real_globals |= child.needs_real_globals
+        self.globals = self.reads | self.assigns
         # The nested functions that assign each of its variables through `nonlocal`, or a global.
         self.assigners: dict[str, list[Facts]] = {}
-        for each in self.nested():
-            each.moving = None
+        for each in self._nested():
+            each.owners |= {name: self for name in each.free if name not in (*self.free, *each.owners)}
             for name in filter(each.flow.writes_to, each.assigns | each.nonlocals):
-                if name in each.assigns or each.owner(name) is self:
+                if name in each.assigns or each.owners.get(name) is self:
                     self.assigners.setdefault(name, []).append(each)
 
         key, forget = id(code), KNOWN.pop
         self._code = weakref.ref(code, lambda _: forget(key, None))
         KNOWN[key] = self
 
-    def nested(self) -> Iterator[Facts]:
+    def _nested(self) -> Iterator[Facts]:
         for child in self.children:
             yield child
-            yield from child.nested()
-
-    def owner(self, name: str) -> Facts | None:
-        """The function whose variable `name` is, if that function has been seen."""
-        facts: Facts | None = self
-        while facts is not None and name in facts.free:
-            facts = facts.parent
-        return facts
+            yield from child._nested()
 
     def uses_of(self, inner: Facts) -> list[int]:
         """The offsets at which this code calls or hands on the function that `inner` is, or is written in."""
@@ -122,22 +114,27 @@ class Facts:
             inner = inner.parent
         return self.uses.get(inner if inner.name.startswith("<") else inner.name, [])
 
+    def gives_once(self, name: str) -> bool:
+        """Whether its variable only ever gets one value: from itself, or from a helper that it calls once."""
+        givers = [each for each in (self, *self.assigners.get(name, ())) if each.flow.gives_a_value_to(name)]
+        if len(givers) != 1 or not givers[0].flow.gives_once(name):
+            return False
+        calls = self.uses_of(givers[0]) if givers[0].name in self.calls else []
+        return givers == [self] or (len(calls) == 1 and not self.flow.is_repeated(calls[0]))
 
-def locate(code: CodeType, namespace: dict[str, Any]) -> list[tuple[int, str, Facts | None]]:
+
+def locate(code: CodeType, namespace: dict[str, Any]) -> None:
     """Code does not know what it is nested in, so look for that by its name, and in the waiting tasks."""
     facts = facts_of(code)
-    outermost = namespace.get(code.co_qualname.partition(".")[0])
-    if type(outermost) is FunctionType:
+    facts.is_located = True
+    if type(outermost := namespace.get(code.co_qualname.partition(".")[0])) is FunctionType:
         facts_of(outermost.__code__)
-    if facts.parent is None or not all(map(facts.owner, facts.free)):
+    if facts.parent is None or len(facts.owners) < len(facts.free):
         for waiting in _waiting_code():
             # A cell that awaits a saga is no part of its workflow. One that starts steps is.
             is_workflow = waiting.co_flags & CO_OPTIMIZED or {"scope", "step"}.intersection(waiting.co_names)
             if waiting.co_filename == code.co_filename and is_workflow:
                 facts_of(waiting)
-    owners = [(at, name, facts.owner(name)) for at, name in enumerate(facts.free)]
-    facts.moving = [(at, name, owner) for at, name, owner in owners if not owner or name in owner.changing]
-    return facts.moving
 
 
 def _waiting_code() -> Iterator[CodeType]:
@@ -180,9 +177,10 @@ class Flow:
         starred = (code.co_flags & (CO_VARARGS | CO_VARKEYWORDS)).bit_count()
         self._parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount + starred]
         self.writes = _writes(ops)
-        self._answers: dict[tuple[str, int], Later] = {}
         self._positions = {op.offset: _position(op) for op in ops} if self.writes else {}
         self._next = _edges(code) if self.writes else {}
+        self._returns = {op.offset for op in ops if op.opname in ("RETURN_VALUE", "RETURN_CONST")}
+        self.later, self.gives_once = cache(self._later), cache(self._gives_once)
 
     def writes_to(self, name: str) -> list[_Write]:
         return [write for write in self.writes.get(name, ()) if write.kind != "private"]
@@ -190,66 +188,46 @@ class Flow:
     def gives_a_value_to(self, name: str) -> bool:
         return any(write.kind != "none" for write in self.writes_to(name))
 
-    def until_assigned(self, name: str) -> Iterable[int]:
-        return _reach([0], self._next, avoid=[write.offset for write in self.writes[name]])
+    def always_assigns(self, name: str) -> bool:
+        return self._returns.isdisjoint(_reach([0], self._next, [each.offset for each in self.writes[name]]))
 
-    def changes(self, name: str) -> bool:
-        first, *others = self.writes[name]
-        return bool(others) or name in self._parameters or first.offset in self._after(first.offset)
+    def is_repeated(self, offset: int) -> bool:
+        return offset in self._after(offset)
 
-    def later(self, name: str, offset: int) -> Later:
-        """How the variable is assigned after the call that is being made at this offset."""
-        answer = self._answers.get((name, offset)) if name in self.writes else "no"
-        if answer is None:
-            # A frame's offset may lie in the cache that follows an instruction.
-            call = max(at for at in self._positions if at <= offset)
-            answer = self._answers[name, offset] = self._later(name, call)
-        return answer
+    def _gives_once(self, name: str) -> bool:
+        """Whether nothing assigns the variable again once it has a value."""
+        given = [write.offset for write in self.writes[name] if write.kind != "none"]
+        after = _reach([at for offset in given for at in self._next[offset]], self._next)
+        return name not in self._parameters and not any(each.offset in after for each in self.writes[name])
 
-    def _later(self, name: str, call: int) -> Later:
+    def _later(self, name: str, offset: int) -> Later | None:
+        """What assigns the variable after the call that is being made at this offset."""
+        if not (given := [write for write in self.writes.get(name, ()) if write.kind != "none"]):
+            return None
+        # A frame's offset may lie in the cache that follows an instruction.
+        call = max(at for at in self._positions if at <= offset)
         here, after = self._positions[call], self._after(call)
-        given = [write for write in self.writes[name] if write.kind != "none"]
         # In a comprehension, what runs before the call is written after it.
-        always = {
-            at for at in self._way_to(call) & {each.offset for each in given} if self._precedes(at, call)
-        }
-        earlier = [write for write in given if write.end < here or write.offset in always]
+        always = [write for write in given if call not in _reach([0], self._next, avoid=[write.offset])]
+        earlier = [write for write in given if write.end < here or write in always]
+        last = max(earlier, key=lambda write: write.start, default=None)
+        if last and last.kind == "private" and last in always:
+            return "turn"
         ahead = [
             each for each in given if each.kind == "value" and each not in earlier and each.offset in after
         ]
-        is_its_result = any(write.start <= here for write in ahead)
-        if earlier:
-            last = max(earlier, key=lambda write: write.start)
-            if last.kind == "private" and last.offset in always:
-                return "turn"
-            if not is_its_result and (last.kind == "for" or last.offset in after):
-                # A loop gives it its value, so only the rest of this turn counts.
-                turn = self._after(call, avoid=self._way_to(last.offset))
-                ahead = [
-                    each for each in ahead if each.offset in turn and last.offset in self._after(each.offset)
-                ]
-        if not ahead:
-            return "turn" if any(write.offset in after for write in given) else "no"
-        only, writes = ahead[0], self.writes_to(name)
-        onward = self._after(only.offset)
-        if name in self._parameters or any(
-            write.offset in onward
-            or (write.kind != "none" and write.start != only.start and self._meet(write.offset, call))
-            for write in writes
-        ):
-            return "own" if is_its_result else "unclear"
-        return "result" if is_its_result else "once"
+        if any(write.start <= here for write in ahead):
+            return "own"
+        if last and (last.kind == "for" or last.offset in after):
+            # A loop gives it its value, so only the rest of this turn counts.
+            turn = self._after(call, avoid=self._way_to(last.offset))
+            ahead = [
+                each for each in ahead if each.offset in turn and last.offset in self._after(each.offset)
+            ]
+        return "other" if ahead else "turn" if any(write.offset in after for write in given) else None
 
     def _after(self, offset: int, avoid: Container[int] = ()) -> dict[int, int]:
         return _reach(self._next[offset], self._next, avoid)
-
-    def _precedes(self, one: int, other: int) -> bool:
-        """Whether every way to `other` leads through `one`."""
-        return other not in _reach([0], self._next, avoid=[one])
-
-    def _meet(self, one: int, other: int) -> bool:
-        """Whether both may run, as two branches of an `if` do not."""
-        return one in self._after(other) or other in self._after(one)
 
     def _way_to(self, goal: int) -> set[int]:
         """One way from the start to an instruction. The head of each loop around it lies on every such way."""

@@ -1,45 +1,37 @@
 """An undo acts on what its action acted on: both see variables as they were at `step.do`.
 
-A function holds a variable's cell, or its module's namespace, and not the value. So a step gets copies of its
-functions, with cells and globals of their own. The workflow's functions are left as they are.
+A function holds a variable's cell, or its module's namespace, and not the value. So `freeze` finds the variables
+that a step's functions use, decides for each whether the step keeps its value or shares it, and gives the step
+copies of those functions. What no copy can keep is watched, and the undo is not run once it has changed.
 """
 
 from __future__ import annotations
 
-import builtins
-import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from copy import copy
-from functools import partial
-from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
+from dataclasses import dataclass
+from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, TypeAlias, TypeVar
 
-from nbsaga._engine.assigned import UNBOUND, Assigned, cell_of, contents
 from nbsaga._engine.bytecode import KNOWN, Facts, Later, facts_of, locate
+from nbsaga._engine.copies import Copier, FrozenGlobals
 from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.rebound import (
-    CONTAINERS,
-    PLAIN,
-    Reach,
-    Variable,
-    Watched,
-    cells_of,
-    defaults_of,
-    is_mended,
-    items_of,
-)
+from nbsaga._engine.reach import UNBOUND, Key, Reach, Variable, cells_of, contents, defaults_of
+from nbsaga._engine.rebound import is_equal, is_mended
 
 A = TypeVar("A")
 H = TypeVar("H")
-# A variable's name and present value, the function whose variable it is (if known), and one that reads it.
-_Use: TypeAlias = tuple[str, Any, Facts | None, Facts]
 # The workflow's functions that are on the stack, each with the offset of the call that it is making.
 _Callers: TypeAlias = dict[Facts, int]
 
-_COPIED = frozenset({FunctionType, MethodType, partial})
-_QUERYING = frozenset({"execute", "query", "sql"})
-_SETTLED = ("no", "turn")
-_UNCLEAR: Any = object()
+_UNCLEAR = """{name!r}, which the workflow assigns at or after this call, so it is unclear which value to undo.
+For this step's result, write: rollback=lambda ctx: ...ctx.output...
+For the value that it has now, write: rollback=lambda {name}={name}: ...{name}...
+For a value that should follow later changes, keep it in an object, such as a dict."""
+_NOT_KEPT = (
+    "the global {name!r}, which the workflow assigns again, in {function}(). That function assigns globals, or uses "
+    "eval, globals() or a class body, so it cannot keep the present value. Give it {name!r} as an argument."
+)
 
 
 class Freezer:
@@ -49,215 +41,52 @@ class Freezer:
     unclear: list[str] | None = None
     _given: tuple[object, ...] = ()
     _frozen: Any = None
-    _globals_read: Sequence[tuple[dict[str, Any], str, object]] = ()
+    _globals: Sequence[Variable] = ()
 
-    def freeze(
-        self, step_name: str, action: A, handler: H, frame: FrameType, parts: Sequence[object] = ()
-    ) -> tuple[A, H, Watched | None]:
-        """Give the action and the handler with their variables as they are now, and what to pass to `rebound`.
+    def freeze(self, step_name: str, action: A, handler: H, frame: FrameType) -> tuple[A, H, Watched | None]:
+        """Give the action and the handler with their variables as they are now, and what watches the handler's.
 
-        `frame` is the caller of `step.do`. Raises `ConfigError` if only the handler reads a variable that the
-        workflow goes on to assign, since either value could be the one that is meant. If the handler is one of the
-        `parts` of a ready undo, it shares what any of them assigns.
+        `frame` is the caller of `step.do`. `handler` may be a tuple, of the functions of a ready undo.
         """
         given = _identity(action), _identity(handler), id(frame.f_code), frame.f_lasti
-        if given == self._given and not parts:
-            for namespace, name, value in self._globals_read:
-                if namespace.get(name, UNBOUND) is not value:
+        if given == self._given:
+            for each in self._globals:
+                if each.home.get(each.name, UNBOUND) is not each.value:
                     break
             else:
                 return self._frozen  # type: ignore[no-any-return]
-        if (simple_action := _at_a_glance(action, frame)) is not _UNCLEAR:
-            simple_handler = simple_action if handler is action else _at_a_glance(handler, frame)
-            if simple_handler is not _UNCLEAR:
-                return simple_action, simple_handler, None
         callers, modules, writers = _workflow_at(frame)
         acting = Reach(action, modules, (), writers)
         undoing = Reach(handler, modules, acting.classes, writers)
-        for part in parts:
-            undoing.shared |= Reach(part, modules, acting.classes, writers).shared
-        for name in _choose_what_to_keep(acting, undoing, callers, writers):
-            if self.unclear is None:
-                raise _unclear(step_name, name)
-            self.unclear.append(name)
-        if writers and self.unclear is None:
-            _refuse_real_globals(step_name, acting, undoing, callers, writers)
-        frozen = _copy_both(action, handler, acting, undoing)
-        if not (writers or acting.holds_more or undoing.holds_more or undoing.assigned or parts):
-            self._given, self._frozen, self._globals_read = given, frozen, acting.read + undoing.read
-        return frozen
+        is_steady, assigned = acting.is_closed and undoing.is_closed, []
+        for key, variable in (acting.variables | undoing.variables).items():
+            by_action = key in acting.variables and acting.variables[key].is_assigned
+            if variable.owner or variable.is_assigned or by_action or type(key) is int:
+                is_steady = False
+                if refusal := _settle(key, acting, undoing, callers):
+                    if self.unclear is None:
+                        raise ConfigError(f"the rollback of step {step_name!r} reads {refusal}")
+                    self.unclear.append(variable.name)
+                if by_action:
+                    assigned.append(variable)
+        frozen: Any = action, handler, None
+        if acting.variables or undoing.variables:
+            copier = Copier(undoing)
+            undo = copier.copy(handler)
+            watched = Watched(handler, undo, undoing, assigned) if undoing.variables or assigned else None
+            frozen = Copier(acting, None if assigned else copier).copy(action), undo, watched
+        if is_steady:
+            # The functions are held too, so that the ids in `given` stay their own.
+            self._given, self._frozen, self._held = given, frozen, (action, handler)
+            self._globals = [*acting.variables.values(), *undoing.variables.values()]
+        return frozen  # type: ignore[no-any-return]
 
 
 def _identity(value: Any) -> object:
-    """A lambda that holds nothing is the same each time that it is made."""
-    if type(value) is FunctionType and not (value.__closure__ or value.__defaults__ or value.__kwdefaults__):
-        return id(value.__code__) if value.__name__ == "<lambda>" else value
-    return None if value is None else object()
-
-
-def _choose_what_to_keep(
-    acting: Reach, undoing: Reach, callers: _Callers, writers: dict[Facts, str | None]
-) -> Iterator[str]:
-    """Yields the names of the variables for which that is unclear."""
-    acted, undone = _moving_variables(acting, writers), _moving_variables(undoing, writers)
-    if acting.shared:
-        _keep_what_the_action_leaves(acting, undoing)
-    acting.shared |= undoing.shared
-    for variable, use in (acted | undone).items():
-        name, value, owner, _ = use
-        later = _later(use, callers) if variable in undone else None
-        if later == "own" or (later == "result" and (type(variable) is str or variable in undoing.assigned)):
-            keeps = None
-        elif variable in acting.shared:
-            continue
-        else:
-            keeps = _keeps_its_value(variable, use, variable in acted, later, callers)
-        if keeps is None:
-            yield name
-        if not keeps:
-            acting.shared[variable] = undoing.shared[variable] = True
-            continue
-        if owner is not None and name in owner.changing:
-            acting.pinned.add(variable)
-            undoing.pinned.add(variable)
-        if type(variable) is int:
-            acting.cells[variable] = cell_of(value)
-            if variable in undone:
-                undoing.cells[variable] = acting.cells[variable]
-
-
-def _refuse_real_globals(
-    step_name: str, acting: Reach, undoing: Reach, callers: _Callers, writers: dict[Facts, str | None]
-) -> None:
-    undone = _moving_variables(undoing, writers)
-    for facts in undoing.functions.values():
-        # A function that needs the real globals cannot be given earlier ones, so its undo would end stuck.
-        for name in facts.reads.intersection(undone) if facts.needs_real_globals else ():
-            if name not in acting.shared and _later(undone[name], callers) != "no":
-                raise ConfigError(
-                    f"the rollback of step {step_name!r} reads the global {name!r}, which the workflow assigns "
-                    f"again, in {facts.name}(). That function assigns globals, or uses eval, globals() or a "
-                    f"class body, so it cannot keep the present value. Give it {name!r} as an argument."
-                )
-
-
-def _keep_what_the_action_leaves(acting: Reach, undoing: Reach) -> None:
-    """Make a place for each variable that the action assigns and the handler reads, unless both assign it."""
-    read = {
-        id(cell)
-        for function, facts in undoing.functions.items()
-        for name, cell in cells_of(function).items()
-        if name in facts.uses or facts.children
-    }
-    for function, facts in acting.functions.items():
-        cells = cells_of(function)
-        for name in facts.nonlocals | facts.assigns.intersection(acting.shared):
-            variable: Variable = id(cells[name]) if name in facts.nonlocals else name
-            each = Assigned(name, cells.get(name, function.__globals__), False)
-            each = undoing.assigned.setdefault(variable, each)
-            each.is_renewed |= name in facts.renews
-            if undoing.shared.get(variable):
-                continue
-            if type(variable) is int and variable in read:
-                each.kept = undoing.cells[variable] = cell_of(each.value())
-            elif variable in (values := undoing.globals.get(id(each.real), {})):
-                each.kept = values
-            # A handler that clears it needs the real variable, so there `rebound` stands guard.
-            if each.kept is not None and variable not in undoing.shared:
-                undoing.pinned.add(variable)
-
-
-def _copy_both(action: A, handler: H, acting: Reach, undoing: Reach) -> tuple[A, H, Watched | None]:
-    # One copy of a helper serves both, so that the handler can remove a listener that the action added. It is
-    # the handler's, which must not hold what only the action reads.
-    copier = _Copier(undoing, {})
-    handler = copier.copy(handler)
-    for values in undoing.globals.values() if undoing.pinned else ():
-        for value in values.values():
-            copier.copy_helper(value)
-    action = _Copier(acting, dict(copier.helpers) if acting.pinned == undoing.pinned else {}).copy(action)
-    is_watched = undoing.globals or undoing.cells or undoing.assigned
-    return action, handler, (handler, undoing) if is_watched else None
-
-
-def with_todays_globals(handler: H) -> H:
-    """A frozen handler with the present globals. The workflow's own variables keep their earlier values."""
-    thawed: H = _Thawer(Reach(None, ()), {}).copy(handler)
-    return thawed
-
-
-def variables_of(function: FunctionType) -> tuple[dict[str, object], dict[str, object], dict[str, Any]]:
-    """The closure variables and defaults that a function only reads, the globals likewise, and its namespace."""
-    facts, namespace, held = facts_of(function.__code__), function.__globals__, defaults_of(function)
-    for name, cell in cells_of(function).items():
-        if name not in facts.nonlocals and contents(cell) is not UNBOUND:
-            held[name] = cell.cell_contents
-    read = {name: namespace[name] for name in sorted(facts.reads - facts.assigns) if name in namespace}
-    while type(namespace) is _FrozenGlobals:
-        namespace = namespace.real
-    return held, read, namespace
-
-
-def global_names(code: CodeType) -> frozenset[str]:
-    """The global names that the code, or code nested in it, reads."""
-    return frozenset(facts_of(code).reads)
-
-
-def _at_a_glance(value: Any, frame: FrameType, depth: int = 3) -> Any:
-    """Freeze what most steps are given: a callable that reads no global data and leaves nothing to decide."""
-    kind = type(value)
-    if kind is partial:
-        for part in (value.func, *value.args, *value.keywords.values()):
-            if type(part) not in PLAIN and (not depth or _at_a_glance(part, frame, depth - 1) is not part):
-                return _UNCLEAR
-        return value
-    if kind is not FunctionType:
-        if kind in CONTAINERS:
-            return _UNCLEAR if items_of(value) else value
-        return value if kind in PLAIN or _is_library_object(value, frame) else _UNCLEAR
-    facts = KNOWN.get(id(value.__code__))
-    if (
-        not depth
-        or facts is None
-        or facts.moving is None
-        or facts.assigns
-        or facts.nonlocals
-        or facts.is_redefined
-    ):
-        return _UNCLEAR
-    if value.__kwdefaults__ or (value.__defaults__ and not PLAIN.issuperset(map(type, value.__defaults__))):
-        return _UNCLEAR
-    for name in facts.reads:
-        held = value.__globals__.get(name, UNBOUND)
-        if held is UNBOUND:
-            if name not in facts.calls or name not in vars(builtins):
-                return _UNCLEAR
-        elif not _is_definition(name, held) or _at_a_glance(held, frame, depth - 1) is not held:
-            return _UNCLEAR
-    for cell in value.__closure__ or ():
-        if type(held := contents(cell)) not in PLAIN and _at_a_glance(held, frame, depth - 1) is not held:
-            return _UNCLEAR
-    if not facts.moving:
-        return value
-    caller, cells = KNOWN.get(id(frame.f_code)), list(value.__closure__)
-    for at, name, owner in facts.moving:
-        if owner is None or owner is not caller or name in owner.assigners or value.__name__ != "<lambda>":
-            return _UNCLEAR
-        if (held := contents(cells[at])) is UNBOUND or owner.flow.later(name, frame.f_lasti) not in _SETTLED:
-            return _UNCLEAR
-        cells[at] = CellType(held)
-    return FunctionType(value.__code__, value.__globals__, None, value.__defaults__, tuple(cells))
-
-
-def _is_library_object(value: object, frame: FrameType) -> bool:
-    return not callable(value) and type(value).__module__ not in ("__main__", frame.f_globals.get("__name__"))
-
-
-def _is_definition(name: str, value: Any) -> bool:
-    """Whether a global is a function, a class or a module under its own name."""
-    if type(value) is ModuleType:
-        return value.__name__ == name
-    return (type(value) is FunctionType or type(value) is type) and value.__qualname__ == name
+    """A lambda that holds the same cells is the same each time that it is made."""
+    if type(value) is not FunctionType or value.__defaults__ or value.__kwdefaults__:
+        return None if value is None else object()
+    return (id(value.__code__), *map(id, value.__closure__ or ())) if value.__name__ == "<lambda>" else value
 
 
 def _workflow_at(frame: FrameType | None) -> tuple[_Callers, set[str | None], dict[Facts, str | None]]:
@@ -267,73 +96,87 @@ def _workflow_at(frame: FrameType | None) -> tuple[_Callers, set[str | None], di
     writers: dict[Facts, str | None] = {}
     while frame is not None:
         facts = KNOWN.get(id(frame.f_code)) or Facts(frame.f_code)
-        if facts.is_engine:
-            break
-        if facts.moving is None:
-            locate(frame.f_code, frame.f_globals)
-        callers.setdefault(facts, frame.f_lasti)
-        modules.add(module := frame.f_globals.get("__name__"))
-        around: Facts | None = facts
-        while around is not None:
-            if around.assigns:
-                writers[around] = module
-            around = around.parent
-        # Below a cell's own code is the kernel's.
-        frame = None if facts.name == "<module>" else frame.f_back
+        if facts not in callers:
+            if facts.is_engine:
+                break
+            if not facts.is_located:
+                locate(frame.f_code, frame.f_globals)
+            callers[facts] = frame.f_lasti
+            modules.add(module := frame.f_globals.get("__name__"))
+            around: Facts | None = facts
+            while around is not None:
+                if around.assigns:
+                    writers[around] = module
+                around = around.parent
+            if facts.name == "<module>":  # below a cell's own code is the kernel's
+                break
+        frame = frame.f_back
     return callers, modules, writers
 
 
-def _moving_variables(reach: Reach, writers: dict[Facts, str | None]) -> dict[Variable, _Use]:
-    """The variables that these functions read, and that the workflow may assign."""
-    found: dict[Variable, _Use] = {}
-    for function, facts in reach.functions.items():
-        namespace = function.__globals__
-        if facts.is_library and namespace.get("__name__") not in reach.modules:
-            continue
-        for at, name, owner in locate(function.__code__, namespace) if facts.moving is None else facts.moving:
-            cell = (function.__closure__ or ())[at]
-            found[id(cell)] = name, contents(cell), owner, facts
-        for writer in writers:
-            if writers[writer] == namespace.get("__name__"):
-                for name in facts.reads & writer.assigns:
-                    found.setdefault(name, (name, namespace.get(name, UNBOUND), writer, facts))
-    return found
+def _settle(key: Key, acting: Reach, undoing: Reach, callers: _Callers) -> str | None:
+    """Mark a variable that may change as kept or as shared, for the action and the handler. Or say why not."""
+    acted, undone = acting.variables.get(key), undoing.variables.get(key)
+    variable = undone or acting.variables[key]
+    name, owner, refusal = variable.name, variable.owner, None
+    later = _later(undone, callers) if undone else set()
+    if "own" in later:
+        # A global may hold what an earlier cell left.
+        keeps = False if type(key) is int and owner and owner.gives_once(name) else None
+    elif variable.is_assigned or (acted and acted.is_assigned):
+        _settle_what_the_step_assigns(key, acted, undone, undoing)
+        return None
+    else:
+        keeps = _keeps_its_value(variable, acted is not None, undone is not None, later, callers)
+    if keeps is None:
+        refusal = _UNCLEAR.format(name=name)
+    elif keeps and later and type(key) is tuple:
+        for facts in undoing.functions.values():
+            if facts.needs_real_globals and name in facts.reads:
+                refusal = _NOT_KEPT.format(name=name, function=facts.name)
+    for reach, each in (acting, acted), (undoing, undone):
+        if each and not keeps:
+            each.is_shared = True
+        elif each and owner and name in owner.changing:
+            reach.pinned |= {key}
+    return refusal
+
+
+def _settle_what_the_step_assigns(
+    key: Key, acted: Variable | None, undone: Variable | None, undoing: Reach
+) -> None:
+    """Code that assigns needs the real variable. The handler has what the action leaves, unless it assigns too."""
+    if acted:
+        acted.is_shared, acted.value = True, UNBOUND
+    if undone is None:
+        return
+    if undone.is_filled or not undone.is_read:
+        undone.is_shared = True
+    elif acted and acted.is_assigned:
+        undone.is_known, undone.is_renewed = False, acted.is_renewed
+        undoing.pinned |= {key}
+    elif undone.owner and not undone.owner.gives_once(undone.name):
+        # The handler only clears it, so it is watched: what a later turn's undo leaves there is not this turn's.
+        undoing.pinned |= {key}
 
 
 def _keeps_its_value(
-    variable: Variable, use: _Use, is_acted_on: bool, later: Later | None, callers: _Callers
+    variable: Variable, is_acted_on: bool, is_undone: bool, later: set[Later], callers: _Callers
 ) -> bool | None:
-    """Whether a variable keeps its present value for this step, or else is shared. None if that is unclear."""
-    name, value, owner, _ = use
+    """Whether a step keeps the value of a variable that other code assigns, or shares it. None if that is unclear."""
+    name, value, owner = variable.name, variable.value, variable.owner
     is_bound = value is not UNBOUND
-    assigners = owner.assigners.get(name) if owner else None
-    if assigners and not all(_is_workflow_code(each, callers) for each in assigners):
-        # Another step assigns it. An undo follows it only from where it has no value yet.
-        has_a_value = is_acted_on or (value is not None and value is not False)
-        return is_bound and has_a_value and later not in (None, "result")
-    if later is None:
+    if owner is None or not is_undone and name not in owner.assigners:
         return is_bound
-    if later in _SETTLED and (is_bound or owner):
-        return True
-    if owner and not assigners:
-        # A global may hold what an earlier cell left, so only a definition may give it its first value.
-        if type(variable) is int and (later == "result" or (later == "once" and not is_bound)):
-            return False
-        if later == "once" and any(child.name == name for child in owner.children):
-            return False
-    if is_bound and is_acted_on and later != "result":
-        return True
-    return None
-
-
-def _unclear(step_name: str, name: str) -> ConfigError:
-    return ConfigError(
-        f"the rollback of step {step_name!r} reads {name!r}, which the workflow assigns at or after this "
-        "call, so it is unclear which value to undo.\n"
-        "For this step's result, write: rollback=lambda ctx: ...ctx.output...\n"
-        f"For the value that it has now, write: rollback=lambda {name}={name}: ...{name}...\n"
-        "For a value that should follow later changes, keep it in an object, such as a dict."
-    )
+    if not all(_is_workflow_code(each, callers) for each in owner.assigners.get(name, ())):
+        # Another step assigns it. An action follows it, and an undo only from where it has no value yet.
+        return is_bound and is_undone and (is_acted_on or (value is not None and value is not False))
+    if "other" not in later:
+        return is_bound or is_undone
+    is_unset = not is_bound and type(variable.home) is CellType
+    if (is_unset or any(child.name == name for child in owner.children)) and owner.gives_once(name):
+        return False
+    return True if is_bound and is_acted_on else None
 
 
 def _is_workflow_code(facts: Facts, callers: _Callers) -> bool:
@@ -343,170 +186,79 @@ def _is_workflow_code(facts: Facts, callers: _Callers) -> bool:
     return is_comprehension or is_called or facts in callers
 
 
-def _later(use: _Use, callers: _Callers) -> Later:
-    """How the workflow's functions go on to assign a variable, from where each of them stands now."""
-    name, _, owner, reader = use
-    answer: Later = "no"
-    for assigner in (owner, *owner.assigners.get(name, ())) if owner else ():
+def _later(variable: Variable, callers: _Callers) -> set[Later]:
+    """What goes on to assign a variable, from where each of the workflow's functions stands now."""
+    name, owner, found = variable.name, variable.owner, set()
+    for assigner in (owner, *owner.assigners.get(name, ())) if owner and variable.is_read else ():
         # One that waits in another task stands where it uses the function that is written in it.
-        for offset in [callers[assigner]] if assigner in callers else assigner.uses_of(reader):
-            if (later := assigner.flow.later(name, offset)) != "no":
-                is_own = not {"result", "own"}.isdisjoint([answer, later])
-                answer = later if answer in ("no", later) else "own" if is_own else "unclear"
-    return answer
+        for offset in [callers[assigner]] if assigner in callers else assigner.uses_of(variable.user):
+            if later := assigner.flow.later(name, offset):
+                found.add(later)
+    return found
 
 
-class _Copier:
-    """Copies a callable, and the helpers that read the workflow's variables, with other cells and globals."""
+@dataclass(slots=True)
+class Watched:
+    """A step's handler as it was given and as it was copied, and what it led to at `step.do`."""
 
-    __slots__ = ("helpers", "reach")
+    given: Any
+    frozen: object
+    then: Reach
+    # The variables that the step's action assigns.
+    assigned: list[Variable]
 
-    def __init__(self, reach: Reach, helpers: dict[int, Any]) -> None:
-        # `helpers` has each copy of a helper, or of the cell that holds one, by the original's id.
-        self.reach, self.helpers = reach, helpers
+    def rebound(self) -> list[str]:
+        """The sorted names of the variables in which the handler might find another value than its step's.
 
-    def copy(self, value: Any) -> Any:
-        kind = type(value)
-        if kind is FunctionType:
-            return self._copy_function(value)
-        if kind is MethodType:
-            function = self.copy(value.__func__)
-            return value if function is value.__func__ else MethodType(function, value.__self__)
-        if kind is not partial:
-            return value
-        keywords = {word: self.copy_helper(each) for word, each in value.keywords.items()}
-        made = partial(self.copy(value.func), *map(self.copy_helper, value.args), **keywords)
-        vars(made).update(vars(value))
-        return made
+        The functions are followed as they are now, so a global that one read only before its mend is no cause.
+        """
+        names = {each.name for each in self.assigned if not (each.is_known or each.is_shared)}
+        if changed := self._changed():
+            # A copy has cells and globals of its own, so what is found here is read for real.
+            now = Reach(self.frozen, self.then.modules, self.then.classes).variables
+            names |= {now[key].name for key in changed if key in now and not now[key].is_filled}
+        return sorted(names)
 
-    def copy_helper(self, value: Any) -> Any:
-        """A function that is handed on keeps its identity if it can: it may be pickled, or be a listener."""
-        if id(value) not in self.helpers:
-            if type(value) not in _COPIED or not self.is_stale(value):
-                return value
-            # The original is kept beside the copy, so that its id stays its own.
-            self.helpers.setdefault(id(value), (self.copy(value), value))
-        return self.helpers[id(value)][0]
+    def changed_by_force(self) -> set[str]:
+        """The names of the variables that `force=True` would give the handler another value of."""
+        unpinned = self._changed() - self.then.pinned
+        return {*self.rebound(), *(key[1] for key in unpinned if type(key) is tuple)}
 
-    def is_stale(self, helper: object) -> bool:
-        """Whether it leads to a variable that the workflow itself will change."""
-        return bool(self.reach.pinned) and any(
-            not self.reach.pinned.isdisjoint([*facts.reads, *map(id, function.__closure__ or ())])
-            for function, facts in Reach(helper, self.reach.modules).functions.items()
-        )
-
-    def globals_for(self, function: FunctionType) -> dict[str, Any]:
-        namespace = function.__globals__
-        earlier = self.reach.globals.get(id(namespace))
-        # Where the real globals are needed, `rebound` stands guard instead.
-        if not earlier or (facts := facts_of(function.__code__)).needs_real_globals:
-            return namespace
-        for name in facts.reads:
-            value = earlier.get(name, UNBOUND)
-            if value is not UNBOUND and not _is_definition(name, value):
-                return _frozen_globals(namespace, self, function)
-        return (
-            _frozen_globals(namespace, self, function) if str in map(type, self.reach.pinned) else namespace
-        )
-
-    def _copy_function(self, function: FunctionType) -> FunctionType:
-        namespace, closure, defaults = self.globals_for(function), function.__closure__, function.__defaults__
-        wrapped = getattr(function, "__wrapped__", None)
-        if namespace is function.__globals__ and not (closure or defaults or function.__kwdefaults__):
-            return function
-        if closure:
-            closure = tuple([self._copy_cell(cell, wrapped) for cell in closure])
-        if defaults:
-            defaults = tuple(map(self.copy_helper, defaults))
-        made = FunctionType(function.__code__, namespace, function.__name__, defaults, closure)
-        if keywords := function.__kwdefaults__:
-            made.__kwdefaults__ = {word: self.copy_helper(each) for word, each in keywords.items()}
-        if function.__name__ != "<lambda>":
-            made.__qualname__, made.__dict__ = function.__qualname__, function.__dict__
-        return made
-
-    def _copy_cell(self, cell: CellType, wrapped: object) -> CellType:
-        if (key := id(cell)) in self.reach.shared:
-            return cell
-        kept = self.reach.cells.get(key, cell)
-        if type(value := contents(kept)) in _COPIED and key not in self.reach.assigned:
-            if key in self.helpers:
-                made: CellType = self.helpers[key][0]
-                return made
-            # What a decorator wraps is the callable itself, and no helper.
-            if value is wrapped or self.is_stale(value):
-                # Noted before it is filled, so that a recursive helper finds its own copy.
-                self.helpers[key] = (made := CellType()), cell
-                made.cell_contents = self.copy(value) if value is wrapped else self.copy_helper(value)
-                return made
-        return kept
-
-
-class _Thawer(_Copier):
-    """Copies a frozen callable with globals that keep only the workflow's own variables."""
-
-    __slots__ = ()
-
-    def is_stale(self, helper: object) -> bool:
-        return any(type(each.__globals__) is _FrozenGlobals for each in Reach(helper, ()).functions)
-
-    def globals_for(self, function: FunctionType) -> dict[str, Any]:
-        frozen = function.__globals__
-        if type(frozen) is not _FrozenGlobals:
-            return frozen
-        reach = copy(frozen.copier.reach)
-        reach.globals = {
-            namespace: {name: value if name in reach.pinned else UNBOUND for name, value in values.items()}
-            for namespace, values in reach.globals.items()
+    def with_todays_globals(self) -> Any:
+        """The handler with the present globals. The workflow's own variables keep their earlier values."""
+        reach = copy(self.then)
+        reach.variables = {
+            key: each for key, each in reach.variables.items() if type(key) is int or key in reach.pinned
         }
-        return _frozen_globals(frozen.real, _Copier(reach, {}), function)
+        return Copier(reach).copy(self.given)
+
+    def _changed(self) -> set[Key]:
+        changed = set()
+        for key, each in self.then.variables.items():
+            old, new = each.value, each.now()
+            if old is new or each.is_shared or not each.is_read or is_equal(old, new):
+                continue
+            # Code that only ever clears a variable has not given it another value.
+            is_cleared = each.is_assigned and (new is None or new is UNBOUND)
+            if key in self.then.pinned or not (
+                is_cleared or old is UNBOUND or is_mended(each.name, old, new)
+            ):
+                changed.add(key)
+        return changed
 
 
-class _FrozenGlobals(dict[str, Any]):
-    """The globals of a frozen function: what its names meant at `step.do`, in front of the real namespace."""
-
-    __slots__ = ("copier", "real")
-    real: dict[str, Any]
-    copier: _Copier
-
-    def __missing__(self, name: str) -> Any:
-        value = self.get(name, UNBOUND)
-        return vars(builtins)[name] if value is UNBOUND else value
-
-    def get(self, name: str, default: Any = None) -> Any:
-        reach, pinned = self.copier.reach, self.copier.reach.pinned
-        value = reach.globals[id(self.real)].get(name, UNBOUND)
-        if name not in pinned:
-            today = self.real.get(name, UNBOUND)
-            if value is UNBOUND or name in reach.shared:
-                value = today
-            elif not (callable(value) or type(value) is ModuleType):
-                # Data is never mended, so the interpreter may find it by itself from now on.
-                self[name] = value
-            elif value is not today and is_mended(name, value, today):
-                value = today
-        if value is UNBOUND:
-            return default
-        return self.copier.copy_helper(value) if pinned else value
-
-    # Libraries such as pandas and cloudpickle search or copy their caller's globals.
-    def __contains__(self, name: Any) -> bool:
-        return self.get(name, UNBOUND) is not UNBOUND
-
-    def __iter__(self) -> Iterator[str]:
-        return filter(self.__contains__, {**self.real, **self.copier.reach.globals[id(self.real)]})
-
-    keys, items = Mapping.keys, Mapping.items  # type: ignore[assignment]
+def variables_of(function: FunctionType) -> tuple[dict[str, object], dict[str, object], dict[str, Any]]:
+    """The closure variables and defaults that a function only reads, the globals likewise, and its namespace."""
+    facts, namespace, held = facts_of(function.__code__), function.__globals__, defaults_of(function)
+    for name, cell in cells_of(function).items():
+        if name not in facts.nonlocals and contents(cell) is not UNBOUND:
+            held[name] = cell.cell_contents
+    read = {name: namespace[name] for name in sorted(facts.reads - facts.assigns) if name in namespace}
+    while type(namespace) is FrozenGlobals:
+        namespace = namespace.real
+    return held, read, namespace
 
 
-def _frozen_globals(real: dict[str, Any], copier: _Copier, function: FunctionType) -> _FrozenGlobals:
-    # The interpreter takes these two without calling `__missing__`.
-    frozen = _FrozenGlobals(__name__=real.get("__name__"), __package__=real.get("__package__"))
-    frozen.real, frozen.copier = real, copier
-    # Nor does DuckDB call it, when it looks for a DataFrame that a query names.
-    if "duckdb" in sys.modules and not _QUERYING.isdisjoint(facts_of(function.__code__).attributes):
-        for name, value in list(real.items()):
-            is_late = name in copier.reach.shared or name in copier.reach.assigned
-            if not (type(value) in PLAIN or type(value) in CONTAINERS or callable(value) or is_late):
-                frozen[name] = frozen.get(name)
-    return frozen
+def global_names(code: CodeType) -> frozenset[str]:
+    """The global names that the code, or code nested in it, reads."""
+    return frozenset(facts_of(code).reads)

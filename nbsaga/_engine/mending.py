@@ -5,11 +5,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, TypeAlias
 
 from nbsaga._engine.callables import how_to_pass_ctx
-from nbsaga._engine.closures import with_todays_globals
 from nbsaga._engine.errors import ConfigError, did_you_mean
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.ready import ReadyUndo
-from nbsaga._engine.rebound import changed_by_force
 from nbsaga._engine.reopening import walk_again
 from nbsaga._engine.state import StepState
 
@@ -43,11 +41,13 @@ def take_up_walk(
     for step in owed:
         if step.undo is not None and step in replaced:
             step.undo.function, step.undo.passing = replaced[step]
-            step.watched, step.doubt, step.is_replaced = (), None, True
+            step.watched, step.doubt, step.is_replaced = None, None, True
         elif step.undo is not None and force:
-            step.undo.function, step.watched, step.doubt = with_todays_globals(step.undo.function), (), None
-            if isinstance(ready := step.undo.function, ReadyUndo):
-                ready.functions = tuple(map(with_todays_globals, ready.functions))
+            if step.watched and isinstance(step.undo.function, ReadyUndo):
+                step.undo.function.functions = step.watched.with_todays_globals()
+            elif step.watched:
+                step.undo.function = step.watched.with_todays_globals()
+            step.watched = step.doubt = None
     walk_again(run, loop, list(skipped), to)
 
 
@@ -133,7 +133,8 @@ def _finder(run: Execution, steps: list[StepState]) -> Callable[[object, str], l
 
 def _refuse_if_closed(run: Execution, steps: list[StepState]) -> None:
     if run.resources_closed or (run.resources is not None and run.loop.is_closed()):
-        names = ", ".join(map(repr, changed_by_force(*[each for step in steps for each in step.watched])))
+        changed = {name for step in steps if step.watched for name in step.watched.changed_by_force()}
+        names = ", ".join(map(repr, sorted(changed)))
         advice = (
             f". Or first restore {names}: force=True would undo with today's value, which is not the step's."
             if names

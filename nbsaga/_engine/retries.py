@@ -11,7 +11,6 @@ from nbsaga._engine.injection import strike
 from nbsaga._engine.leftovers import wait_for_leftovers
 from nbsaga._engine.looks import look_after, look_before
 from nbsaga._engine.queueing import enter_gates, leave_gates
-from nbsaga._engine.rebound import rebound
 from nbsaga._engine.reporting import global_was_rebound, inner_run_is_stuck, undo_is_in_doubt
 from nbsaga._engine.state import Call, Looks, StepState
 from nbsaga._engine.text import NO_OUTPUT_NOTE
@@ -77,7 +76,7 @@ async def make_attempt(run: Execution, step: StepState, call: Call) -> bool:
 def _why_it_might_undo_the_wrong_thing(step: StepState) -> BaseException | None:
     if step.doubt:
         return undo_is_in_doubt(step)
-    names = step.watched and rebound(*step.watched)
+    names = step.watched and step.watched.rebound()
     return global_was_rebound(step, names) if names else None
 
 

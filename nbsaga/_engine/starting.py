@@ -5,10 +5,11 @@ from functools import partial
 from typing import Any
 
 from nbsaga._engine.admission import admit, follow_error_of_branch
-from nbsaga._engine.assigned import Assigned, action_begins, action_has_ended
+from nbsaga._engine.assigned import action_begins, action_has_ended
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.forgotten import hand_over_error
 from nbsaga._engine.looks import let_go, look_after
+from nbsaga._engine.reach import Variable
 from nbsaga._engine.retries import with_retries
 from nbsaga._engine.state import StepState
 
@@ -52,7 +53,7 @@ async def run_step(run: Execution, step: StepState, wait: int | None = None) -> 
                 _note_what_it_left(step, assigned)
 
 
-def _note_what_it_left(step: StepState, assigned: list[Assigned]) -> None:
+def _note_what_it_left(step: StepState, assigned: list[Variable]) -> None:
     if running := step.still_running:
         running[0].add_done_callback(lambda _: _note_what_it_left(step, assigned))
     else:

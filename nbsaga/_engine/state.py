@@ -10,17 +10,17 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from nbsaga._engine.assigned import Assigned
 from nbsaga._engine.asyncio_internals import AnyFuture, Work, is_left_by_a_gather
 from nbsaga._engine.callables import Passing
+from nbsaga._engine.closures import Watched
 from nbsaga._engine.config import Policy
 from nbsaga._engine.definition import Definition
 from nbsaga._engine.errors import INTERRUPTIONS
 from nbsaga._engine.forgotten import StepFuture
 from nbsaga._engine.gate import Gate
 from nbsaga._engine.journal import Phase, StepInfo, StepKind
+from nbsaga._engine.reach import Variable
 from nbsaga._engine.ready import ReadyUndo
-from nbsaga._engine.rebound import Watched
 
 # Who began a thread or a task: the engine, to run the callable; the user's code; or a library's.
 Origin: TypeAlias = Literal["engine", "user", "library"]
@@ -86,7 +86,7 @@ class StepState:
     thread: bool = False
     sensitive: bool = False
     # The globals that its handler depends on.
-    watched: tuple[Watched | None, ...] = ()
+    watched: Watched | None = None
     # Why its handler, as a recovery has rebuilt it, might undo the wrong thing.
     doubt: str | None = None
     looks: Looks | None = None
@@ -145,9 +145,9 @@ class StepState:
         return tuple.__new__(StepInfo, facts)
 
     @property
-    def assigned(self) -> list[Assigned]:
+    def assigned(self) -> list[Variable]:
         """The variables that its action assigns."""
-        return [variable for each in self.watched if each for variable in each[1].assigned.values()]
+        return self.watched.assigned if self.watched else []
 
     @property
     def owed(self) -> bool:

@@ -226,21 +226,13 @@ class Step:
                 raise ConfigError(
                     f"step {name!r} has a `before` and a ready undo, which brings its own. Drop before=..."
                 )
-            frozen = [
-                freeze(name, action, function, caller, handler.functions) for function in handler.functions
-            ]
             ready = step.call("undo").function = copy(handler)
-            ready.has_a_step = True
-            ready.functions, ready.thread = tuple(each[1] for each in frozen), step.thread
-            do.function, step.watched = (
-                freeze(name, action, None, caller)[0],
-                tuple(each[2] for each in frozen),
-            )
+            ready.has_a_step, ready.thread = True, step.thread
+            do.function, ready.functions, step.watched = freeze(name, action, handler.functions, caller)
             again = Call("do", ready.look_again, by_position, do.policy) if ready.looks_again else None
             step.looks = Looks(Call("do", ready.look, by_position, do.policy), again, type(ready))
         else:
-            do.function, handler, watched = freeze(name, action, handler, caller)
-            step.watched = () if watched is None else (watched,)
+            do.function, handler, step.watched = freeze(name, action, handler, caller)
             if undo is not None and handler is not None:
                 undo.function = handler
         if before is not None:

@@ -1,0 +1,201 @@
+"""What a callable leads to: the functions that it holds or names, at any depth, and the variables that they use."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Container, Mapping
+from functools import partial
+from itertools import islice
+from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
+from typing import Any, TypeAlias
+
+from nbsaga._engine.bytecode import KNOWN, Facts, locate
+
+# A closure's cell by its id, or a global by the id of its namespace and its name.
+Key: TypeAlias = int | tuple[int, str]
+_Members: TypeAlias = Mapping[str, Any]
+
+UNBOUND: Any = object()
+# These lead to no function that is followed.
+PLAIN = frozenset({str, int, float, bool, bytes, type(None), BuiltinMethodType, ModuleType, object})
+CONTAINERS = frozenset({list, tuple, deque, set, dict})
+# Of a container's items, and of objects, so that a step costs no more for holding a large world.
+_MOST = 16
+# Members that are used without being named. The last holds the callbacks of an `ExitStack`.
+_IMPLIED = {"__enter__", "__exit__", "__aenter__", "__aexit__", "__getitem__", "__setitem__", "__delitem__"}
+_IMPLIED.add("_exit_callbacks")
+
+
+class Variable:
+    """A global, or a closure's variable that may change, as one step's action or its handler uses it."""
+
+    # What those functions do with it: read it, assign it, give it more than `None`, and never return without that.
+    is_read = is_assigned = is_filled = is_renewed = False
+    # Whether they get the real variable, as Python has it, and not `value`.
+    is_shared = False
+    # For one that the action assigns: whether `value` is what that left, and what was there as it began.
+    is_known, before = True, UNBOUND
+    _cell: CellType | None = None
+
+    def __init__(self, name: str, home: Any, value: Any, user: Facts, owner: Facts | None) -> None:
+        # `home` is the real cell or namespace. `owner` is the function that has the variable, or assigns the global.
+        self.name, self.home, self.value, self.user, self.owner = name, home, value, user, owner
+
+    def now(self) -> Any:
+        return contents(self.home) if type(self.home) is CellType else self.home.get(self.name, UNBOUND)
+
+    def own_cell(self) -> CellType:
+        if self._cell is None:
+            self._cell = CellType() if self.value is UNBOUND else CellType(self.value)
+        return self._cell
+
+    def keep(self) -> None:
+        """Give the step the present value."""
+        self.value = UNBOUND if self.is_shared else self.now()
+        if self._cell is not None and self.value is not UNBOUND:
+            self._cell.cell_contents = self.value
+        elif self._cell is not None:
+            del self._cell.cell_contents
+
+
+class Reach:
+    """Finding all this runs no code of the user's. Only the globals and classes of `modules` are looked into.
+
+    `classes` has the members of classes whose instances it may meet. `writers` has the workflow's functions that
+    assign globals, each with its module. They are left out: what they assign, no step does.
+    """
+
+    # Whether the same callable leads to the same for as long as its variables keep their values.
+    is_closed = True
+    # The variables that the run itself will change, so that helpers need their values too, and `force` leaves them.
+    pinned: frozenset[Key] = frozenset()
+    _objects = 0
+
+    def __init__(
+        self,
+        root: object,
+        modules: Container[str | None],
+        classes: tuple[_Members, ...] = (),
+        writers: Mapping[Facts, str | None] = {},
+    ) -> None:
+        self.modules, self.classes = modules, classes
+        self.functions: dict[FunctionType, Facts] = {}
+        self.variables: dict[Key, Variable] = {}
+        # The members of each object and class, by its id. One is followed if the code that has been found names it.
+        holders: dict[int, _Members] = {}
+        todo: list[Any] = [root]
+        followed: set[int] = set()
+        count = 0
+        while todo:
+            value = todo.pop()
+            if (kind := type(value)) is FunctionType:
+                facts = KNOWN.get(id(value.__code__)) or Facts(value.__code__)
+                if value not in self.functions and facts not in writers:
+                    self._add_function(value, facts, writers, todo)
+            elif kind not in PLAIN and id(value) not in followed:
+                followed.add(id(value))
+                todo += self._items(value) if kind in CONTAINERS else self._parts(value, holders)
+            if not todo and (holders or classes):
+                names = set().union(*[facts.attributes for facts in self.functions.values()])
+                named = [members[name] for members in classes for name in members.keys() & names]
+                names |= _IMPLIED
+                named += [members[name] for members in holders.values() for name in members.keys() & names]
+                todo = named if len(named) > count else []
+                count = len(named)
+
+    def _add_function(
+        self, function: FunctionType, facts: Facts, writers: Mapping[Facts, str | None], todo: list[Any]
+    ) -> None:
+        self.functions[function], namespace = facts, function.__globals__
+        # Unlike `__module__`, the namespace's name is not changed by `functools.wraps`.
+        is_the_users = (module := namespace.get("__name__")) in self.modules
+        for name in facts.globals if is_the_users else ():
+            if type(value := namespace.get(name, UNBOUND)) not in PLAIN and name in facts.reads:
+                todo.append(value)
+            owner = None
+            for writer in writers:
+                if name in writer.assigns and writers[writer] == module:
+                    owner = writer
+                    break
+            self._add_variable((id(namespace), name), Variable(name, namespace, value, facts, owner))
+        if facts.free:
+            if not facts.is_located:
+                locate(function.__code__, namespace)
+            for name, cell in zip(facts.free, function.__closure__ or (), strict=False):
+                todo.append(value := contents(cell))
+                self.is_closed &= value is not UNBOUND
+                owner = facts.owners.get(name)
+                if (owner is None or name in owner.changing) and (is_the_users or not facts.is_library):
+                    self._add_variable(id(cell), Variable(name, cell, value, facts, owner))
+        if function.__defaults__ or function.__kwdefaults__:
+            todo += defaults_of(function).values()
+
+    def _add_variable(self, key: Key, new: Variable) -> None:
+        variable, name, facts = self.variables.setdefault(key, new), new.name, new.user
+        variable.is_read |= name in facts.loads
+        if name in (facts.nonlocals if type(key) is int else facts.assigns):
+            variable.is_assigned = True
+            variable.is_filled |= name in facts.fills
+            variable.is_renewed |= name in facts.renews
+
+    def _items(self, container: Any) -> list[Any]:
+        """Its newest items. Of the containers among them, only the very newest is looked into."""
+        items = container.values() if type(container) is dict else container
+        newest = list(islice(items if type(items) is set else reversed(items), _MOST))
+        if newest and PLAIN.issuperset(map(type, newest)):
+            return []
+        self.is_closed = False
+        return newest[:1] + [item for item in newest[1:] if type(item) not in CONTAINERS]
+
+    def _parts(self, value: Any, holders: dict[int, _Members]) -> list[Any]:
+        """What an object calls when it is called. Its members, and those of a user's class, go into `holders`."""
+        kind = type(value)
+        if kind is MethodType:
+            return [value.__func__, value.__self__]
+        if issubclass(kind, partial):
+            return [value.func, *value.args, *value.keywords.values()]
+        if kind in (staticmethod, classmethod, property):
+            return [value.fget if kind is property else value.__func__]
+        members, self.is_closed = members_of(value), False
+        parts = [members.get("__wrapped__")]
+        cls, call = (value, "__init__") if issubclass(kind, type) else (kind, "__call__")
+        if members and cls is not value and self._objects < _MOST:
+            holders[id(value)], self._objects = members, self._objects + 1
+        for base in cls.__mro__[:-1] if cls.__module__ in self.modules else ():
+            if id(base) not in holders:
+                holders[id(base)] = vars(base)
+                self.classes += (vars(base),)
+            parts.append(vars(base).get(call))
+        return parts
+
+
+def globals_reached(handler: object) -> set[str]:
+    """The names of the notebook's globals that a handler reads, also through the functions that it calls."""
+    root = getattr(handler, "functions", ()) if type(handler).__module__.startswith("nbsaga.") else handler
+    variables = Reach(root, {"__main__"}).variables
+    return {each.name for key, each in variables.items() if type(key) is tuple and each.is_read}
+
+
+def members_of(value: object) -> _Members:
+    """Unlike `vars`, this does not wake a lazy proxy."""
+    try:
+        return object.__getattribute__(value, "__dict__")  # type: ignore[no-any-return]
+    except Exception:
+        return {}
+
+
+def contents(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return UNBOUND
+
+
+def cells_of(function: FunctionType) -> dict[str, CellType]:
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+
+def defaults_of(function: FunctionType) -> dict[str, Any]:
+    code, defaults = function.__code__, function.__defaults__ or ()
+    names = code.co_varnames[code.co_argcount - len(defaults) :]
+    return dict(zip(names, defaults, strict=False)) | (function.__kwdefaults__ or {})
