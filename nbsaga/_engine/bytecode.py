@@ -88,7 +88,6 @@ class Facts:
             self.nonlocals |= child.nonlocals.intersection(self.free)
             self.changing |= child.assigns | child.nonlocals | child.changing.intersection(child.free)
             self.needs_real_globals |= child.needs_real_globals
-        self.globals = self.reads | self.assigns
         # The nested functions that assign each of its variables through `nonlocal`, or a global.
         self.assigners: dict[str, list[Facts]] = {}
         for each in self._nested():

@@ -60,6 +60,9 @@ class Freezer:
         undoing = Reach(handler, modules, acting.classes, writers)
         is_steady, assigned = acting.is_closed and undoing.is_closed, []
         for key, variable in (acting.variables | undoing.variables).items():
+            for writer in writers if type(key) is tuple and writers else ():
+                if variable.name in writer.assigns and writers[writer] == variable.home.get("__name__"):
+                    variable.owner = variable.owner or writer
             by_action = key in acting.variables and acting.variables[key].is_assigned
             if variable.owner or variable.is_assigned or by_action or type(key) is int:
                 is_steady = False
@@ -166,9 +169,11 @@ def _keeps_its_value(
     """Whether a step keeps the value of a variable that other code assigns, or shares it. None if that is unclear."""
     name, value, owner = variable.name, variable.value, variable.owner
     is_bound = value is not UNBOUND
-    if owner is None or not is_undone and name not in owner.assigners:
+    if owner is None:
         return is_bound
-    if not all(_is_workflow_code(each, callers) for each in owner.assigners.get(name, ())):
+    if name in owner.assigners and not all(
+        _is_workflow_code(each, callers) for each in owner.assigners[name]
+    ):
         # Another step assigns it. An action follows it, and an undo only from where it has no value yet.
         return is_bound and is_undone and (is_acted_on or (value is not None and value is not False))
     if "other" not in later:

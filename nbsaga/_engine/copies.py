@@ -9,7 +9,7 @@ from functools import partial
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from nbsaga._engine.bytecode import facts_of
+from nbsaga._engine.bytecode import KNOWN, Facts
 from nbsaga._engine.reach import CONTAINERS, PLAIN, UNBOUND, Reach, Variable, contents
 from nbsaga._engine.rebound import is_mended
 
@@ -77,7 +77,9 @@ class Copier:
         if variable := self.reach.variables.get(id(real)):
             if variable.is_shared or variable.is_assigned:
                 return real
-            cell = variable.own_cell()
+            if variable.cell is None:
+                variable.cell = CellType() if variable.value is UNBOUND else CellType(variable.value)
+            cell = variable.cell
         if type(value := contents(cell)) not in _COPIED or (variable and not variable.is_known):
             return cell
         if id(real) not in self._made:
@@ -90,19 +92,21 @@ class Copier:
         return self._made[id(real)][0]  # type: ignore[no-any-return]
 
     def _globals(self, function: FunctionType) -> dict[str, Any]:
-        real, facts = function.__globals__, facts_of(function.__code__)
+        real, data = function.__globals__, []
+        facts = KNOWN.get(id(function.__code__)) or Facts(function.__code__)
         # Where the real globals are needed, the undo is watched instead.
         if not facts.reads or facts.needs_real_globals or real.get("__name__") not in self.reach.modules:
             return real
-        frozen, is_needed = FrozenGlobals(), tuple in map(type, self.reach.pinned)
         for name in facts.reads:
             variable = self.reach.variables.get((id(real), name))
             if variable and variable.value is not UNBOUND and not _is_definition(name, variable.value):
-                is_needed = True
-                if _is_fixed(variable):
-                    frozen[name] = variable.value
-        if not is_needed:
+                data.append(variable)
+        if not data and tuple not in map(type, self.reach.pinned):
             return real
+        frozen = FrozenGlobals()
+        for variable in data:
+            if _is_fixed(variable):
+                frozen[variable.name] = variable.value
         # The interpreter takes these two without calling `__missing__`.
         frozen["__name__"], frozen["__package__"] = real.get("__name__"), real.get("__package__")
         frozen.real, frozen.copier = real, self

@@ -19,6 +19,7 @@ UNBOUND: Any = object()
 # These lead to no function that is followed.
 PLAIN = frozenset({str, int, float, bool, bytes, type(None), BuiltinMethodType, ModuleType, object})
 CONTAINERS = frozenset({list, tuple, deque, set, dict})
+_NO_MEMBERS: _Members = {}
 # Of a container's items, and of objects, so that a step costs no more for holding a large world.
 _MOST = 16
 # Members that are used without being named. The last holds the callbacks of an `ExitStack`.
@@ -29,33 +30,31 @@ _IMPLIED.add("_exit_callbacks")
 class Variable:
     """A global, or a closure's variable that may change, as one step's action or its handler uses it."""
 
-    # What those functions do with it: read it, assign it, give it more than `None`, and never return without that.
-    is_read = is_assigned = is_filled = is_renewed = False
+    # Whether those functions read it, assign it, give it more than `None`, and never return without that.
+    is_read, is_assigned, is_filled, is_renewed = True, False, False, False
+    # The function whose variable it is, or the workflow's that assigns the global, if that is known.
+    owner: Facts | None = None
     # Whether they get the real variable, as Python has it, and not `value`.
     is_shared = False
     # For one that the action assigns: whether `value` is what that left, and what was there as it began.
     is_known, before = True, UNBOUND
-    _cell: CellType | None = None
+    # The step's own cell, which holds `value`.
+    cell: CellType | None = None
 
-    def __init__(self, name: str, home: Any, value: Any, user: Facts, owner: Facts | None) -> None:
-        # `home` is the real cell or namespace. `owner` is the function that has the variable, or assigns the global.
-        self.name, self.home, self.value, self.user, self.owner = name, home, value, user, owner
+    def __init__(self, name: str, home: Any, value: Any, user: Facts) -> None:
+        # `home` is the real cell or namespace.
+        self.name, self.home, self.value, self.user = name, home, value, user
 
     def now(self) -> Any:
         return contents(self.home) if type(self.home) is CellType else self.home.get(self.name, UNBOUND)
 
-    def own_cell(self) -> CellType:
-        if self._cell is None:
-            self._cell = CellType() if self.value is UNBOUND else CellType(self.value)
-        return self._cell
-
     def keep(self) -> None:
         """Give the step the present value."""
         self.value = UNBOUND if self.is_shared else self.now()
-        if self._cell is not None and self.value is not UNBOUND:
-            self._cell.cell_contents = self.value
-        elif self._cell is not None:
-            del self._cell.cell_contents
+        if self.cell is not None and self.value is not UNBOUND:
+            self.cell.cell_contents = self.value
+        elif self.cell is not None:
+            del self.cell.cell_contents
 
 
 class Reach:
@@ -81,67 +80,68 @@ class Reach:
         self.modules, self.classes = modules, classes
         self.functions: dict[FunctionType, Facts] = {}
         self.variables: dict[Key, Variable] = {}
-        # The members of each object and class, by its id. One is followed if the code that has been found names it.
+        # The members of each object that has been met, by its id. One is followed if the code found names it.
         holders: dict[int, _Members] = {}
         todo: list[Any] = [root]
-        followed: set[int] = set()
         count = 0
         while todo:
             value = todo.pop()
             if (kind := type(value)) is FunctionType:
                 facts = KNOWN.get(id(value.__code__)) or Facts(value.__code__)
                 if value not in self.functions and facts not in writers:
-                    self._add_function(value, facts, writers, todo)
-            elif kind not in PLAIN and id(value) not in followed:
-                followed.add(id(value))
+                    self._add(value, facts, todo)
+            elif kind not in PLAIN and id(value) not in holders:
+                holders[id(value)] = _NO_MEMBERS
                 todo += self._items(value) if kind in CONTAINERS else self._parts(value, holders)
-            if not todo and (holders or classes):
+            if not todo and (self._objects or self.classes):
                 names = set().union(*[facts.attributes for facts in self.functions.values()])
-                named = [members[name] for members in classes for name in members.keys() & names]
+                named = [members[name] for members in classes for name in names if name in members]
                 names |= _IMPLIED
                 named += [members[name] for members in holders.values() for name in members.keys() & names]
-                todo = named if len(named) > count else []
-                count = len(named)
+                todo, count = named if len(named) > count else [], len(named)
 
-    def _add_function(
-        self, function: FunctionType, facts: Facts, writers: Mapping[Facts, str | None], todo: list[Any]
-    ) -> None:
-        self.functions[function], namespace = facts, function.__globals__
+    def _add(self, function: FunctionType, facts: Facts, todo: list[Any]) -> None:
+        self.functions[function], namespace, variables = facts, function.__globals__, self.variables
         # Unlike `__module__`, the namespace's name is not changed by `functools.wraps`.
-        is_the_users = (module := namespace.get("__name__")) in self.modules
-        for name in facts.globals if is_the_users else ():
-            if type(value := namespace.get(name, UNBOUND)) not in PLAIN and name in facts.reads:
-                todo.append(value)
-            owner = None
-            for writer in writers:
-                if name in writer.assigns and writers[writer] == module:
-                    owner = writer
-                    break
-            self._add_variable((id(namespace), name), Variable(name, namespace, value, facts, owner))
-        if facts.free:
+        is_the_users = namespace.get("__name__") in self.modules
+        if is_the_users:
+            for name in facts.reads:
+                todo.append(value := namespace.get(name, UNBOUND))
+                variables.setdefault(
+                    (id(namespace), name), Variable(name, namespace, value, facts)
+                ).is_read = True
+            for name in facts.assigns:
+                self._note_assignment((id(namespace), name), name, namespace, facts)
+        if closure := function.__closure__:
             if not facts.is_located:
                 locate(function.__code__, namespace)
-            for name, cell in zip(facts.free, function.__closure__ or (), strict=False):
-                todo.append(value := contents(cell))
+            for at, name in enumerate(facts.free):
+                todo.append(value := contents(cell := closure[at]))
                 self.is_closed &= value is not UNBOUND
                 owner = facts.owners.get(name)
                 if (owner is None or name in owner.changing) and (is_the_users or not facts.is_library):
-                    self._add_variable(id(cell), Variable(name, cell, value, facts, owner))
-        if function.__defaults__ or function.__kwdefaults__:
-            todo += defaults_of(function).values()
+                    if name in facts.nonlocals:
+                        self._note_assignment(id(cell), name, cell, facts)
+                    variable = variables.setdefault(id(cell), Variable(name, cell, value, facts))
+                    variable.owner = owner
+                    variable.is_read |= name in facts.loads
+        if function.__defaults__:
+            todo += function.__defaults__
+        if function.__kwdefaults__:
+            todo += function.__kwdefaults__.values()
 
-    def _add_variable(self, key: Key, new: Variable) -> None:
-        variable, name, facts = self.variables.setdefault(key, new), new.name, new.user
-        variable.is_read |= name in facts.loads
-        if name in (facts.nonlocals if type(key) is int else facts.assigns):
-            variable.is_assigned = True
-            variable.is_filled |= name in facts.fills
-            variable.is_renewed |= name in facts.renews
+    def _note_assignment(self, key: Key, name: str, home: Any, facts: Facts) -> None:
+        if (variable := self.variables.get(key)) is None:
+            variable = self.variables[key] = Variable(name, home, UNBOUND, facts)
+            variable.value, variable.is_read = variable.now(), False
+        variable.is_assigned = True
+        variable.is_filled |= name in facts.fills
+        variable.is_renewed |= name in facts.renews
 
     def _items(self, container: Any) -> list[Any]:
         """Its newest items. Of the containers among them, only the very newest is looked into."""
         items = container.values() if type(container) is dict else container
-        newest = list(islice(items if type(items) is set else reversed(items), _MOST))
+        newest = [*islice(items if type(items) is set else reversed(items), _MOST)]
         if newest and PLAIN.issuperset(map(type, newest)):
             return []
         self.is_closed = False
@@ -156,16 +156,17 @@ class Reach:
             return [value.func, *value.args, *value.keywords.values()]
         if kind in (staticmethod, classmethod, property):
             return [value.fget if kind is property else value.__func__]
-        members, self.is_closed = members_of(value), False
+        members = members_of(value)
         parts = [members.get("__wrapped__")]
         cls, call = (value, "__init__") if issubclass(kind, type) else (kind, "__call__")
         if members and cls is not value and self._objects < _MOST:
             holders[id(value)], self._objects = members, self._objects + 1
         for base in cls.__mro__[:-1] if cls.__module__ in self.modules else ():
-            if id(base) not in holders:
+            if not holders.get(id(base)):
                 holders[id(base)] = vars(base)
                 self.classes += (vars(base),)
             parts.append(vars(base).get(call))
+        self.is_closed &= not (self.classes or kind.__dictoffset__)
         return parts
 
 

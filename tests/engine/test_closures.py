@@ -601,6 +601,13 @@ AMBIGUOUS = {
             return await step.do("s", act, rollback=lambda: undo(vm))
         for host in hosts:
             vm = await add()""",
+    "in a helper that assigns it, and that a loop calls": """
+        vm = None
+        async def add():
+            nonlocal vm
+            vm = await step.do("s", act, rollback=lambda: undo(vm))
+        for host in hosts:
+            await add()""",
     "in a task": """
         async def add():
             return await step.do("s", act, rollback=lambda: undo(vm))
@@ -697,6 +704,12 @@ SHARED = {
         async def add():
             return await step.do("s", lambda: "late", rollback=lambda: undo(vm))
         [vm] = await asyncio.gather(add())""",
+    "in a helper that assigns it, and is called once": """
+        vm = None
+        async def add():
+            nonlocal vm
+            vm = await step.do("s", lambda: "late", rollback=lambda: undo(vm))
+        await add()""",
     "in a helper that a loop calls": """
         async def add(host):
             vm = await step.do("s", lambda: host, rollback=lambda: undo(vm))
@@ -821,6 +834,26 @@ OUT_OF_REACH = {
             def remove(self):
                 undo(host)
         remove = Remover().run""",
+    "a list": """
+        todo = [lambda: undo(host)]
+        remove = lambda: todo[0]()""",
+    "the end of a long list": """
+        todo = [*range(5000), lambda: undo(host)]
+        remove = lambda: todo[-1]()""",
+    "a dict of lists": """
+        by_kind = {"hosts": [("remove", lambda: undo(host))]}
+        remove = lambda: by_kind["hosts"][0][1]()""",
+    "a partial's argument": """
+        remove = functools.partial(lambda todo: todo[0](), [lambda: undo(host)])""",
+    "a library's object": """
+        plan = types.SimpleNamespace(remove=lambda: undo(host))
+        remove = lambda: plan.remove()""",
+    "the second of two objects": """
+        class Job:
+            def __init__(self, work):
+                self.work = work
+        jobs = Job(nothing), Job(lambda: undo(host)), Job(nothing)
+        remove = lambda: [job.work() for job in jobs]""",
 }
 
 
@@ -833,6 +866,40 @@ def test_an_undo_that_cannot_be_given_its_own_turn_is_not_run(definition):
     run = nbsaga.saga(workflow).run()
     assert (run.status, run.owed, undone) == ("stuck", [("s", 1)], ["b"])
     assert "'host'" in str(run.rollback_errors["s", 1])
+
+
+@pytest.mark.parametrize(
+    ("keep", "handler"),
+    [
+        ("stack = contextlib.ExitStack(); stack.callback(lambda: undo(host))", "stack.close"),
+        ("todo.append(lambda: undo(host))", "lambda: todo.pop()()"),
+        ("registry[host] = lambda: undo(host)", "lambda key=host: registry[key]()"),
+    ],
+)
+def test_a_closure_that_each_turn_stores_does_not_undo_the_last_turn_twice(keep, handler):
+    body = f"""
+        todo = []
+        for host in "ab":
+            {keep}
+            await step.do("s", nothing, rollback={handler})"""
+    workflow, undone = build(body, registry={})
+    run = nbsaga.saga(workflow).run()
+    assert (run.status, run.owed, undone) == ("stuck", [("s", 1)], ["b"])
+    assert "'host'" in str(run.rollback_errors["s", 1])
+
+
+@pytest.mark.parametrize("where", ["nonlocal", "global"])
+def test_a_handler_that_clears_a_loop_variable_does_not_undo_none(where):
+    body = f"""
+        {"global host" if where == "global" else ""}
+        def remove():
+            {where} host
+            undo(host)
+            host = None
+        for host in "ab":
+            await step.do("s", nothing, rollback=remove)"""
+    workflow, undone = build(body)
+    assert (nbsaga.saga(workflow).run().status, undone) == ("stuck", ["b"])
 
 
 def test_a_counter_that_actions_keep_reaches_the_workflow():
