@@ -2,14 +2,12 @@
 
 import asyncio
 import warnings
-from asyncio import AbstractEventLoop
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._checker.lab.runner import Runner
 from nbsaga._checker.options import Concurrent, Errors, Invariant, Options, Replay
-from nbsaga._checker.progress import OnProgress, Progress
+from nbsaga._checker.progress import OnProgress
 from nbsaga._checker.report.report import Report
 from nbsaga._checker.search.search import Search
 from nbsaga._checker.worlds import Observe, Setup
@@ -56,25 +54,8 @@ def check(
     max_time    then, as on an interrupt, the check returns what it has
     hang_after  a run that makes no progress for so long, in real time, is a finding
     """
-    options = Options(
-        saga,
-        setup=setup,
-        observe=observe,
-        invariant=invariant,
-        events=events,
-        max_faults=max_faults,
-        kinds=kinds,
-        errors=errors,
-        accept=accept,
-        rerun=rerun,
-        concurrent=concurrent,
-        replay=replay,
-        pack=pack,
-        max_time=max_time,
-        hang_after=hang_after,
-    )
-    search = _search(options, blocking_loop(), None)
-    search.runner.block(search.run)
+    search = Search(Options(locals()), blocking_loop())
+    search.lab.runner.block(search.run)
     return _report(search)
 
 
@@ -101,37 +82,14 @@ async def check_async(
 
     If the caller is cancelled, the run in progress is rolled back and its world is cleaned up first.
     """
-    options = Options(
-        saga,
-        setup=setup,
-        observe=observe,
-        invariant=invariant,
-        events=events,
-        max_faults=max_faults,
-        kinds=kinds,
-        errors=errors,
-        accept=accept,
-        rerun=rerun,
-        concurrent=concurrent,
-        replay=replay,
-        pack=pack,
-        max_time=max_time,
-        hang_after=hang_after,
-    )
-    search = _search(options, asyncio.get_running_loop(), progress)
-    await search.runner.supervise(search.run)
+    search = Search(Options(locals()), asyncio.get_running_loop(), progress)
+    await search.lab.runner.supervise(search.run)
     return _report(search)
 
 
-def _search(options: Options, loop: AbstractEventLoop, progress: OnProgress | None) -> Search:
-    runner = Runner(options.saga, loop, options.events, options.max_time, options.hang_after, resumes=True)
-    return Search(options, runner, Progress(f"Checking {options.saga.name}", progress))
-
-
 def _report(search: Search) -> Report:
-    report = Report(search)
-    names = dict.fromkeys(name for name, _ in search.catalogue.kinds_by_target)
-    for fault in search.options.accept if report.exhaustive and names else ():
+    report, names = Report(search), search.lab.reached
+    for fault in search.lab.options.accept if report.exhaustive else ():
         if not any(map(fault.matches, names)):
             warnings.warn(f"in accept, {explain_unmatched(fault, names)}", stacklevel=3)
     return report

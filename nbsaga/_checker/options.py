@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from inspect import signature
 from math import inf
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 from nbsaga._checker.worlds import Observe, Setup
 from nbsaga._engine import (
@@ -33,58 +33,42 @@ Replay: TypeAlias = tuple[str, Faults, Faults]
 
 
 class Options:
-    def __init__(
-        self,
-        saga: Saga[..., Any],
-        *,
-        setup: Setup,
-        observe: Observe | None,
-        invariant: Invariant | None,
-        events: Mapping[str, Any] | None,
-        max_faults: int,
-        kinds: str | Iterable[str] | None,
-        errors: Errors,
-        accept: Faults,
-        rerun: bool,
-        concurrent: Concurrent,
-        replay: Replay | None,
-        pack: bool,
-        max_time: Duration | None,
-        hang_after: Duration | None,
-    ) -> None:
-        self.events = check_common(saga, setup, events)
-        if observe is None and invariant is None:
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        """`given` are the arguments of `check`, by name."""
+        self.saga: Saga[..., Any] = given["saga"]
+        self.setup: Setup = given["setup"]
+        self.observe: Observe | None = given["observe"]
+        self.invariant: Invariant | None = given["invariant"]
+        self.events = check_common(self.saga, self.setup, given["events"])
+        if self.observe is None and self.invariant is None:
             raise ConfigError(
                 "check has nothing to judge a run by, so it could prove nothing. Pass observe=lambda world: ..., "
                 "which returns the state that a rollback must restore, or invariant=lambda world, run: ..."
             )
-        if observe is not None:
-            _check_callable(observe, "observe", "world")
-        if invariant is not None:
-            _check_callable(invariant, "invariant", "world", "run")
-        self.saga = saga
-        self.setup = setup
-        self.observe = observe
-        self.invariant = invariant
-        self.max_faults = whole_number(max_faults, "max_faults", 1)
-        self.late_needs_timeout = kinds is None
-        self.kinds = KINDS if kinds is None else _kinds(kinds)
-        self.errors = _errors(errors)
-        self.accept = parse_faults(accept)
-        self.rerun = _flag(rerun, "rerun") and observe is not None
-        self.pack = _flag(pack, "pack")
-        self.concurrent = concurrent is not False
-        # What each of two runs has over the params that `setup` gives. A run alone is the first of them.
-        self.params = _params(saga, concurrent)
-        self.has_like_runs = concurrent is True
-        self.replay = None if replay is None else _replay(replay, self.concurrent)
-        if self.concurrent and observe is None:
+        if self.observe is not None:
+            _check_callable(self.observe, "observe", "world")
+        if self.invariant is not None:
+            _check_callable(self.invariant, "invariant", "world", "run")
+        self.max_faults = whole_number(given["max_faults"], "max_faults", 1)
+        self.late_needs_timeout = given["kinds"] is None
+        self.kinds = KINDS if given["kinds"] is None else _kinds(given["kinds"])
+        self.errors: list[Exception | type[Exception]] = _listed(given["errors"])
+        for error in self.errors:
+            make_error(error, "an item of errors")
+        self.accept = parse_faults(given["accept"])
+        self.rerun = _flag(given["rerun"], "rerun") and self.observe is not None
+        self.pack = _flag(given["pack"], "pack")
+        self.concurrent = given["concurrent"] is not False
+        # What each of two runs has over the params that `setup` gives. A run alone is "A".
+        self.params = _params(self.saga, given["concurrent"])
+        self.replay = None if given["replay"] is None else _replay(given["replay"], self.concurrent)
+        if self.concurrent and self.observe is None:
             raise ConfigError(
                 "two runs at once are judged by the state that they leave, so `concurrent` needs `observe`. "
                 "Pass observe=lambda world: ..."
             )
-        self.max_time = _seconds(max_time, "max_time")
-        self.hang_after = _seconds(hang_after, "hang_after")
+        self.max_time = _seconds(given["max_time"], "max_time")
+        self.hang_after = _seconds(given["hang_after"], "hang_after")
 
     def accepts(self, fault: Fault) -> bool:
         """A lost reply covers an interrupt, since both leave the step's work done and the run failed."""
@@ -95,12 +79,12 @@ class Options:
             and (accepted.times in (None, fault.times))
             and accepted.occurrence in (None, fault.occurrence)
             and accepted.point in (None, fault.point)
-            and (accepted.error is None or _class_of(accepted.error) is _class_of(fault.error))
+            and (accepted.error is None or class_of(accepted.error) is class_of(fault.error))
             for accepted in self.accept
         )
 
 
-def _class_of(error: object) -> type:
+def class_of(error: object) -> type:
     return error if isinstance(error, type) else type(error)
 
 
@@ -110,18 +94,13 @@ def _flag(value: object, name: str) -> bool:
     return value
 
 
-def _errors(errors: Any) -> tuple[Exception | type[Exception], ...]:
-    listed = (
-        tuple(errors) if isinstance(errors, Iterable) and not isinstance(errors, str | type) else (errors,)
-    )
-    for error in listed:
-        make_error(error, "an item of errors")
-    return listed
+def _listed(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, Iterable) and not isinstance(items, str | type) else [items]
 
 
-def _params(saga: Saga[..., Any], concurrent: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+def _params(saga: Saga[..., Any], concurrent: Any) -> dict[str, dict[str, Any]]:
     if isinstance(concurrent, bool):
-        return {}, {}
+        return {"A": {}, "B": {}}
     is_a_pair = isinstance(concurrent, Sequence) and len(concurrent) == 2
     if not (is_a_pair and all(isinstance(params, Mapping) for params in concurrent)):
         raise ConfigError(
@@ -136,7 +115,7 @@ def _params(saga: Saga[..., Any], concurrent: Any) -> tuple[dict[str, Any], dict
             raise ConfigError(
                 f"in concurrent, saga {saga.name!r} {mismatch}. Its params are {names}."
             ) from None
-    return dict(concurrent[0]), dict(concurrent[1])
+    return {"A": dict(concurrent[0]), "B": dict(concurrent[1])}
 
 
 def _replay(replay: Any, is_concurrent: bool) -> tuple[str, tuple[Fault, ...], tuple[Fault, ...]]:
@@ -184,8 +163,7 @@ def _check_callable(function: Any, name: str, *parameters: str) -> None:
 
 
 def _kinds(kinds: str | Iterable[str]) -> tuple[Kind, ...]:
-    many = isinstance(kinds, Iterable) and not isinstance(kinds, str)
-    chosen = {one_of(kind, KINDS, "a kind in kinds") for kind in (kinds if many else [cast(str, kinds)])}
+    chosen = {one_of(kind, KINDS, "a kind in kinds") for kind in _listed(kinds)}
     if not chosen:
         raise ConfigError(
             f"kinds is empty, so no fault would be tried. Leave it out, or choose from {KINDS}."

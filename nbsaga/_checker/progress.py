@@ -1,10 +1,12 @@
 """Showing how far a long check or sample has got."""
 
 import html
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from time import monotonic
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
+
+from nbsaga._checker.source import ipython_shell
 
 OnProgress: TypeAlias = Callable[[int, int], object]
 
@@ -12,68 +14,50 @@ _QUIET_START = 1.0
 _INTERVAL = 0.1
 
 
-class Progress:
-    """Tells `callback` of (done, total) now and then. Without one, shows a bar once the work proves long."""
+class Progress(ExitStack):
+    """Tells `show` of (done, total) now and then, and at the end. Without it, opens a bar once the work is long."""
 
-    def __init__(self, title: str, callback: OnProgress | None = None, total: int = 0) -> None:
-        self.total = total
-        self._done = 0
-        self._title = title
-        self._callback = callback
-        self._bar: _CellBar | _TerminalBar | None = None
-        self._due = monotonic() + (0 if callback else _QUIET_START)
+    def __init__(self, title: str, show: OnProgress | None = None, total: int = 0) -> None:
+        super().__init__()
+        self.total, self._done, self._title, self._show = total, 0, title, show
+        self._due = monotonic() + (0 if show else _QUIET_START)
+        if show is not None:
+            self.callback(lambda: show(self._done, self.total))
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._bar is not None:
-            self._bar.close()
-        elif self._callback is not None:
-            self._callback(self._done, self.total)
-
-    def advance(self) -> None:
-        self._done += 1
+    def advance(self, by: int = 1) -> None:
+        self._done += by
         if monotonic() >= self._due:
-            (self._callback or self._draw)(self._done, self.total)
+            if self._show is None:
+                bar = _bar_in_a_cell if hasattr(ipython_shell(), "kernel") else _bar_in_a_terminal
+                self._show = self.enter_context(bar(self._title))
+            self._show(self._done, self.total)
             self._due = monotonic() + _INTERVAL
 
-    def _draw(self, done: int, total: int) -> None:
-        if self._bar is None:
-            ipython = sys.modules.get("IPython")
-            is_in_a_kernel = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
-            self._bar = _CellBar(self._title) if is_in_a_kernel else _TerminalBar(self._title)
-        self._bar.draw(done, total)
 
-
-class _CellBar:
+@contextmanager
+def _bar_in_a_cell(title: str) -> Iterator[OnProgress]:
     """A display that is emptied at the end. A widget would stay in the saved notebook."""
+    from IPython.display import display
 
-    def __init__(self, title: str) -> None:
-        from IPython.display import DisplayHandle
-
-        self._title = title
-        self._handle: Any = DisplayHandle()
-        self._handle.display({"text/plain": ""}, raw=True)
-
-    def draw(self, done: int, total: int) -> None:
-        text = f"{self._title}: {done:,} of {total:,}"
+    def draw(done: int, total: int) -> None:
+        text = f"{title}: {done:,} of {total:,}"
         bar = f'<progress value="{done}" max="{total}"></progress> {html.escape(text)}'
-        self._handle.update({"text/plain": text, "text/html": bar}, raw=True)
+        handle.update({"text/plain": text, "text/html": bar}, raw=True)
 
-    def close(self) -> None:
-        self._handle.update({}, raw=True)
+    handle: Any = display({"text/plain": ""}, raw=True, display_id=True)
+    try:
+        yield draw
+    finally:
+        handle.update({}, raw=True)
 
 
-class _TerminalBar:
-    def __init__(self, title: str) -> None:
-        from tqdm import tqdm
+@contextmanager
+def _bar_in_a_terminal(title: str) -> Iterator[OnProgress]:
+    from tqdm import tqdm
 
-        self._bar = tqdm(desc=title, unit="", leave=False)
+    def draw(done: int, total: int) -> None:
+        bar.total, bar.n = total, done
+        bar.refresh()
 
-    def draw(self, done: int, total: int) -> None:
-        self._bar.total, self._bar.n = total, done
-        self._bar.refresh()
-
-    def close(self) -> None:
-        self._bar.close()
+    with tqdm(desc=title, unit="", leave=False) as bar:
+        yield draw

@@ -43,16 +43,14 @@ def sample(
     async def run_all() -> None:
         with Progress(f"Sampling {saga.name}", total=total) as progress:
             for _ in range(total):
-                if runner.wants_a_break():
-                    await runner.take_a_break()
+                await runner.take_a_break()
                 async with fresh_world(setup) as world:
-                    prepared = runner.prepare(world, FaultPlan(parsed, seeds.getrandbits(48)))
-                    execution, run = prepared.execution, prepared.run
-                    await runner.run(prepared)
-                    await runner.give_up(execution)
+                    trial = runner.prepare(world, FaultPlan(parsed, seeds.getrandbits(48)))
+                    await runner.run(trial)
+                    await runner.give_up(trial)
                 # Not even a stuck run is held: its world is gone, so it has nothing left to undo.
-                history._put(run._journal, weakref.ref(run))
-                names.update({step.name: None for step in execution.steps})
+                history._put(trial.run._journal, weakref.ref(trial.run))
+                names.update(dict.fromkeys(trial.execution.occurrences))
                 progress.advance()
 
     runner.block(run_all)

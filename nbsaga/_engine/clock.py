@@ -3,7 +3,7 @@
 import asyncio
 import heapq
 from asyncio import AbstractEventLoop, Handle, current_task
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextvars import Context, ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -31,8 +31,6 @@ class Clock:
     timer_time: Callable[[], int] = perf_counter_ns
     # Whether users' code has called `now` or `sleep`, so that a wait may change what it does.
     was_read = was_slept_on = False
-    # Awaited at the end of each `nbsaga.sleep`, so that two runs can take turns there.
-    after_sleep: Callable[[], Awaitable[None]] | None = None
     on_standstill: Callable[[], None] | None = None
 
     def __init__(self, loop: AbstractEventLoop, jumped: int = 0) -> None:
@@ -213,8 +211,6 @@ async def sleep(duration: Duration) -> None:
         clock = Clock(loop)
     clock.was_slept_on = True
     await clock.sleep(delay, may_hold_a_lock=True)
-    if clock.after_sleep is not None:
-        await clock.after_sleep()
 
 
 def now() -> datetime:

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -243,14 +244,71 @@ def counting(sleep):
     return count
 
 
-def test_a_step_that_waits_but_keeps_its_turn_is_named():
-    assert "The other run in the middle of 'sell', where" in str(check(counting(asyncio.sleep)))
+async def in_a_thread(seconds):
+    await asyncio.to_thread(time.sleep, seconds)
+
+
+@pytest.mark.parametrize("wait", [asyncio.sleep, in_a_thread])
+@pytest.mark.parametrize("where", ["action", "task", "wait_for"])
+@pytest.mark.parametrize("is_atomic", [False, True])
+def test_the_other_run_gets_in_wherever_an_action_waits(wait, where, is_atomic):
+    async def count(step, db):
+        async def sell(key):
+            left = db["stock"]
+            await wait(0)
+            if key not in db["sold"]:
+                db["sold"][key], db["stock"] = 1, (db["stock"] if is_atomic else left) - 1
+
+        def release(ctx):
+            db["stock"] += db["sold"].pop(ctx.key, 0)
+
+        around = {"task": asyncio.gather, "wait_for": lambda work: asyncio.wait_for(work, 60)}
+        await step.do(
+            "sell", lambda ctx: around.get(where, lambda work: work)(sell(ctx.key)), rollback=release
+        )
+
+    findings = check(count, max_faults=1).findings
+    assert [finding.kind for finding in findings] == ([] if is_atomic else ["race"])
+    assert is_atomic or "in the middle of A's 'sell', both complete" in findings[0].sentence
+
+
+def test_a_lock_inside_an_action_keeps_the_other_run_out():
+    async def count(step, db, lock):
+        async def change(key, by):
+            async with lock:
+                left = db["stock"]
+                await asyncio.sleep(0)
+                db["stock"], db["sold"][key] = left + db["sold"].get(key, 0) - by, by
+
+        await step.do("sell", lambda ctx: change(ctx.key, 1), rollback=lambda ctx: change(ctx.key, 0))
+
+    report = check(count, lambda: {**shop()(), "lock": asyncio.Lock()}, **STOCK)
+    assert report.ok, str(report)
+
+
+def test_two_runs_leave_the_loops_task_factory_as_it_was():
+    made = []
+
+    def factory(loop, coroutine, **options):
+        made.append(coroutine)
+        return asyncio.Task(coroutine, loop=loop, **options)
+
+    async def buy(step, db):
+        await step.do("wait", lambda: asyncio.gather(asyncio.sleep(0)))
+        await take(step, db)
+
+    async def main():
+        asyncio.get_running_loop().set_task_factory(factory)
+        report = await nbsaga.check_async(nbsaga.saga(buy), setup=shop(), concurrent=True, **STOCK)
+        assert report.ok and len(made) > (report.scenarios.purpose == "two runs").sum()
+        assert asyncio.get_running_loop().get_task_factory() is factory
+
+    asyncio.run(main())
 
 
 def test_a_relative_undo_is_not_blamed_for_an_update_that_its_action_lost():
     report = check(counting(nbsaga.sleep))
     assert [finding.title for finding in report.findings] == ["Two runs at once get in each other's way"]
-    assert "keeps its turn" not in str(report)
 
 
 def test_an_invariant_that_holds_one_after_the_other_must_hold_at_once():

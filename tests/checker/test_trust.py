@@ -1,9 +1,10 @@
 """Sagas that are wrong in ways that a first run under plain failures does not show, and their mended forms."""
 
 import asyncio
+import itertools
 import shutil
 import subprocess
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -553,15 +554,38 @@ def test_a_lookup_that_fails_is_not_always_broken(how):
     assert check(workflow, empty).ok
 
 
-def test_an_invariant_finds_an_answer_that_the_state_belies():
+def paying(answer, scoped=False):
     async def pay(step, made):
         try:
-            await keyed(step, made, "charge")
-        except ConnectionError:
-            return "declined"
+            async with step.scope() if scoped else nullcontext():
+                await keyed(step, made, "charge")
+        except ConnectionError as error:
+            return answer.format(error)
         return "paid"
 
-    def is_truthful(world, run):
-        return bool(world["made"]) == (run.status == "complete" and run.output == "paid")
+    return pay
 
-    assert [each.kind for each in check(pay, empty, invariant=is_truthful).findings] == ["invariant"]
+
+@pytest.mark.parametrize("answer", ["declined", "declined: {}"])
+def test_an_answer_that_the_state_belies_is_found(answer):
+    (finding,) = check(paying(answer), empty).findings
+    assert (finding.kind, finding.faults) == (
+        "diverged",
+        (Fault("charge", "lost-reply", error=ConnectionError),),
+    )
+    assert (
+        "the saga returns " in finding.sentence
+        and "as it does when 'charge' has no effect" in finding.sentence
+    )
+    assert check(paying(answer, scoped=True), empty).ok
+    assert check(paying(answer), empty, accept=finding.faults).ok
+
+
+def test_an_answer_that_claims_nothing_about_a_failed_step_passes():
+    async def pay(step, made):
+        with suppress(ConnectionError):
+            await keyed(step, made, "charge")
+        return next(numbers)
+
+    numbers = itertools.count()
+    assert check(paying("paid"), empty).ok and check(pay, empty).ok

@@ -118,7 +118,7 @@ def test_equal_states_have_no_diff(make):
         ({"a": {}}, {"a": {"k": 1}}, "a has an extra 'k': 1"),
         ({"a": {"k": 1}}, {"a": {}}, "a has lost 'k'"),
         ({"s": HTTPMethod.GET}, {"s": HTTPMethod.PUT}, "s is PUT instead of GET"),
-        (deque([1]), deque([2]), "the state has lost 1 and the state has an extra 2"),
+        (deque([1]), deque([1, 2]), "the state has an extra 2"),
         ([1, 1], [1], "the state has lost 1"),
         ({"a": [1, 2]}, {"a": [2, 1]}, "a differs in order alone"),
         (Plain(1), Plain(2), "value is 2 instead of 1"),
@@ -192,6 +192,24 @@ def test_entities_that_all_refer_to_each_other_are_compared_by_field_but_not_by_
     assert club[3].initial == "m" and not diff_states(before, snapshot(club))
     club[0].paid = 5
     assert diff_states(before[0], snapshot(club)[0]).summary() == "paid is 5 instead of 0"
+
+
+def test_containers_that_hold_themselves_are_compared():
+    def ring(last):
+        nodes = [{"value": value} for value in [*range(30), last]]
+        for node in nodes:
+            node["all"] = nodes
+        return nodes
+
+    assert not diff_states(ring(1), ring(1))
+    assert "[30]['value'] is 2 instead of 1" in diff_states(ring(1), ring(2)).summary()
+
+
+@pytest.mark.parametrize("hold", [set, dict.fromkeys])
+def test_two_objects_with_equal_fields_are_still_two(hold):
+    one, two, three = (hold(Plain(1) for _ in range(number)) for number in (1, 2, 3))
+    assert diff_states(one, two) and diff_states(two, three)
+    assert not diff_states(two, hold([Plain(1), Plain(1)]))
 
 
 def test_what_a_dataclass_holds_beside_its_fields_counts():

@@ -4,11 +4,9 @@ from math import fsum, isclose
 from types import FunctionType
 from typing import Any, Literal, NamedTuple
 
-from nbsaga._checker.lab.aiming import aims_at
 from nbsaga._checker.lab.lab import Lab
-from nbsaga._checker.lab.trial import Trial
+from nbsaga._checker.lab.trial import Trial, aims_at
 from nbsaga._checker.lab.witnesses import Recorder, Stretch
-from nbsaga._checker.options import Options
 from nbsaga._checker.source import innermost
 from nbsaga._checker.states import ABSENT, Path, Unreadable, differing_parts, parts_of, same, snapshot
 from nbsaga._engine import StepState, variables_of
@@ -28,8 +26,7 @@ class Culprit(NamedTuple):
 
 
 class Detective:
-    def __init__(self, options: Options, lab: Lab) -> None:
-        self._options = options
+    def __init__(self, lab: Lab) -> None:
         self._lab = lab
         # The steps that are known to spoil a part, for runs in which parallel steps leave it open.
         self._known: set[tuple[Path, tuple[str, int]]] = set()
@@ -38,7 +35,7 @@ class Detective:
     async def culprits(self, trial: Trial, expected: Any) -> list[Culprit]:
         """The steps of `trial` that are to blame for its not leaving the state `expected`."""
         paths = differing_parts(expected, trial.state)
-        if not self._options.accept:  # or an accepted cause could hide another
+        if not self._lab.options.accept:  # or an accepted cause could hide another
             paths = sorted(paths, key=self._followed.__contains__)[:_MOST_FOLLOWED]
             self._followed.update(paths)
 
@@ -49,11 +46,8 @@ class Detective:
             return {path: parts.get(path, ABSENT) for path in paths}
 
         recorder = Recorder(watched)
-        again = await self._lab.trial(trial.faults, judged=False, twice=bool(trial.first), witness=recorder)
-        self._lab.log("diagnosis", again)
-        stretches = _readable(recorder.stretches)
-        if (committed_at := again.committed_at) is not None:
-            stretches = stretches[sum(stretch.place <= committed_at for stretch in stretches) - 1 :]
+        again = await self._lab.trial("diagnosis", trial.faults, twice=bool(trial.first), witness=recorder)
+        stretches = _readable(recorder.since(again.places_of("committed")[-1] if again.has_committed else 0))
         steps = {step.label: step for step in trial.execution.steps}
         found: dict[object, Culprit] = {}
         for path in paths if stretches else ():
@@ -71,7 +65,7 @@ class Detective:
     def _culprit(self, path: Path, stretches: list[Stretch], trial: Trial) -> Culprit:
         steps = trial.execution.steps
         values = [stretch.state[path] for stretch in stretches]
-        moves = [i for i in range(1, len(values)) if not same(values[i - 1], values[i])]
+        moves = moves_in(values)
         if same(values[0], values[-1]):
             return Culprit(None, "unknown")
         for order, role in stretches[moves[-1]].actors:
@@ -101,6 +95,11 @@ class Detective:
     def _suspicion(self, step: StepState, path: Path, trial: Trial) -> tuple[bool, ...]:
         is_struck = any(aims_at(fault, step) and fault.kind != "slow" for fault in trial.faults)
         return (path, step.label) in self._known, is_struck, step.undo is None
+
+
+def moves_in(values: list[Any]) -> list[int]:
+    """The places at which a part of the state has another value than just before."""
+    return [i for i in range(1, len(values)) if not same(values[i - 1], values[i])]
 
 
 def net_change(values: list[Any], moves: list[int]) -> bool | None:

@@ -2,15 +2,30 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from nbsaga._checker.judge.causes import CAUSES
-from nbsaga._checker.judge.judge import Verdict
-from nbsaga._checker.lab.aiming import aims_at
-from nbsaga._checker.lab.trial import Trial
+from nbsaga._checker.lab.trial import Trial, aims_at
 from nbsaga._checker.options import Options
 from nbsaga._checker.source import Place, place_of, place_raised
+from nbsaga._engine import StepState
 
-_RANKS = {cause: rank for rank, cause in enumerate(CAUSES)}
+FindingKind: TypeAlias = Literal[
+    "stuck", "leftover", "diverged", "clobbered", "broken", "race", "invariant", "hang"
+]
+
+
+class Verdict(NamedTuple):
+    """`cause` is a key of `CAUSES`."""
+
+    kind: FindingKind
+    cause: str
+    step: StepState | None = None
+    # The state that the run should have left, and the run that shows it, if that is another.
+    expected: Any = None
+    reference: Trial | None = None
+    other_step: StepState | None = None
+    slip: BaseException | None = None
 
 
 @dataclass
@@ -22,9 +37,9 @@ class Group:
     is_accepted: bool
     # Less is clearer.
     clarity: tuple[int, ...]
-    # The steps that have the cause, each with the number of the first set that shows it there.
+    # The number of the first set that shows it, in all and in each step that has it.
+    first: int
     steps: dict[str, int] = field(default_factory=dict)
-    first: int = 0
 
 
 class Groups:
@@ -35,16 +50,29 @@ class Groups:
 
     def add(self, trial: Trial, verdict: Verdict, number: int) -> Group:
         """`number` orders the sets, so that what is reported does not depend on the order of the runs."""
-        cause = CAUSES[verdict.cause]
-        step = verdict.step if cause.code in ("undo", "action") and cause.family != "race" else None
+        step = (
+            verdict.step
+            if CAUSES[verdict.cause].code in ("undo", "action") and verdict.cause != "race"
+            else None
+        )
         hits = [fault for fault in trial.faults if self._options.accepts(fault)]
         # A fault that only sets off the rollback does not excuse every wrong undo in it.
         is_accepted = any(
             step is None or len(hits) == len(trial.faults) or aims_at(hit, step) for hit in hits
         )
-        clarity = _clarity(trial, verdict, number)
+        # A plain error is the easiest way to see how the rollback was set off.
+        subtle = sum(fault.kind != "error" for fault in trial.faults[:-1])
+        subtle += sum(fault.kind == "interrupt" or fault.error is not None for fault in trial.faults)
+        clarity = (
+            bool(trial.first),
+            len(trial.faults),
+            trial.resumed,
+            [*CAUSES].index(verdict.cause),
+            subtle,
+            number,
+        )
         key = self._key(trial, verdict), is_accepted
-        group = self._groups.setdefault(key, Group(trial, verdict, is_accepted, clarity, first=number))
+        group = self._groups.setdefault(key, Group(trial, verdict, is_accepted, clarity, number))
         if clarity < group.clarity:
             group.trial, group.verdict, group.clarity = trial, verdict, clarity
         group.first = min(group.first, number)
@@ -52,16 +80,12 @@ class Groups:
             group.steps[step.name] = min(number, group.steps.get(step.name, number))
         return group
 
-    @property
-    def has_findings(self) -> bool:
-        return not all(group.is_accepted for group in self._groups.values())
-
     def in_order(self, *, accepted: bool) -> list[Group]:
         groups = [group for group in self._groups.values() if group.is_accepted == accepted]
         return sorted(groups, key=lambda group: (*group.clarity[:2], group.first))
 
     def _key(self, trial: Trial, verdict: Verdict) -> Hashable:
-        family = CAUSES[verdict.cause].family
+        family = CAUSES[verdict.cause].family or verdict.cause
         if family == "race":
             return family
         place = place_to_mend(self._options, trial, verdict)
@@ -88,10 +112,3 @@ def place_to_mend(options: Options, trial: Trial, verdict: Verdict) -> Place | N
     if code == "action":
         return place_of(step.action.function) if step.kind == "do" else None
     return place_of(step.undo and step.undo.function)
-
-
-def _clarity(trial: Trial, verdict: Verdict, number: int) -> tuple[int, ...]:
-    # A plain error is the easiest way to see how the rollback was set off.
-    subtle = sum(fault.kind != "error" for fault in trial.faults[:-1])
-    subtle += sum(fault.kind == "interrupt" or fault.error is not None for fault in trial.faults)
-    return trial.first is not None, len(trial.faults), trial.resumed, _RANKS[verdict.cause], subtle, number

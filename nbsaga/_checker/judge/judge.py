@@ -1,75 +1,80 @@
 """Whether a trial went wrong, and why."""
 
-from dataclasses import dataclass, replace
-from itertools import product
-from typing import Any, Literal, TypeAlias
+from dataclasses import replace
+from itertools import combinations, product
+from typing import Any
 
 from nbsaga._checker.judge.blame import Culprit, Detective
+from nbsaga._checker.judge.grouping import Group, Groups, Verdict
 from nbsaga._checker.judge.slips import may_lack_details, slip_in
-from nbsaga._checker.lab.aiming import FaultSet, aims_at, struck_by
 from nbsaga._checker.lab.lab import Lab
-from nbsaga._checker.lab.trial import Trial
+from nbsaga._checker.lab.trial import FaultSet, Trial, aims_at
 from nbsaga._checker.lab.witnesses import Recorder
-from nbsaga._checker.options import Options
-from nbsaga._checker.states import differing_parts, same
+from nbsaga._checker.states import nearest, same
 from nbsaga._engine import Fault, StepState
-
-FindingKind: TypeAlias = Literal[
-    "stuck", "leftover", "diverged", "clobbered", "broken", "race", "invariant", "hang"
-]
 
 # After these the callable was not called, and the saga was told so: whatever it then completes with, it chose.
 _PLAIN = ("error", "timeout")
-_MOST_REFERENCES = 32
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """`cause` is a key of `causes.CAUSES`."""
-
-    kind: FindingKind
-    cause: str
-    step: StepState | None = None
-    # The state that the run should have left, and the run that shows it, if that is another.
-    expected: Any = None
-    reference: Trial | None = None
-    other_step: StepState | None = None
-    slip: BaseException | None = None
+_MOST_REFERENCES = 64
 
 
 class Judge:
-    def __init__(self, options: Options, lab: Lab) -> None:
+    def __init__(self, lab: Lab) -> None:
+        self.groups = Groups(lab.options)
+        # The single faults that show a finding, in a first or a second run.
+        self.harmful: set[Fault] = set()
         # The classes of which a bare instance was not enough for the workflow's `except` block.
         self.too_bare: dict[str, None] = {}
         self._lab = lab
-        self._detective = Detective(options, lab)
-        self._references: dict[FaultSet, Trial] = {}
-        self._passages: dict[tuple[FaultSet, bool], dict[int, list[Any]]] = {}
+        self._detective = Detective(lab)
+        # The sets that show only accepted findings: how their runs ended, and those findings.
+        self._accepted: dict[frozenset[Fault], tuple[object, list[Group]]] = {}
+        self._references: dict[tuple[FaultSet, bool, bool], tuple[Trial, Recorder]] = {}
 
-    async def verdicts(self, trial: Trial, accepted: frozenset[Fault] = frozenset()) -> list[Verdict]:
+    async def causes_in(self, trial: Trial, number: int = 0) -> list[Group]:
+        """Judge a trial, and add it to the groups of the causes that it shows. `number` is that of its set."""
+        accepted = [subset for subset in subsets_of(trial.faults) if subset in self._accepted]
+        groups = next(
+            (
+                known
+                for outcome, known in map(self._accepted.__getitem__, accepted)
+                if same(outcome, trial.outcome)
+            ),
+            [],
+        )
+        if not groups or trial.status == "stuck" or trial.hang:
+            verdicts = await self._verdicts(trial, frozenset().union(*accepted))
+            groups = [self.groups.add(trial, verdict, number) for verdict in verdicts]
+        if groups:
+            self._lab.findings[trial.number] = groups[0].verdict.kind
+            self.harmful.update(trial.faults if len(trial.faults) == 1 else ())
+            if not (trial.hang or trial.first) and all(group.is_accepted for group in groups):
+                self._accepted[frozenset(trial.faults)] = trial.outcome, groups
+        return groups
+
+    async def _verdicts(self, trial: Trial, accepted: frozenset[Fault]) -> list[Verdict]:
         """One for each cause. `accepted` are those of its faults that are known to do harm without the others."""
         if trial.hang is not None:
-            call = trial.hang.call
-            who = "workflow" if call is None else call.phase
-            return [Verdict("hang", "endless" if trial.hang.is_endless else f"{who}-hangs", trial.hang.step)]
-        verdicts = self._slips(trial)
+            is_endless, call, step = trial.hang
+            return [
+                Verdict(
+                    "hang", "endless" if is_endless else f"{call.phase if call else 'workflow'}-hangs", step
+                )
+            ]
+        verdicts = []
+        if (slip := slip_in(trial)) is not None and not self._is_too_bare(slip, slip.__context__, trial):
+            verdicts.append(Verdict("broken", "broken", _last_struck(trial), slip=slip))
         if trial.status == "stuck":
             failed = trial.execution.failed_undos().items()
             is_excused = any(self._is_too_bare(error, step.action.error, trial) for step, error in failed)
             return verdicts if is_excused else verdicts + _why_stuck(trial)
         if trial.status != "complete":
             verdicts += await self._leftovers(trial, accepted)
-        elif trial.faults and trial.first is None:
+        elif trial.first is None:
             verdicts += await self._divergence(trial, accepted)
         if trial.violation is not None and not verdicts:
             return [Verdict("invariant", "invariant", _last_struck(trial))]
         return verdicts
-
-    def _slips(self, trial: Trial) -> list[Verdict]:
-        slip = slip_in(trial)
-        if slip is None or self._is_too_bare(slip, slip.__context__, trial):
-            return []
-        return [Verdict("broken", "broken", _last_struck(trial), slip=slip)]
 
     def _is_too_bare(self, slip: BaseException, caught: BaseException | None, trial: Trial) -> bool:
         if is_bare := may_lack_details(slip, caught, trial):
@@ -77,16 +82,13 @@ class Judge:
         return is_bare
 
     async def _leftovers(self, trial: Trial, accepted: frozenset[Fault]) -> list[Verdict]:
-        allowed = [trial.before] if trial.committed_at is None else await self._after_the_commit(trial)
+        allowed = await self._after_the_commit(trial) if trial.has_committed else [trial.before]
         if not allowed or any(same(state, trial.state) for state in allowed):
             return []
-        expected = allowed[0]
-        if len(allowed) > 1:
-            expected = min(allowed, key=lambda state: len(differing_parts(state, trial.state)))
-        last = trial.faults[-1] if trial.faults else None
-        if last is not None and last.phase == "undo" and not accepted:
+        expected = nearest(allowed, trial.state)
+        if trial.faults and trial.faults[-1].phase == "undo" and not accepted:
             # Without this fault the rollback was clean.
-            culprits = [Culprit(struck_by(last, trial.execution), "late" if last.kind == "late" else "undo")]
+            culprits = [Culprit(_last_struck(trial), "late" if trial.faults[-1].kind == "late" else "undo")]
         else:
             culprits = await self._detective.culprits(trial, expected)
         return [
@@ -105,50 +107,29 @@ class Judge:
 
         Beside a step that fails, others may go on: so it is also run with that step slow.
         """
-        faults = trial.faults
-        allowed: list[Any] = []
-        commits = sum(event.name == "committed" for event in trial.execution.journal.events)
-        forms = [faults[:size] for size in range(len(faults))]
+        faults, commits = trial.faults, len(trial.places_of("committed"))
         slow = [
             replace(fault, kind="slow", delay="1 day", point=None, error=None)
             if fault.phase == "do"
             else fault
             for fault in faults
         ]
+        forms = [faults[:size] for size in range(len(faults))]
         forms += [(*faults[:size], *slow[size:]) for size in range(len(faults))]
+        allowed: list[Any] = []
         for form in [*forms, faults]:
             if form is faults and allowed:  # it stands for itself only where no other run gets to its commit
                 break
-            allowed += (await self._passage(form, trial.first is not None)).get(commits, [])
+            reference, recorder = await self._reference(form, twice=bool(trial.first), followed=True)
+            ends = reference.places_of("workflow_failed")
+            for place in reference.places_of("committed")[commits - 1 : commits]:
+                allowed += [each.state for each in recorder.since(place) if not ends or each.place <= ends[0]]
             if any(same(state, trial.state) for state in allowed):
                 break
         return allowed
 
-    async def _passage(self, faults: FaultSet, twice: bool) -> dict[int, list[Any]]:
-        """For each commit of a run, by its number, the states from there until the workflow's end."""
-        if (faults, twice) not in self._passages:
-            recorder = Recorder()
-            reference = await self._lab.trial(faults, judged=False, twice=twice, witness=recorder)
-            self._lab.log("reference", reference)
-            events, stretches = reference.execution.journal.events, recorder.stretches
-            end = next(
-                (at for at, event in enumerate(events) if event.name == "workflow_failed"), len(events)
-            )
-            commits = [at for at, event in enumerate(events) if event.name == "committed"]
-            states = [stretch.state for stretch in stretches if stretch.place <= end]
-            if len(self._passages) > _MOST_REFERENCES:
-                self._passages.popitem()
-            self._passages[faults, twice] = {
-                number: states[sum(stretch.place <= at for stretch in stretches) - 1 :]
-                for number, at in enumerate(commits, 1)
-            }
-        return self._passages[faults, twice]
-
     async def _divergence(self, trial: Trial, accepted: frozenset[Fault]) -> list[Verdict]:
-        baseline = self._lab.baseline
-        assert baseline is not None
-        if same(baseline.state, trial.state):
-            return []
+        """A run that completes must end as one does in which each fault did not happen, or was a plain failure."""
         # A long delay has passed by itself, and the path that it opens is what a later fault is measured by.
         accepted |= {fault for fault in trial.faults[:-1] if fault.delay is not None}
         suspects = [
@@ -156,49 +137,58 @@ class Judge:
         ]
         if not suspects:
             return []
-        expected = baseline
-        # A workflow that takes another path when a step misses its deadline has chosen what it completes with.
-        has_chosen = any(fault.delay is not None for fault in suspects)
+        step = trial.struck_by(suspects[-1])
+        # Once it has caught the error, what it returns tells its caller whether the step took effect.
+        has_caught = step is not None and not step.action.returned
+        references = []
         for choice in product(*(_harmless_forms(fault, fault in accepted) for fault in trial.faults)):
-            reference = await self._reference(tuple(fault for fault in choice if fault is not None))
+            faults = tuple(filter(None, choice))
+            reference = (await self._reference(faults))[0] if faults else self._lab.baseline
             if reference.status == "complete":
-                if same(reference.state, trial.state):
+                if same(reference.state, trial.state) and (
+                    not has_caught or reference.answer == trial.answer
+                ):
                     return []
-                if _outcomes(reference) == _outcomes(trial):
-                    has_chosen = False
-                    expected = expected if _outcomes(expected) == _outcomes(trial) else reference
-        if has_chosen:
-            return []
-        step = struck_by(suspects[-1], trial.execution)
-        return [
-            Verdict("diverged", _divergence_cause(trial, suspects[-1], step), step, expected.state, expected)
-        ]
+                references.append(reference)
+        if any(same(reference.state, trial.state) for reference in references):
+            belied = [reference for reference in references if reference.answer == trial.answer]
+            return [Verdict("diverged", "misreports", step, each.state, each) for each in belied[:1]]
+        alike = [reference for reference in references if _returns(reference) == _returns(trial)]
+        if not alike and any(fault.delay is not None for fault in suspects):
+            return []  # a workflow that takes another path when a step misses its deadline has chosen its end
+        expected = alike[0] if alike else self._lab.baseline
+        return [Verdict("diverged", _divergence_cause(suspects[-1], step), step, expected.state, expected)]
 
-    async def _reference(self, faults: FaultSet) -> Trial:
-        if not faults and self._lab.baseline is not None:
-            return self._lab.baseline
-        reference = self._references.pop(faults, None)
-        if reference is None:
-            reference = await self._lab.trial(faults, judged=False)
-            self._lab.log("reference", reference)
-        self._references[faults] = reference
-        if len(self._references) > _MOST_REFERENCES:
-            del self._references[next(iter(self._references))]
-        return reference
+    async def _reference(
+        self, faults: FaultSet, *, twice: bool = False, followed: bool = False
+    ) -> tuple[Trial, Recorder]:
+        if (key := (faults, twice, followed)) not in self._references:
+            if len(self._references) > _MOST_REFERENCES:
+                self._references.clear()
+            recorder = Recorder()
+            trial = await self._lab.trial(
+                "reference", faults, twice=twice, witness=recorder if followed else None
+            )
+            self._references[key] = trial, recorder
+        return self._references[key]
+
+
+def subsets_of(faults: FaultSet) -> list[frozenset[Fault]]:
+    return [frozenset(some) for size in range(1, len(faults)) for some in combinations(faults, size)]
 
 
 def _harmless_forms(fault: Fault, is_accepted: bool) -> list[Fault | None]:
-    forms: list[Fault | None] = [fault] if is_accepted or fault.kind == "timeout" else []
-    forms += [None, replace(fault, kind="error", point=None, delay=None)]
+    forms: list[Fault | None] = [None, *([fault] if is_accepted or fault.kind == "timeout" else [])]
+    forms.append(replace(fault, kind="error", point=None, delay=None))
     return [*forms, replace(fault, kind="timeout", delay=None)] if fault.kind in ("late", "slow") else forms
 
 
-def _outcomes(trial: Trial) -> set[Any]:
+def _returns(trial: Trial) -> set[Any]:
     return {(step.label, step.action.returned) for step in trial.execution.steps}
 
 
 def _last_struck(trial: Trial) -> StepState | None:
-    return struck_by(trial.faults[-1], trial.execution) if trial.faults else None
+    return trial.struck_by(trial.faults[-1]) if trial.faults else None
 
 
 def _kinds_on(trial: Trial, step: StepState, phase: str) -> set[str]:
@@ -221,7 +211,7 @@ def _why_stuck(trial: Trial) -> list[Verdict]:
     return verdicts or [Verdict("stuck", "still-running", running, trial.before)]
 
 
-def _divergence_cause(trial: Trial, fault: Fault, step: StepState | None) -> str:
+def _divergence_cause(fault: Fault, step: StepState | None) -> str:
     if fault.kind == "slow":
         return "race"
     if step is not None and fault.phase == "undo":

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from itertools import permutations
 from typing import Any, Literal
 
-from nbsaga._checker.judge.blame import net_change
-from nbsaga._checker.lab.aiming import FaultSet
+from nbsaga._checker.judge.blame import moves_in, net_change
 from nbsaga._checker.lab.lab import Lab
-from nbsaga._checker.lab.trial import Meeting, Trial
-from nbsaga._checker.lab.turns import Turn, Usual
-from nbsaga._checker.options import Options
+from nbsaga._checker.lab.trial import FaultSet, Trial
+from nbsaga._checker.lab.turns import Meeting, Turn, Usual
 from nbsaga._checker.source import place_of
-from nbsaga._checker.states import ABSENT, differing_parts, parts_of, same, same_but_for_order
+from nbsaga._checker.states import ABSENT, differing_parts, nearest, parts_of, same, same_but_for_order
 
 
 @dataclass
@@ -46,68 +44,64 @@ class Race:
 class RaceJudge:
     has_waived_the_invariant = False
 
-    def __init__(self, options: Options, lab: Lab) -> None:
-        self._options = options
+    def __init__(self, lab: Lab) -> None:
         self._lab = lab
         self._serial: dict[tuple[tuple[str, FaultSet], ...], Meeting] = {}
 
     async def one_after_the_other(self, faults: Mapping[str, FaultSet]) -> Meeting:
         key = tuple(faults.items())
         if key not in self._serial:
-            self._serial[key] = await self._lab.meeting(faults, key[0][0])
-            self._lab.log_meeting("reference", self._serial[key])
+            self._serial[key] = await self._lab.meeting("reference", faults, key[0][0])
         return self._serial[key]
 
     async def verdict(self, meeting: Meeting, usual: Usual) -> Race | None:
         trials = meeting.trials
+        is_accepted = any(
+            self._lab.options.accepts(fault) for each in trials.values() for fault in each.plan.fired
+        )
         if meeting.hangs:
-            return Race("deadlock", meeting, self._is_accepted(meeting))
-        # What a run did before its commit stands, though it went on to fail.
+            return Race("deadlock", meeting, is_accepted)
         kept = [letter for letter, trial in trials.items() if _stands(trial)]
-        allowed, refused = await self._serial_states(meeting, kept)
-        if self._leaves_one_of(allowed, meeting) and not await self._breaks_the_invariant(meeting):
+        allowed, breaks = await self._states_of(meeting, kept), await self._breaks_the_invariant(meeting)
+        if self._leaves_one_of(allowed, meeting) and not breaks:
             return None
 
         faults = {letter: trial.faults for letter, trial in trials.items()}
-        again = await self._lab.meeting(faults, meeting.turns.schedule, usual, followed=True)
-        self._lab.log_meeting("diagnosis", again)
+        again = await self._lab.meeting("diagnosis", faults, meeting.schedule, usual)
         # Real I/O may go another way the second time.
-        race = Race(
-            "interleaves", again if same(again.state, meeting.state) else meeting, self._is_accepted(meeting)
-        )
+        race = Race("interleaves", again if same(again.state, meeting.state) else meeting, is_accepted)
         served = [letter for letter in kept if not await self._was_turned_away(letter, meeting, race.meeting)]
-        if self._leaves_one_of(allowed + (await self._serial_states(meeting, served))[0], race.meeting):
+        if self._leaves_one_of(allowed + await self._states_of(meeting, served), race.meeting):
             race.expected, race.violation = race.meeting.state, meeting.violation
-            return race if await self._breaks_the_invariant(meeting) else None
-        if not allowed:
-            race.expected, race.refused = refused[0]
-        else:
-            race.expected = min(allowed, key=lambda state: len(differing_parts(state, meeting.state)))
+            return race if breaks else None
+        if allowed:
+            race.expected = nearest(allowed, meeting.state)
             _blame_an_undo(race)
+        else:
+            serial = (await self._in_each_order(meeting, kept))[0]
+            race.expected = serial.state
+            race.refused = next(
+                (each for each in reversed([*serial.trials.values()]) if not _stands(each)), None
+            )
         return race
 
-    async def _in_order(self, meeting: Meeting, order: Iterable[str]) -> Meeting:
-        return await self.one_after_the_other(
-            {letter: tuple(meeting.trials[letter].plan.fired) for letter in order}
-        )
+    async def _in_each_order(self, meeting: Meeting, letters: Iterable[str]) -> list[Meeting]:
+        return [
+            await self.one_after_the_other(
+                {letter: tuple(meeting.trials[letter].plan.fired) for letter in order}
+            )
+            for order in permutations(letters)
+        ]
 
-    async def _serial_states(
-        self, meeting: Meeting, letters: list[str]
-    ) -> tuple[list[Any], list[tuple[Any, Trial]]]:
-        """What these runs leave in each order: where all stand, and where one does not, with that one."""
-        assert self._lab.baseline is not None
-        allowed, refused = [] if letters else [self._lab.baseline.before], []
-        for order in permutations(letters) if letters else ():
-            serial = await self._in_order(meeting, order)
-            if failed := [trial for trial in serial.trials.values() if serial.hangs or not _stands(trial)]:
-                refused.append((serial.state, failed[-1]))
-            else:
-                allowed.append(serial.state)
-        return allowed, refused
+    async def _states_of(self, meeting: Meeting, letters: list[str]) -> list[Any]:
+        """What these runs leave one after the other, in the orders in which all of them stand."""
+        if not letters:
+            return [self._lab.baseline.before]
+        serials = await self._in_each_order(meeting, letters)
+        return [each.state for each in serials if not each.hangs and all(map(_stands, each.trials.values()))]
 
     def _leaves_one_of(self, states: list[Any], meeting: Meeting) -> bool:
-        assert self._lab.baseline is not None
-        earlier = [self._lab.baseline.before, *meeting.turns.states.values()]
+        earlier = [self._lab.baseline.before, *meeting.states.values()]
         return any(same_but_for_order(state, meeting.state, earlier) for state in states)
 
     async def _was_turned_away(self, letter: str, meeting: Meeting, followed: Meeting) -> bool:
@@ -115,66 +109,57 @@ class RaceJudge:
 
         To change nothing is not enough: nor does the write that loses an update.
         """
-        trial, taken = followed.trials[letter], followed.turns.taken
+        trial = followed.trials[letter]
         if followed is meeting or trial.status != "complete":
             return False
-        for turn in (taken[number] for number in followed.changes):
+        for turn in (followed.turns[number] for number in followed.changes):
             if turn.letter == letter and not (turn.step and turn.step.undo and turn.step.undo.returned):
                 return False
-        alone = (await self._in_order(meeting, letter)).trials[letter]
-        return _answer(meeting.trials[letter]) == _answer(trial) != _answer(alone)
+        (alone,) = await self._in_each_order(meeting, letter)
+        return meeting.trials[letter].answer == trial.answer != alone.trials[letter].answer
 
     async def _breaks_the_invariant(self, meeting: Meeting) -> bool:
         """An invariant that fails one after the other too speaks of a run alone, as "one charge" does."""
         if meeting.violation is None:
             return False
-        serials = [await self._in_order(meeting, order) for order in permutations(meeting.trials)]
-        alike = [serial for serial in serials if serial.statuses == meeting.statuses]
+        alike = [
+            each for each in await self._in_each_order(meeting, "AB") if each.statuses == meeting.statuses
+        ]
         is_for_two = bool(alike) and not any(serial.violation for serial in alike)
         self.has_waived_the_invariant |= not is_for_two
         return is_for_two
 
-    def _is_accepted(self, meeting: Meeting) -> bool:
-        return any(
-            self._options.accepts(fault) for trial in meeting.trials.values() for fault in trial.plan.fired
-        )
-
 
 def _stands(trial: Trial) -> bool:
-    return trial.status == "complete" or trial.committed_at is not None
-
-
-def _answer(trial: Trial) -> str | None:
-    return trial.execution.describer.output(trial.run.output, False) if trial.status == "complete" else None
+    """What a run did before its commit stands, though it went on to fail."""
+    return trial.status == "complete" or trial.has_committed
 
 
 def _blame_an_undo(race: Race) -> None:
     """If an undo had the last word on a part that is wrong, and did more than reverse its own action."""
     meeting = race.meeting
-    turns = [meeting.turns.taken[number] for number in meeting.turns.states]
-    parts = [parts_of(state) for state in (*meeting.turns.states.values(), meeting.state)]
+    # Each turn by the place of the state that it left.
+    turns = dict(enumerate((meeting.turns[number] for number in meeting.states), 1))
+    parts = [parts_of(state) for state in (*meeting.states.values(), meeting.state)]
     for path in differing_parts(race.expected, meeting.state):
         values = [each.get(path, ABSENT) for each in parts]
-        moves = [i for i in range(1, len(values)) if not same(values[i - 1], values[i])]
+        moves = moves_in(values)
         for last in reversed(moves):
-            undo = turns[last - 1]
-            own = [move for move in moves if turns[move - 1].step is undo.step]
-            change = net_change(values, own)
-            acted = [i for i, turn in enumerate(turns, 1) if turn.step is undo.step and turn.role == "do"]
+            undo = turns[last]
+            own = [move for move in moves if turns[move].step is undo.step]
+            acted = [place for place, turn in turns.items() if turn.step is undo.step and turn.role == "do"]
             if acted and any(acted[0] < move < acted[-1] and move not in own for move in moves):
                 break  # the other run got into the middle of the action, which no undo can mend
+            change = net_change(values, own)
             if undo.role == "undo" and (
                 change or (last == moves[-1] and (change is None or len(moves) == 2))
             ):
-                theirs = [move for move in moves if own[0] < move < last and move not in own]
-                theirs = theirs or [move for move in moves if move < last]
-                victim = next(
-                    (move for move in reversed(theirs) if turns[move - 1].letter != undo.letter), None
-                )
                 race.cause, race.undo = "undo-over", undo
-                if victim is not None:
-                    race.victim = turns[victim - 1]
+                for victim in [move for move in moves if move < last and turns[move].letter != undo.letter][
+                    -1:
+                ]:
                     # After an action whose write was lost, a relative undo lands on an earlier value too.
                     is_telling = values[last] is not ABSENT and (len(own) > 1 or not acted)
-                    race.puts_back = is_telling and any(same(values[last], v) for v in values[:victim])
+                    race.victim = turns[victim]
+                    race.puts_back = is_telling and any(same(values[last], each) for each in values[:victim])
                 return

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from types import CodeType
 
 from nbsaga._checker.lab.trial import Trial
-from nbsaga._checker.source import innermost, is_in_a_library
+from nbsaga._checker.source import innermost, is_the_users
 from nbsaga._engine import ConfigError, StepState
 
 _SLIPS = (ConfigError, NameError, AttributeError, TypeError)
@@ -15,8 +15,9 @@ _SLIPS_OF_A_WORKFLOW = (LookupError, ArithmeticError)
 def slip_in(trial: Trial) -> BaseException | None:
     """The error that ended the run, if it is one that no working code raises."""
     for error in _members(trial.run.error):
-        step = next((step for step in trial.execution.failures if step.action.error is error), None)
-        if not getattr(error, "injected", False) and _is_a_slip(error, step, trial.first is not None):
+        if not getattr(error, "injected", False) and _is_a_slip(
+            error, trial.step_that_raised(error), bool(trial.first)
+        ):
             return error
     return None
 
@@ -33,7 +34,7 @@ def _is_a_slip(error: BaseException, step: StepState | None, is_second_run: bool
         return False
     if step is not None and code is getattr(innermost(step.action.function), "__code__", None):
         return True
-    return not is_second_run and not is_in_a_library(code.co_filename)
+    return not is_second_run and is_the_users(code.co_filename)
 
 
 def may_lack_details(slip: BaseException, caught: BaseException | None, trial: Trial) -> bool:

@@ -1,63 +1,100 @@
-"""What one scenario left behind."""
+"""One run under some faults, and what it left behind."""
 
+from collections.abc import Coroutine
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
-from nbsaga._checker.lab.aiming import FaultSet
-from nbsaga._checker.lab.runner import Prepared
-from nbsaga._checker.lab.turns import Turns
-from nbsaga._checker.lab.watchdog import Hang
-from nbsaga._checker.states import same
-from nbsaga._engine import FaultPlan
+from nbsaga._engine import Call, Execution, Fault, FaultPlan, StepState, message_of
+from nbsaga._run import Run
+
+FaultSet: TypeAlias = tuple[Fault, ...]
 
 
+class ExactFault(Fault):
+    """A fault on a step that has `*` in its name, which strikes no other step."""
+
+    def matches(self, name: str) -> bool:
+        return name == self.step
+
+
+def aims_at(fault: Fault, step: StepState) -> bool:
+    return fault.step == step.name and fault.occurrence in (None, step.occurrence)
+
+
+class Hang(NamedTuple):
+    """`call` is the action or handler that was running, or the latest of endless steps."""
+
+    is_endless: bool
+    call: Call | None
+    step: StepState | None
+
+
+@dataclass(eq=False)
 class Trial:
-    """One run. `first` is the earlier run in the same world, if this is a second one."""
-
+    execution: Execution
+    plan: FaultPlan
+    run: Run[Any]
+    workflow: Coroutine[Any, Any, Any]
+    # The earlier run in the same world, if this is a second one.
     first: "Trial | None" = None
+    # Its place in the report's `scenarios`.
+    number: int = 0
+    # The state before it and after it.
+    before: Any = None
     state: Any = None
+    hang: Hang | None = None
     violation: AssertionError | None = None
 
-    def __init__(self, prepared: Prepared, plan: FaultPlan, before: Any, hang: Hang | None) -> None:
-        self.run, self.execution = prepared.run, prepared.execution
-        self.status: str = self.execution.outcome
-        self.resumed = self.execution.walk.was_asked_for
-        self.plan = plan
-        self.faults: FaultSet = plan.faults
-        self.before = before
-        self.hang = hang
+    @property
+    def faults(self) -> FaultSet:
+        return self.plan.faults
 
     @property
-    def outcome(self) -> tuple[Any, ...]:
+    def status(self) -> str:
+        return self.execution.outcome
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.execution.journal.events)
+
+    @property
+    def resumed(self) -> bool:
+        return self.execution.walk.was_asked_for
+
+    @property
+    def outcome(self) -> tuple[str, Any, bool]:
         return self.status, self.state, self.violation is None
 
     @property
-    def committed_at(self) -> int | None:
-        """The place in the journal of the run's last commit."""
-        if self.status == "complete":
-            return None
-        events = self.execution.journal.events
-        return max((place for place, event in enumerate(events) if event.name == "committed"), default=None)
-
-
-@dataclass
-class Meeting:
-    """Two runs at once, by their letters, or one of them alone. The state is the one that they left."""
-
-    trials: dict[str, Trial]
-    turns: Turns
-    state: Any
-    hangs: bool
-    violation: AssertionError | None = None
+    def answer(self) -> str | None:
+        """What the workflow returned, as text, without the words of an error that it has passed on."""
+        text = self.execution.describer.output(self.run.output) if self.status == "complete" else None
+        for step in self.execution.failures:
+            text = text and text.replace(message_of(step.action.error or Exception()), "")
+        return text
 
     @property
-    def statuses(self) -> dict[str, str]:
-        return {letter: trial.status for letter, trial in self.trials.items()}
+    def has_committed(self) -> bool:
+        """Whether it failed after a commit."""
+        return self.status != "complete" and bool(self.places_of("committed"))
 
-    @property
-    def changes(self) -> dict[int, tuple[object, object]]:
-        """The state before and after each turn that changed it, if the state was followed."""
-        states = self.turns.states
-        pairs = zip(states, pairwise([*states.values(), self.state]), strict=True)
-        return {number: pair for number, pair in pairs if not same(*pair)}
+    def places_of(self, name: str) -> list[int]:
+        """Where its journal has this event."""
+        return [place for place, event in enumerate(self.execution.journal.events) if event.name == name]
+
+    def struck_by(self, fault: Fault) -> StepState | None:
+        return next((step for step in self.execution.steps if aims_at(fault, step)), None)
+
+    def step_that_raised(self, error: BaseException) -> StepState | None:
+        return next((step for step in self.execution.failures if step.action.error is error), None)
+
+    def simplified(self, faults: FaultSet) -> FaultSet:
+        """The same faults for this run, without what they need not say."""
+        uses, simple = self.execution.occurrences, []
+        for fault in faults:
+            facts: dict[str, Any] = vars(fault) | (
+                {} if uses.get(fault.step, 0) > 1 else {"occurrence": None}
+            )
+            is_exact = "*" not in fault.step or sum(map(Fault(fault.step).matches, uses)) <= 1
+            simple.append((Fault if is_exact else ExactFault)(**facts))
+        return tuple(simple)

@@ -6,42 +6,31 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from time import monotonic
 from types import FrameType
 from typing import Any, Self
 
-import nbsaga
-from nbsaga._engine import Call, Execution, StepState, TerminatedError, current_run, is_user_code
+from nbsaga._checker.lab.trial import Hang, Trial
+from nbsaga._checker.source import NBSAGA
+from nbsaga._engine import TerminatedError, current_run, is_user_code
 
 _TICK = 0.05
 # The alarm signal is often taken, by pytest-timeout for one. This one is ignored where nobody handles it.
 _SIGNAL = getattr(signal, "SIGURG", None)
-_NOT_TO_BE_BROKEN = tuple(os.path.dirname(module.__file__ or "") + os.sep for module in (nbsaga, asyncio))
+_NOT_TO_BE_BROKEN = (NBSAGA, os.path.dirname(asyncio.__file__) + os.sep)
 
 
 class Hung(BaseException):
     """Raised in code that blocks or spins. `except Exception` does not swallow it."""
 
 
-@dataclass
-class Hang:
-    """`call` is the action or handler that was running, or the latest of endless steps."""
-
-    execution: Execution
-    is_endless: bool
-    call: Call | None
-    step: StepState | None
-
-
 class Watchdog:
-    """While it is open, it ends the `execution` that it is given if that hangs, and sets `hang`."""
+    """While it is open, it ends the `trial` that it is given if that hangs, and sets its `hang`."""
 
     def __init__(
         self, loop: asyncio.AbstractEventLoop, hang_after: float, on_tick: Callable[[], None]
     ) -> None:
-        self.execution: Execution | None = None
-        self.hang: Hang | None = None
+        self.trial: Trial | None = None
         self.most_steps = sys.maxsize
         self.give_up: Callable[[], None] = lambda: None
         self._loop = loop
@@ -52,7 +41,7 @@ class Watchdog:
         self._watched = threading.current_thread()
         self._signal = _SIGNAL if self._watched is threading.main_thread() else None
         # How far the run had got when it was told to stop, until the loop has passed that on.
-        self._unheard: tuple[Execution, int] | None = None
+        self._unheard: tuple[Trial, int] | None = None
 
     def __enter__(self) -> Self:
         if self._signal is not None:
@@ -66,11 +55,13 @@ class Watchdog:
         if self._signal is not None:
             signal.signal(self._signal, self._previous or signal.SIG_DFL)
 
-    def _progress(self) -> tuple[Execution, int] | None:
-        execution = self.execution
-        if execution is None:
+    def _progress(self) -> tuple[Trial, int] | None:
+        """The run, and the length of its journal; or -1 if it has started too many steps."""
+        if (trial := self.trial) is None:
             return None
-        return execution, -1 if len(execution.steps) > self.most_steps else len(execution.journal.events)
+        return trial, -1 if len(trial.execution.steps) > self.most_steps else len(
+            trial.execution.journal.events
+        )
 
     def _watch(self) -> None:
         seen, since, strikes = None, monotonic(), 0
@@ -88,26 +79,21 @@ class Watchdog:
                 strikes, since = strikes + 1, monotonic()
                 self._strike(progress, strikes)
 
-    def _strike(self, progress: tuple[Execution, int], strikes: int) -> None:
-        execution, is_endless = progress[0], progress[1] < 0
-        calls = (
-            [(step.action, step) for step in execution.steps[-1:]]
-            if is_endless
-            else [*execution.live.items()]
-        )
+    def _strike(self, progress: tuple[Trial, int], strikes: int) -> None:
+        trial, is_endless = progress[0], progress[1] < 0
+        calls = [*trial.execution.live.items()]
         running = [(call, step) for call, step in calls if step.does_real_work(call) and call.is_running]
-        if strikes == 1:
-            self.hang = Hang(execution, is_endless, *next(reversed(running or calls), (None, None)))
+        trial.hang = trial.hang or Hang(is_endless, *next(reversed(running or calls), (None, None)))
         self._unheard = None if is_endless and strikes == 1 else progress
-        can_roll_back = strikes == 1 and execution.stage in ("workflow", "returned", "grace")
-        self._loop.call_soon_threadsafe(self._stop, execution, can_roll_back, strikes > 2)
+        can_roll_back = strikes == 1 and trial.execution.stage in ("workflow", "returned", "grace")
+        self._loop.call_soon_threadsafe(self._stop, trial, can_roll_back, strikes > 2)
 
-    def _stop(self, execution: Execution, can_roll_back: bool, is_hopeless: bool) -> None:
+    def _stop(self, trial: Trial, can_roll_back: bool, is_hopeless: bool) -> None:
         self._unheard = None
-        execution.interrupt(TerminatedError("the run hung, so the check ended it"))
+        trial.execution.interrupt(TerminatedError("the run hung, so the check ended it"))
         if not can_roll_back:
-            execution.abandon()
-        if is_hopeless and execution is self.execution:
+            trial.execution.abandon()
+        if is_hopeless and trial is self.trial:
             self.give_up()
 
     def _on_signal(self, _: Any, frame: FrameType | None) -> None:

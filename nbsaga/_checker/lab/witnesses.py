@@ -50,7 +50,7 @@ def will_be_called(execution: Execution, step: StepState, phase: Phase, occasion
     """Whether what is about to start gets as far as the user's action or handler."""
     if occasion != "attempt":
         return occasion == "late"
-    call = step.undo if phase == "undo" and step.undo is not None else step.action
+    call = step.call(phase)
     fault = execution.faults and execution.faults.choose(step, phase, call.attempts + 1)
     return step.does_real_work(call) and not (fault and fault.kind in NOT_CALLED)
 
@@ -90,9 +90,12 @@ class Recorder:
 
     async def after(self, step: StepState, phase: Phase, occasion: Occasion) -> None:
         self._running.discard((step.order, "late" if occasion == "late" else phase))
-        if step.undo is None and step.action.returned:
+        # Only a container is copied: to copy a cursor would be to read it.
+        if step.undo is None and (
+            isinstance(step.result, dict | list | set) or hasattr(step.result, "dtypes")
+        ):
             with suppress(Exception):
-                self.outputs[step.order] = _copy_of(step.result)
+                self.outputs[step.order] = snapshot(step.result)
         self.note(await self.eye.look())
 
     def note(self, state: Any) -> None:
@@ -101,10 +104,9 @@ class Recorder:
             self.stretches.append(Stretch(frozenset(self._unseen), self._keep(state), place))
         self._state, self._unseen = state, set(self._running)
 
-
-def _copy_of(output: Any) -> Any:
-    """Only of a container: to copy a cursor would be to read it."""
-    return snapshot(output) if isinstance(output, dict | list | set) or hasattr(output, "dtypes") else None
+    def since(self, place: int) -> list[Stretch]:
+        """From the state that there was at this place in the journal."""
+        return self.stretches[max(sum(stretch.place <= place for stretch in self.stretches) - 1, 0) :]
 
 
 class RepeatWatcher:
@@ -138,6 +140,3 @@ class RepeatWatcher:
             state = await self.eye.look()
             self.has_seen_a_change |= not (self._seen and same(self._seen[0], state))
             self._seen = [state]
-
-    def note(self, state: Any) -> None:
-        """The states at a run's start and end are judged as in any other."""

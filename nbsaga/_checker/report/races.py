@@ -1,21 +1,16 @@
-"""A race in words, and turn by turn."""
+"""What happened in a race, in one sentence."""
 
 from itertools import pairwise
 
 from nbsaga._checker.judge.races import Race
-from nbsaga._checker.lab.aiming import struck_by
-from nbsaga._checker.lab.lab import Lab
-from nbsaga._checker.lab.trial import Meeting
-from nbsaga._checker.lab.turns import Turn
-from nbsaga._checker.report.card import Move
+from nbsaga._checker.lab.turns import Meeting, Turn
 from nbsaga._checker.report.sentences import error_text, name_of
 from nbsaga._checker.states import Diff
-from nbsaga._views.markup import clip, status_text
 
 _ENDINGS = {"complete": "completes", "rolled_back": "rolls back", "failed": "fails", "stuck": "is stuck"}
 
 
-def sentence(race: Race, diff: Diff) -> str:
+def sentence_of_race(race: Race, diff: Diff) -> str:
     meeting = race.meeting
     failures = _failures(meeting)
     if race.undo is not None:
@@ -31,11 +26,7 @@ def sentence(race: Race, diff: Diff) -> str:
     if race.cause == "deadlock":
         return f"If {condition}, a run waits for ever."
     if race.refused is not None and race.refused.run.error is not None:
-        who = (
-            "both complete"
-            if all(t.status == "complete" for t in meeting.trials.values())
-            else "a run completes"
-        )
+        who = "both complete" if set(meeting.statuses) == {"complete"} else "a run completes"
         error = error_text(race.refused, race.refused.run.error)
         return f"If {condition}, {who}, though one after the other the second fails ({error})."
     endings = _of_both({letter: _ENDINGS[trial.status] for letter, trial in meeting.trials.items()})
@@ -48,7 +39,7 @@ def _failures(meeting: Meeting) -> str:
     deeds = {}
     for letter, trial in meeting.trials.items():
         for fault in trial.plan.fired:
-            step = struck_by(fault, trial.execution)
+            step = trial.struck_by(fault)
             name = repr(fault.step) if step is None else name_of(trial, step)
             deeds[letter] = f"is terminated after {name}" if fault.kind == "interrupt" else f"fails at {name}"
     return _of_both(deeds)
@@ -64,7 +55,7 @@ def _of_both(deeds: dict[str, str]) -> str:
 
 def _overtaking(meeting: Meeting) -> str:
     """Which turn of one run came between two of the other. One that changed the state is the likeliest cause."""
-    taken, changes = meeting.turns.taken, meeting.changes
+    taken, changes = meeting.turns, meeting.changes
     between = []
     for letter in meeting.trials:
         own = [number for number, turn in enumerate(taken) if turn.letter == letter]
@@ -84,38 +75,11 @@ def _overtaking(meeting: Meeting) -> str:
 
 
 def _whose(meeting: Meeting, turn: Turn) -> str:
-    return f"{turn.letter}'s {_what(meeting, turn)}"
+    return f"{turn.letter}'s {deed_of(meeting, turn)}"
 
 
-def _what(meeting: Meeting, turn: Turn) -> str:
+def deed_of(meeting: Meeting, turn: Turn) -> str:
     if turn.step is None:
         return "start"
-    return {"do": "", "undo": "undo of ", "look": "look for "}[turn.role] + name_of(
-        meeting.trials[turn.letter], turn.step
-    )
-
-
-def moves(lab: Lab, meeting: Meeting) -> list[Move]:
-    """Each turn, followed by the failures and the end that its run came to before its next."""
-    taken, changes, found = meeting.turns.taken, meeting.changes, []
-    for number, turn in enumerate(taken):
-        trial = meeting.trials[turn.letter]
-        change = ""
-        if number in changes:
-            change = lab.diff(*changes[number], ("", ""), *meeting.trials.values()).summary(as_changes=True)
-        text = "starts" if turn.step is None else _what(meeting, turn) + ", continued" * turn.is_resumed
-        look = "cancelled" if turn.step is None else "undone" if turn.role == "undo" else "running"
-        found.append(Move(turn.letter, text, look, change))
-        end = next((later.place for later in taken[number + 1 :] if later.letter == turn.letter), None)
-        for _, event, order, _, _, detail in trial.execution.journal.events[turn.place : end]:
-            if event in ("step_failed", "undo_failed"):
-                name = "undo of " * (event == "undo_failed") + name_of(
-                    trial, trial.execution.steps[order - 1]
-                )
-                why = "" if detail.startswith("InjectedError") else f": {clip(detail, 60)}"
-                found.append(Move(turn.letter, f"{name} fails{why}", "failed", ""))
-            elif event == "interrupted":
-                found.append(Move(turn.letter, "is terminated", "failed", ""))
-            elif event == "run_ended":
-                found.append(Move(turn.letter, status_text(detail), detail, "", is_the_end=True))
-    return found
+    name = name_of(meeting.trials[turn.letter], turn.step)
+    return {"do": name, "undo": f"undo of {name}", "look": f"look for {name}"}[turn.role]

@@ -3,32 +3,34 @@
 import ast
 import builtins
 import inspect
+import linecache
 import sys
 from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from nbsaga._checker.lab.aiming import ExactFault, FaultSet
-from nbsaga._checker.options import Options
-from nbsaga._checker.source import innermost, lambda_text
+from nbsaga._checker.lab.lab import Lab
+from nbsaga._checker.lab.trial import ExactFault, FaultSet
+from nbsaga._checker.source import innermost, ipython_shell
 from nbsaga._engine import Fault
 
 
 class Writer:
     """In a notebook, what has no name there is given one, so that the code runs as it is printed."""
 
-    def __init__(self, options: Options, setup_gives_params: bool, finding: str) -> None:
-        self._options = options
-        self._setup_gives_params = setup_gives_params
+    def __init__(self, lab: Lab, finding: str) -> None:
+        self._options = options = lab.options
+        self._setup_gives_params = lab.setup_gives_params
         self._finding = finding
         # A panel wraps the user's functions, to add its own params to what `setup` gives.
         origin: Any = getattr(options.setup, "__nbsaga_setup__", (options.setup, options.observe, {}))
         self._setup, self._observe, typed = origin
-        self._params = [{**typed, **own} for own in options.params]
+        self._params = [{**typed, **own} for own in options.params.values()]
         self._preamble: dict[str, None] = {}
-        ipython = sys.modules.get("IPython")
-        shell = ipython and ipython.get_ipython()
-        home = getattr(innermost(options.saga._definition.workflow), "__globals__", None)
+        shell, home = (
+            ipython_shell(),
+            getattr(innermost(options.saga._definition.workflow), "__globals__", None),
+        )
         self._notebook = (
             shell.user_ns if shell and (hasattr(shell, "kernel") or home is shell.user_ns) else None
         )
@@ -36,9 +38,7 @@ class Writer:
     def run(self, faults: FaultSet, *, twice: bool, resumed: bool) -> str:
         opening, world = self._world(self._setup, is_used_twice=twice)
         if added := self._params[0]:
-            world = self._literal(added).replace(
-                "{", f"{{**{world}, " if self._setup_gives_params else "{", 1
-            )
+            world = "{" + f"**{world}, " * self._setup_gives_params + self._literal(added)[1:]
         lines = self._one_run(world, (), False) if twice else []
         lines += self._one_run(world, faults, resumed)
         indent = "    " if opening.endswith(":") else ""
@@ -46,11 +46,7 @@ class Writer:
 
     def race(self, schedule: str, faults: list[FaultSet], *, by_invariant: bool) -> str:
         options = self._options
-        concurrent = (
-            "True"
-            if options.has_like_runs and not self._params[0]
-            else f"[{', '.join(map(self._literal, self._params))}]"
-        )
+        concurrent = f"[{', '.join(map(self._literal, self._params))}]" if any(self._params) else "True"
         arguments = [
             self._saga(),
             f"setup={self._name(self._setup, 'setup')}",
@@ -64,13 +60,9 @@ class Writer:
 
     def faults(self, faults: FaultSet) -> str:
         written = [self._fault(fault) for fault in faults]
-        if None in written:
-            return (
-                self._name(list(faults), "faults")
-                if self._notebook is not None
-                else f"{self._finding}.faults"
-            )
-        return f"[{', '.join(map(str, written))}]"
+        if None not in written:
+            return f"[{', '.join(map(str, written))}]"
+        return f"{self._finding}.faults" if self._notebook is None else self._name(list(faults), "faults")
 
     def _one_run(self, world: str, faults: FaultSet, resumed: bool) -> list[str]:
         arguments = f"{world}, {f'faults={self.faults(faults)}, ' if faults else ''}virtual_time=True"
@@ -161,10 +153,26 @@ class Writer:
         for name, value in getattr(thing, "__globals__", {}).items():
             if value is thing:
                 return str(name)
-        if (text := lambda_text(thing)) is not None:
+        if (text := _lambda_text(thing)) is not None:
             return f"({text})"
         self._preamble[f"# {role}: the one that check was given"] = None
         return role
+
+
+def _lambda_text(function: Any) -> str | None:
+    """The source of a lambda that needs only its module's names, if it can be told from others on its line."""
+    code = getattr(function, "__code__", None)
+    if code is None or code.co_name != "<lambda>" or code.co_freevars or function.__defaults__:
+        return None
+    with suppress(SyntaxError, ValueError):
+        (found,) = (
+            node
+            for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename))))
+            if isinstance(node, ast.Lambda)
+            if (node.lineno, len(node.args.args)) == (code.co_firstlineno, code.co_argcount)
+        )
+        return ast.unparse(found)
+    return None
 
 
 def _quoted(text: str) -> str:

@@ -1,191 +1,160 @@
-"""What a check tried and what it did not, in words."""
+"""What a check tried and what it did not, in words. Backticks mark code."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
-from nbsaga._checker.lab.aiming import simplified
-from nbsaga._checker.report.card import Scope
-from nbsaga._checker.report.sentences import WHAT_BEFALLS
+from nbsaga._checker.options import class_of
+from nbsaga._checker.report.sentences import WHAT_BEFALLS, listed
 from nbsaga._checker.search.search import Search
 from nbsaga._engine import KINDS, SECOND, Fault
 from nbsaga._step_names import read_steps
-from nbsaga._views.markup import clip, count, duration_text
-
-_MOST_NAMES = 6
+from nbsaga._views.markup import count, duration_text
 
 
-def describe(search: Search) -> Scope:
-    coverage, struck = search.coverage, search.coverage.struck
-    effort = (
-        f"{count(search.lab.scenarios.count, 'run')} in {duration_text(round(coverage.seconds * SECOND))}"
-    )
-    faults: list[tuple[str, str, str, str]] = [
-        (
-            WHAT_BEFALLS[kind],
-            kind,
-            _names(struck.get((kind, "do"), ())),
-            _names(struck.get((kind, "undo"), ())),
-        )
+def struck(search: Search) -> list[tuple[str, str, str, str]]:
+    """For each kind of fault that was tried: what befalls a call, the kind's name, the steps, and the undos."""
+    names = {key: listed(steps) for key, steps in search.coverage.struck.items()}
+    rows = [
+        (WHAT_BEFALLS[kind], kind, names.get((kind, "do"), ""), names.get((kind, "undo"), ""))
         for kind in KINDS
-        if (kind, "do") in struck or (kind, "undo") in struck
     ]
-    return Scope(effort, _cut_short(search), faults, _tried(search), _not_tried(search), _notes(search))
+    return [row for row in rows if any(row[2:])]
 
 
-def _names(names: Iterable[str]) -> str:
-    names = list(names)
-    listed = ", ".join(repr(clip(name, 40)) for name in names[:_MOST_NAMES])
-    return listed + (f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else "")
+def _sets(size: int | str, number: int) -> str:
+    nouns = {1: "single failure{}", 2: "pair{} of failures", "second run": "single failure{} in a second run"}
+    return f"{number:,} " + nouns.get(size, f"set{{}} of {size} failures").format("s" * (number != 1))
 
 
-def _sets(size: int, number: int = 2) -> str:
-    noun = {1: "single failure{}", 2: "pair{} of failures"}.get(size, f"set{{}} of {size} failures")
-    return noun.format("" if number == 1 else "s")
-
-
-def _cut_short(search: Search) -> str | None:
-    coverage, options = search.coverage, search.options
-    if coverage.is_complete:
-        return None
+def cut_short(search: Search) -> str:
+    """Why the check ended early, and what that left out."""
+    coverage, level, options = search.coverage, search.coverage.level, search.lab.options
     why = "It was interrupted"
-    if search.runner.stopped == "max_time":
-        why = f"It reached `max_time` ({duration_text(round(options.max_time * 1e9))})"
-    if coverage.schedules is not None:
-        return f"{why} after {count(coverage.schedules.tried, 'schedule')} of two runs at once."
-    if not coverage.levels or search.lab.baseline is None:
+    if search.lab.runner.stopped == "max_time":
+        why = f"It reached `max_time` ({duration_text(round(options.max_time * SECOND))})"
+    if not coverage.levels:
         return f"{why} before it had tried any failure."
-    size, level = len(coverage.levels), coverage.second_faults or coverage.levels[-1]
-    left = level.planned - level.tried - level.skipped
-    sets = "failures in a second run" if coverage.second_faults else _sets(size, level.planned)
-    missed = [f"{left:,} of the {level.planned:,} {sets}"] if left else []
-    missed += ["any larger set"] if size < options.max_faults and not coverage.second_faults else []
-    missed += ["any failure in a second run"] if options.rerun and not coverage.second_faults else []
-    missed += ["two runs at once"] if options.concurrent else []
-    next_up = ", ".join(map(str, simplified(coverage.next_up, search.lab.baseline.execution)))
-    return f"{why}, and did not try {', or '.join(missed) or 'its last runs'}. It had got to `{next_up}`."
+    if (size := [*coverage.levels][-1]) == "two runs":
+        return f"{why} after {count(level.tried, 'schedule')} of two runs at once."
+    missed = {
+        f"{level.planned - level.tried:,} of the {_sets(size, level.planned)}": level.tried < level.planned,
+        "any larger set": isinstance(size, int) and size < options.max_faults,
+        "any failure in a second run": isinstance(size, int) and options.rerun,
+        "two runs at once": options.concurrent,
+    }
+    what = ", or ".join(text for text in missed if missed[text]) or "its last runs"
+    next_up = ", ".join(map(str, search.lab.baseline.simplified(coverage.next_up)))
+    return f"{why}, and did not try {what}. It had got to `{next_up}`."
 
 
-def _tried(search: Search) -> list[str]:
-    coverage, options = search.coverage, search.options
-    tried = []
-    for size, level in enumerate(coverage.levels, 1):
-        is_whole = level.tried + level.skipped == level.planned and not (size > 1 and coverage.dead_ends)
-        if level.tried:
-            amount = f"{'All ' * (is_whole and level.tried > 1)}{level.tried:,} {_sets(size, level.tried)}"
-            packed = (
-                f", in {count(level.runs, 'run')} that stood for them" if level.runs < level.tried else ""
+def tried(search: Search) -> Iterator[str]:
+    levels, options = search.coverage.levels, search.lab.options
+    for size, level in levels.items():
+        if size == "two runs" and options.replay is not None:
+            yield f"Two runs at once, in the schedule `{options.replay[0]}` alone (`replay`)."
+        elif size == "two runs":
+            yield (
+                f"{count(level.tried, 'schedule')} of two runs at once, with up to two preemptions, and with either "
+                "run, both or neither failing at each step."
             )
-            tried.append(f"{amount}{packed}.")
-    if tried and coverage.has_retries:
-        tried[0] += " Where there are retries, a failure strikes one attempt, or all."
+        elif level.tried:
+            is_whole = level.tried == level.planned > 1 and (size == 1 or not _has_dead_ends(search))
+            is_packed = isinstance(size, int) and level.runs < level.tried
+            runs = f", in {count(level.runs, 'run')} that stood for them" * is_packed
+            yield f"{'All ' * is_whole}{_sets(size, level.tried)}{runs}."
+    if search.second_run is not None:
+        ending = "completed" if search.second_run == "complete" else "failed by itself"
+        yield f"A second run in the same world, as when a cell is run again. Without faults it {ending}."
+    if any(target.retries for target, _ in search.catalogue.choices):
+        yield "Where there are retries, a failure strikes one attempt, or all."
     errors = [name for name, was_made in search.catalogue.classes.items() if was_made]
-    errors += [(error if isinstance(error, type) else type(error)).__name__ for error in options.errors]
-    if tried and errors:
-        tried.append(
-            f"Steps that raise {', '.join(dict.fromkeys(errors))}, before and after they take effect."
-        )
-    if coverage.second_run is not None:
-        ending = "completed" if coverage.second_run == "complete" else "failed by itself"
-        line = f"A second run in the same world, as when a cell is run again. It {ending}."
-        if coverage.second_faults is not None:
-            line += f" Then it met {coverage.second_faults.tried:,} {_sets(1, coverage.second_faults.tried)}."
-        tried.append(line)
-    if options.replay is not None:
-        tried.append(f"Two runs at once, in the schedule `{options.replay[0]}` alone (`replay`).")
-    elif coverage.schedules is not None:
-        tried.append(
-            f"{count(coverage.schedules.tried, 'schedule')} of two runs at once, with up to two preemptions, and with "
-            "either run, both or neither failing at each step."
-        )
-    judges = ["the state that `observe` returns"] * bool(options.observe)
-    judges += ["`invariant`"] * bool(options.invariant)
-    return [*tried, f"Runs were judged by {' and by '.join(judges)}, and by nothing else."] if tried else []
+    if levels and (errors := errors + [class_of(error).__name__ for error in options.errors]):
+        yield f"Steps that raise {', '.join(dict.fromkeys(errors))}, before and after they take effect."
+    judges = ["the state that `observe` returns"] * bool(options.observe) + ["`invariant`"] * bool(
+        options.invariant
+    )
+    if levels:
+        yield f"Runs were judged by {' and by '.join(judges)}."
 
 
-def _not_tried(search: Search) -> list[str]:
-    coverage, options, catalogue = search.coverage, search.options, search.catalogue
+def _has_dead_ends(search: Search) -> bool:
+    return bool(search.judge.groups.in_order(accepted=False))
+
+
+def not_tried(search: Search) -> Iterator[str]:
+    coverage, lab, options = search.coverage, search.lab, search.lab.options
     if options.replay is not None:
-        return ["Any other schedule, and any failure of a run alone."]
-    targets = catalogue.kinds_by_target
-    actions = {name: kinds for (name, phase), kinds in targets.items() if phase == "do"}
-    actions = {name: kinds for name, kinds in actions.items() if name not in catalogue.waits}
-    lines = []
-    if coverage.dead_ends or search.races.found:
-        lines.append(
-            "Further failures on top of those that already show a problem. Check again after mending."
-        )
+        yield "Any other schedule, and any failure of a run alone."
+        return
+    if _has_dead_ends(search) or search.races.found:
+        yield "Further failures on top of those that already show a problem. Check again after mending."
     if coverage.is_complete and (unreached := _unreached(search)):
-        lines.append(f"The steps that no run reached: {_names(unreached)}.")
-    if search.lab.inner_sagas:
-        lines.append(
-            f"Failures inside the sagas that actions ran: {_names(search.lab.inner_sagas)}. Check each by itself, "
-            "or call it in the workflow."
+        yield f"The steps that no run reached: {unreached}."
+    if coverage.unreached:
+        yield f"Some failures of {listed(coverage.unreached)}, which the saga starts in some runs only."
+    if lab.inner_sagas:
+        yield (
+            f"Failures inside the sagas that actions ran: {listed(lab.inner_sagas)}. Check each by itself, or call "
+            "it in the workflow."
         )
-    bare = [name for name, was_made in catalogue.classes.items() if not was_made] + [*search.judge.too_bare]
+    bare = [name for name, was_made in search.catalogue.classes.items() if not was_made] + [
+        *search.judge.too_bare
+    ]
     if bare:
-        lines.append(
+        yield (
             f"The code that handles {', '.join(dict.fromkeys(bare))}, since an error with only a message will not "
             f"do there. Pass a whole one: `errors=[{bare[0]}(...)]`."
         )
-    lines.append(f"More than {count(options.max_faults, 'failure')} in one run (`max_faults`).")
+    yield f"More than {count(options.max_faults, 'failure')} in one run (`max_faults`)."
     if left_out := [kind for kind in KINDS if kind not in options.kinds]:
-        lines.append(f"The failures that `kinds` leaves out: {', '.join(left_out)}.")
+        yield f"The failures that `kinds` leaves out: {', '.join(left_out)}."
+    actions = [
+        target for target, _ in search.catalogue.choices if (target.phase, target.kind) == ("do", "do")
+    ]
+    marked = {target.name for target in actions if target.points}
     if "partial" in options.kinds and (
-        whole := [n for n, kinds in actions.items() if "partial" not in kinds]
+        whole := listed(each.name for each in actions if each.name not in marked)
     ):
-        lines.append(
-            f"Failing halfway through {_names(whole)}: mark the places with `nbsaga.fault_point(label)`."
-        )
-    if "late" in options.kinds and (untimed := [n for n, kinds in actions.items() if "late" not in kinds]):
-        lines.append(f"Taking effect after a timeout, for steps that have no `timeout`: {_names(untimed)}.")
-    if any(not is_worth_a_run for kinds in targets.values() for is_worth_a_run in kinds.values()):
-        lines.append("Slowness and timeouts that no code could tell from a run that was tried.")
-    if coverage.unreached:
-        lines.append(
-            f"Some failures of {_names(coverage.unreached)}, which the saga starts in some runs only."
-        )
+        yield f"Failing halfway through {whole}: mark the places with `nbsaga.fault_point(label)`."
+    if options.late_needs_timeout and (
+        untimed := listed(each.name for each in actions if each.timeout is None)
+    ):
+        yield f"Taking effect after a timeout, for steps that have no `timeout`: {untimed}."
     if options.observe is None:
-        lines.append(
-            "A second run in the same world, and whether a rollback restores the state: both need `observe`."
-        )
+        yield "A second run in the same world, and whether a rollback restores the state: both need `observe`."
     elif not options.rerun:
-        lines.append("A second run in the same world (`rerun`).")
-    elif coverage.second_faults is None and coverage.is_complete:
-        lines.append("Failures in a second run, which are tried once nothing else shows a problem.")
-    if coverage.schedules is None:
-        lines.append("Two runs at once (`concurrent`).")
-    if search.races.unsplit:
-        lines.append(
-            f"The other run in the middle of {_names(search.races.unsplit)}, where the code waits but keeps its "
-            "turn. Put `await nbsaga.sleep(0)` wherever another request could get in."
-        )
+        yield "A second run in the same world (`rerun`)."
+    elif "second run" not in coverage.levels and coverage.is_complete:
+        yield "Failures in a second run, which are tried once nothing else shows a problem."
+    if "two runs" in coverage.levels:
+        yield "The other run in the middle of code that awaits nothing, such as a plain function."
+    else:
+        yield "Two runs at once (`concurrent`)."
     if search.races.judge.has_waived_the_invariant:
-        lines.append(
+        yield (
             "`invariant` on some schedules of two runs: it fails there, but is not seen to hold one after the "
             "other either. If it should hold for two runs, that is a mistake in the saga."
         )
-    return [*lines, "Other params, and a crash of the process."]
+    yield "Other params, and a crash of the process."
 
 
-def _unreached(search: Search) -> list[str]:
+def _unreached(search: Search) -> str:
     """The steps of the workflow's source that no run started, in a scope or outside one."""
     reached = search.lab.reached
-    return [
+    return listed(
         name
-        for name in dict.fromkeys(step.name for step in read_steps(search.options.saga).steps)
-        if name not in reached
-        and not any(Fault(pattern).matches(each) for pattern in (name, f"*/{name}") for each in reached)
-    ]
+        for name in {
+            step.name: None for step in read_steps(search.lab.options.saga).steps if step.name not in reached
+        }
+        if not any(any(map(Fault(pattern).matches, reached)) for pattern in (name, f"*/{name}"))
+    )
 
 
-def _notes(search: Search) -> list[str]:
-    notes = []
-    if undos := search.catalogue.undos_without_retries:
-        notes.append(
-            f"The undos of {_names(undos)} have no retries: if one fails once, the run is stuck until someone calls "
+def notes(search: Search) -> Iterator[str]:
+    targets = [target for target, _ in search.catalogue.choices]
+    if undos := listed(target.name for target in targets if target.phase == "undo" and not target.retries):
+        yield (
+            f"The undos of {undos} have no retries: if one fails once, the run is stuck until someone calls "
             '`run.rollback()`. Give them `rollback_config={"retries": 3}`.'
         )
-    if stuck := search.coverage.stuck_schedules:
-        notes.append(
-            f"In {count(stuck, 'schedule')} of two runs the state was right, but a run was left stuck."
-        )
-    return notes
+    if stuck := search.races.stuck:
+        yield f"In {count(stuck, 'schedule')} of two runs the state was right, but a run was left stuck."

@@ -1,12 +1,15 @@
 """What happened in a run that went wrong, in one sentence."""
 
-from nbsaga._checker.judge.judge import Verdict
-from nbsaga._checker.lab.aiming import FaultSet, struck_by
-from nbsaga._checker.lab.trial import Trial
-from nbsaga._checker.options import Options
+from collections.abc import Iterable
+
+from nbsaga._checker.judge.grouping import Verdict
+from nbsaga._checker.lab.trial import FaultSet, Trial
+from nbsaga._checker.options import Options, class_of
 from nbsaga._checker.states import Diff
 from nbsaga._engine import SECOND, Fault, StepState, nanoseconds
 from nbsaga._views.markup import clip, duration_text
+
+_MOST_NAMES = 6
 
 WHAT_BEFALLS = {
     "error": "fails before it takes effect",
@@ -21,6 +24,12 @@ WHAT_BEFALLS = {
 
 def sentence(options: Options, trial: Trial, verdict: Verdict, diff: Diff) -> str:
     return f"{_condition(trial)}, {_consequence(options, trial, verdict, diff)}."
+
+
+def listed(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    more = f" and {len(distinct) - _MOST_NAMES:,} more" if len(distinct) > _MOST_NAMES else ""
+    return ", ".join(repr(clip(name, 60)) for name in distinct[:_MOST_NAMES]) + more
 
 
 def name_of(trial: Trial, step: StepState) -> str:
@@ -38,18 +47,17 @@ def _condition(trial: Trial) -> str:
         return f"If {', and then '.join(clauses)}" if clauses else "Even when nothing fails"
     error = trial.run.error
     if not clauses and error is not None and trial.hang is None:
-        failed = [name_of(trial, step) for step in trial.execution.failures if step.action.error is error]
-        clauses = [f"{failed[0] if failed else 'it'} fails ({error_text(trial, error)})"]
+        failed = trial.step_that_raised(error)
+        clauses = [f"{name_of(trial, failed) if failed else 'it'} fails ({error_text(trial, error)})"]
     return " and ".join(["If the saga is run a second time", *clauses])
 
 
 def _clause(trial: Trial, fault: Fault, earlier: FaultSet) -> str:
-    step = struck_by(fault, trial.execution)
+    step = trial.struck_by(fault)
     subject = repr(fault.step) if step is None or fault.occurrence is None else name_of(trial, step)
     if step is not None and step.kind == "wait" and fault.phase == "do" and fault.kind != "interrupt":
         return f"the event for {subject} {'is slow to come' if fault.kind == 'slow' else 'never comes'}"
     subject = f"the undo of {subject}" if fault.phase == "undo" else subject
-    call = None if step is None else step.action if fault.phase == "do" else step.undo
     target = fault.step, fault.occurrence, fault.phase
     if any((other.step, other.occurrence, other.phase) == target for other in earlier):
         subject = "its retry" if fault.times or fault.kind == "interrupt" else "every retry"
@@ -57,14 +65,13 @@ def _clause(trial: Trial, fault: Fault, earlier: FaultSet) -> str:
         subject = f"every use of {subject}"
     elif fault.times is not None:
         subject = f"{'the first attempt' if fault.times == 1 else f'attempt {fault.times}'} of {subject}"
-    elif call is not None and call.policy.retries.limit and fault.kind != "interrupt":
+    elif step is not None and step.call(fault.phase).policy.retries.limit and fault.kind != "interrupt":
         subject = f"every attempt of {subject}"
     if fault.delay is not None:
         return f"{subject} takes {duration_text(nanoseconds(fault.delay, 'the delay'))} longer"
     if fault.error is not None:
-        kind = fault.error if isinstance(fault.error, type) else type(fault.error)
         when = "before it takes effect" if fault.kind == "error" else "after it has taken effect"
-        return f"{subject} raises {kind.__name__} {when}"
+        return f"{subject} raises {class_of(fault.error).__name__} {when}"
     return f"{subject} {WHAT_BEFALLS[fault.kind]}" + ("" if fault.point is None else f" (at {fault.point!r})")
 
 
@@ -74,8 +81,11 @@ def _consequence(options: Options, trial: Trial, verdict: Verdict, diff: Diff) -
     ending = f"the saga {ending}{' once it is resumed' * trial.resumed}"
     if verdict.cause == "clobbers":
         return f"the rollback undoes what the first run did: {diff.summary()}"
+    if verdict.cause == "misreports":
+        answer = trial.execution.describer.output(trial.run.output, trial.execution.has_secrets)
+        return f"the saga returns {clip(str(answer), 60)}, as it does when {name} has no effect, but {diff.summary()}"
     if verdict.kind in ("leftover", "diverged", "clobbered"):
-        return f"{ending}{' after its commit' * (trial.committed_at is not None)}, but {diff.summary()}"
+        return f"{ending}{' after its commit' * trial.has_committed}, but {diff.summary()}"
     if verdict.slip is not None:
         return f"the workflow's own code raises {error_text(trial, verdict.slip)}"
     if verdict.kind == "stuck":

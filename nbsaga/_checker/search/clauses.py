@@ -6,7 +6,7 @@ from functools import lru_cache, reduce
 from traceback import walk_tb
 from types import CodeType, FrameType
 
-from nbsaga._checker.source import is_in_a_library
+from nbsaga._checker.source import is_the_users
 from nbsaga._engine import ConfigError, InjectedError, StepState, StepTimeoutError, TerminatedError
 
 _NAMES = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FAST")
@@ -19,7 +19,7 @@ def classes_caught(step: StepState, end: BaseException | None) -> list[type[Exce
     errors = [error for error in (step.action.error, end) if error is not None]
     found: dict[type[Exception], None] = {}
     for frame, line in (place for error in errors for place in walk_tb(error.__traceback__)):
-        if not is_in_a_library(frame.f_code.co_filename) or "step" in frame.f_code.co_varnames[:1]:
+        if is_the_users(frame.f_code.co_filename) or "step" in frame.f_code.co_varnames[:1]:
             for last_line, names in _clauses(frame.f_code):
                 if line <= last_line:
                     found.update(dict.fromkeys(_classes(frame, names)))

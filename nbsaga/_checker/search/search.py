@@ -1,76 +1,56 @@
-"""A check from start to end: the fault-free runs, each set of faults, second runs, and two runs at once."""
+"""A check from start to end: the runs without faults, each set of faults, second runs, and two runs at once."""
 
-from time import monotonic
+from asyncio import AbstractEventLoop
+from time import monotonic_ns
 
-from nbsaga._checker.judge.grouping import Groups
 from nbsaga._checker.judge.judge import Judge
 from nbsaga._checker.lab.lab import Lab
-from nbsaga._checker.lab.runner import Runner
+from nbsaga._checker.lab.reads import READS
 from nbsaga._checker.lab.trial import Trial
 from nbsaga._checker.options import Options
-from nbsaga._checker.progress import Progress
-from nbsaga._checker.search import baseline
+from nbsaga._checker.progress import OnProgress, Progress
+from nbsaga._checker.search.baseline import run_without_faults
 from nbsaga._checker.search.catalogue import Catalogue
-from nbsaga._checker.search.course import steady_outputs
+from nbsaga._checker.search.coverage import Coverage
 from nbsaga._checker.search.levels import Levels
 from nbsaga._checker.search.races import Races
-from nbsaga._checker.search.sets import Coverage
-
-# A run that starts this many steps more than ten fault-free ones never stops.
-_SPARE_STEPS = 10_000
+from nbsaga._checker.search.second_runs import try_second_runs
+from nbsaga._checker.search.sets import Sets
 
 
 class Search:
-    def __init__(self, options: Options, runner: Runner, progress: Progress) -> None:
-        self.options = options
-        self.runner = runner
-        self.lab = Lab(options, runner)
-        self.catalogue = Catalogue(options)
-        self.groups = Groups(options)
-        self.coverage = Coverage()
-        self.judge = Judge(options, self.lab)
-        self.races = Races(options, self.lab, self.coverage, progress)
-        self._progress = progress
+    # How the second run ends without faults, if there is one.
+    second_run: str | None = None
+
+    def __init__(self, options: Options, loop: AbstractEventLoop, progress: OnProgress | None = None) -> None:
+        self.lab = Lab(options, loop)
+        self.coverage = Coverage(Progress(f"Checking {options.saga.name}", progress))
+        self.catalogue = Catalogue(self.lab)
+        self.judge = Judge(self.lab)
+        self.races = Races(self.lab, self.coverage)
+        self.began = monotonic_ns()
 
     async def run(self) -> None:
-        began = monotonic()
-        self.lab.reads.begin()
-        try:
-            with self._progress:
-                await self._run()
-            self.coverage.is_complete = True
-        finally:
-            self.coverage.seconds = monotonic() - began
+        READS.set(self.lab.reads)
+        with self.coverage.progress:
+            again = await run_without_faults(self.lab)
+            if self.lab.options.replay is None:
+                await self._try_all(again)
+            else:
+                await self.races.replay(*self.lab.options.replay)
+        self.coverage.is_complete = True
 
-    async def _run(self) -> None:
-        options = self.options
-        first, again = await self._without_faults()
-        if options.replay is not None:
-            return await self.races.replay(*options.replay)
-        levels = Levels(
-            options, self.lab, self.judge, self.catalogue, self.groups, self.coverage, self._progress
-        )
-        levels.steady = steady_outputs(first, again.first or again)
-        root = await levels.begin(first)
+    async def _try_all(self, again: Trial) -> None:
+        lab, judge = self.lab, self.judge
+        sets = Sets(lab, again.first or again)
+        root = sets.keep((), lab.baseline, await judge.causes_in(lab.baseline))
         if again.first is not None:
-            self.coverage.second_run = again.status
-            await levels.record("second run", again)
-        else:
-            self.lab.log("fault-free", again)
-        await levels.try_all(root)
-        if again.first is not None and not self.groups.has_findings:
-            await levels.try_in_a_second_run(root, again)
-        if options.concurrent and not root.groups:
-            await self.races.try_all(levels.is_harmless)
-
-    async def _without_faults(self) -> tuple[Trial, Trial]:
-        """A run; and the same again, with a second run after it unless that is not wanted."""
-        options, lab = self.options, self.lab
-        first = await lab.trial(())
-        baseline.require_completion(options, first)
-        baseline.require_an_effect(options, first)
-        lab.baseline = first
-        self.runner.watchdog.most_steps = 10 * len(first.execution.steps) + _SPARE_STEPS
-        again = await lab.trial((), judged=False, twice=options.rerun and options.replay is None)
-        baseline.require_a_repeat(options, lab, first, again.first or again)
-        return first, again
+            self.second_run = again.status
+            await judge.causes_in(again)
+        if root.groups:
+            return
+        await Levels(lab, judge, self.catalogue, sets, self.coverage).try_all(root)
+        if again.first is not None and not judge.groups.in_order(accepted=False):
+            await try_second_runs(lab, judge, self.catalogue, sets, self.coverage, again)
+        if lab.options.concurrent:
+            await self.races.try_all(judge.harmful)

@@ -1,11 +1,18 @@
-"""Sets of faults: those that are yet to be tried, and what is kept of those that were."""
+"""The sets of faults that have had a run, and what they tell of sets that have not."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from nbsaga._checker.judge.grouping import Group
-from nbsaga._checker.lab.aiming import FaultSet
+from nbsaga._checker.lab.lab import Lab
+from nbsaga._checker.lab.trial import FaultSet, Trial
+from nbsaga._checker.lab.witnesses import NOT_CALLED
 from nbsaga._checker.search.catalogue import Choice
+from nbsaga._checker.search.targets import STEP_ENDS
+from nbsaga._checker.states import same
+
+_MILESTONES = STEP_ENDS | {"step_started", "workflow_failed"}
 
 
 @dataclass(eq=False, slots=True)
@@ -15,7 +22,6 @@ class Tried:
     choices: tuple[Choice, ...]
     faults: FaultSet
     outcome: tuple[Any, ...]
-    # Hashes of how its steps started and ended, and of the calls that reached the user's code.
     course: int
     calls: int
     # The causes that it shows.
@@ -23,55 +29,115 @@ class Tried:
     # The faults to add to it, one at a time; and to try in place of its last.
     further: list[Choice] = field(default_factory=list)
     variants: list[Choice] = field(default_factory=list)
-    # An earlier set that made the same calls, with another fault in place of the last, which ended the workflow.
-    twin: "Tried | None" = None
+    # An earlier set made the same calls, with another fault in place of the last, which ended the workflow.
+    has_a_twin: bool = False
 
 
-class Candidate(NamedTuple):
-    """A tried set with one fault more. `number` is its place in the order in which sets come up."""
+class Sets:
+    def __init__(self, lab: Lab, again: Trial) -> None:
+        """`again` is a repeat of the lab's baseline."""
+        self.tried: dict[FaultSet, Tried] = {}
+        self._baseline, self._reads = lab.baseline, lab.reads
+        self._twins: dict[object, Tried] = {}
+        # The steps that return the same in each run without faults. An address in memory may do so by chance.
+        alike = _outputs(lab.baseline).items() & _outputs(again).items()
+        self._steady = {label for label, text in alike if " at 0x" not in str(text)}
 
-    parent: Tried
-    choice: Choice
-    number: int
+    def keep(self, choices: tuple[Choice, ...], trial: Trial, groups: list[Group]) -> Tried:
+        status, state, holds = trial.outcome
+        # Most runs end in one of two states, which are kept once.
+        state = next(
+            (known for known in (self._baseline.before, self._baseline.state) if same(known, state)), state
+        )
+        tried = Tried(
+            choices, trial.faults, (status, state, holds), self.course_of(trial), calls_of(trial), groups
+        )
+        self.tried[trial.faults] = tried
+        if (
+            choices
+            and not groups
+            and status != "complete"
+            and trial.execution.steps[-1:] == [trial.struck_by(trial.faults[-1])]
+        ):
+            twin = self._twins.setdefault((trial.faults[:-1], choices[-1].spot, tried.calls), tried)
+            tried.has_a_twin = twin is not tried and same(twin.outcome, tried.outcome)
+        return tried
 
-    @property
-    def choices(self) -> tuple[Choice, ...]:
-        return (*self.parent.choices, self.choice)
+    def course_of(self, trial: Trial) -> int:
+        """A hash of how its steps started and ended, and of what the steady ones returned."""
+        return hash(
+            (path_of(trial), *(output for output in _outputs(trial).items() if output[0] in self._steady))
+        )
 
-    @property
-    def faults(self) -> FaultSet:
-        return (*self.parent.faults, self.choice.fault)
+    def find(self, choices: Iterable[Choice]) -> Tried | None:
+        return self.tried.get(tuple([choice.fault for choice in choices]))
+
+    def core_of(self, choices: tuple[Choice, ...]) -> Tried | None:
+        """The set without its faults that should leave no trace, if it has any, and if a pack can stand for it."""
+        core = [choice for choice in choices if choice.packed is None]
+        extras = [choice for choice in choices if choice.packed is not None]
+        if not extras or ("now" in self._reads and any(choice.takes_time for choice in extras)):
+            return None
+        if any(choice.fault.phase == "undo" or any(map(choice.meets, extras)) for choice in core):
+            return None
+        # A fault that changed the run by itself, if only in what a step returned, has left a trace.
+        for size in range(1, len(choices)):
+            if choices[size - 1].packed is not None:
+                alone, without = self.find(choices[:size]), self.find(choices[: size - 1])
+                if alone is None or without is None or alone.groups or alone.course != without.course:
+                    return None
+        return self.find(core)
+
+    def repeats_another(self, choices: tuple[Choice, ...]) -> bool:
+        """Whether a set that is tried makes the same calls, and no code has looked at what else differs."""
+        for place, choice in enumerate(choices):
+            others = choices[:place] + choices[place + 1 :]
+            if choice.only_delays:
+                if self._is_unfelt(choice, others) and self.find(others) is not None:
+                    return True
+            elif choice.packed is None and choice.fault.phase == "do":
+                tried = self.find([other for other in choices[:place] if other.packed is None] + [choice])
+                if tried and self.is_like_its_twin(tried) and not any(map(choice.meets, others)):
+                    return True
+        return False
+
+    def is_like_its_twin(self, tried: Tried) -> bool:
+        if not tried.has_a_twin:
+            return False
+        fault = tried.faults[-1]
+        fields = ["step_error", *(["output", "completed", "attempt"] if fault.kind == "interrupt" else [])]
+        return self._reads.isdisjoint(["now", "error", *((fault.step, "undo", name) for name in fields)])
+
+    def _is_unfelt(self, delay: Choice, others: Iterable[Choice]) -> bool:
+        name, _, phase = delay.spot
+        counter = "attempt" if phase == "do" else "rollback_attempt"
+        # A late call lands when a walk is stuck; and an attempt that is used up is one call less for a later fault.
+        return self._reads.isdisjoint(["time", (name, "undo", counter), (name, phase, counter)]) and not any(
+            other.fault.kind == "late"
+            or (delay.meets(other) and other.fault.kind not in (*NOT_CALLED, "interrupt"))
+            for other in others
+        )
 
 
-@dataclass
-class Level:
-    """The sets of one size."""
-
-    planned: int = 0
-    tried: int = 0
-    skipped: int = 0
-    runs: int = 0
+def _outputs(trial: Trial) -> dict[tuple[str, int], str | None]:
+    steps, events = trial.execution.steps, trial.execution.journal.events
+    return {steps[event.step - 1].label: event.detail for event in events if event.name == "step_complete"}
 
 
-@dataclass
-class Coverage:
-    """How far the search got."""
+def path_of(trial: Trial) -> int:
+    """A hash of the order in which its steps started and ended."""
+    milestones = [event[1:3] for event in trial.execution.journal.events if event.name in _MILESTONES]
+    return hash((*[step.name for step in trial.execution.steps], *milestones))
 
-    levels: list[Level] = field(default_factory=list)
-    is_complete: bool = False
-    # The steps on which faults were tried, by the faults' (kind, phase).
-    struck: dict[tuple[str, str], dict[str, None]] = field(default_factory=dict)
-    has_retries: bool = False
-    # How the second run ends without faults, and the single faults that it met.
-    second_run: str | None = None
-    second_faults: Level | None = None
-    # The schedules of two runs at once, and in how many of the right ones a run was stuck.
-    schedules: Level | None = None
-    stuck_schedules: int = 0
-    # Sets that were not extended, because they show a finding.
-    dead_ends: int = 0
-    # The set that was next, or in progress, when the search stopped.
-    next_up: FaultSet = ()
-    # Names of steps that one run had, and that its repeat with a further fault did not reach.
-    unreached: dict[str, None] = field(default_factory=dict)
-    seconds: float = 0.0
+
+def calls_of(trial: Trial) -> int:
+    """A hash of the calls that reached the user's actions and handlers, in order."""
+    calls: dict[object, bool] = {}
+    for _, name, order, phase, attempt, detail in trial.execution.journal.events:
+        if name == "attempt_started":
+            calls[order, phase, attempt] = True
+        elif name == "fault_injected" and detail[1] in NOT_CALLED:
+            del calls[order, phase, attempt]
+        elif name == "late_call":
+            calls[order, phase, name] = True
+    return hash((*[step.name for step in trial.execution.steps], *calls))

@@ -1,85 +1,95 @@
 """The actions and handlers that a further fault can strike, learnt from a run."""
 
-from collections.abc import Collection, Container
-from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
-from nbsaga._checker.lab.aiming import FaultSet, aims_at
-from nbsaga._checker.lab.trial import Trial
-from nbsaga._engine import Execution, Phase, Policy, StepState
+from nbsaga._checker.lab.trial import FaultSet, Trial, aims_at
+from nbsaga._engine import Execution, Phase, StepKind
 
 _ATTEMPT_ENDS = frozenset({"attempt_ok", "attempt_error", "attempt_timeout", "attempt_cancelled"})
 STEP_ENDS = frozenset({"step_complete", "step_failed", "step_cancelled"})
 
 
-@dataclass(slots=True)
-class Target:
-    """An action or a handler that a run called."""
+class Target(NamedTuple):
+    """All that matters of an action or a handler that a run called."""
 
-    step: StepState
+    name: str
+    occurrence: int
     phase: Phase
-    policy: Policy
-    # The places in the journal at which its attempts began, and at which the last one ended.
-    starts: list[int] = field(default_factory=list)
-    end: int = 0
-    has_succeeded: bool = False
+    # "do" for any handler.
+    kind: StepKind
+    has_undo: bool
+    retries: int
+    has_a_delay_function: bool
+    timeout: int | None
+    attempts: int
+    has_succeeded: bool
     # The workflow goes no further after it, so a walk that it stops ends the same once it is resumed.
-    ends_the_run: bool = False
+    ends_the_run: bool
     # The run's faults on it, and how many of its first attempts they take.
-    faults: FaultSet = ()
-    taken: int = 0
-    points: tuple[str, ...] = ()
+    faults: FaultSet
+    taken: int
+    points: tuple[str, ...]
     # Its next attempt began before the run's last fault, and ran on after it.
-    overlaps: bool = False
+    overlaps: bool
 
 
 def find_targets(trial: Trial) -> list[Target]:
     """What ran after the run's faults had struck. A fault on anything earlier is tried as the first of its set."""
-    targets = _calls_in(trial.execution)
-    last_strike = -1
-    for fault in trial.faults:
-        struck = [each for each in targets if each.phase == fault.phase and aims_at(fault, each.step)]
-        if struck:
-            first = struck[0]
-            last_strike = max(last_strike, first.starts[min(first.taken, len(first.starts) - 1)])
-        for target in struck:
-            target.faults += (fault,)
-            target.taken = fault.times or len(target.starts)
-    found = []
-    for target in targets:
-        if target.end > last_strike and target.taken < len(target.starts) and target.step.kind != "sleep":
-            target.overlaps = target.starts[target.taken] < last_strike
-            target.points = tuple(trial.plan.points.get((target.step.order, target.phase), ()))
-            found.append(target)
-    return found
-
-
-def _calls_in(execution: Execution) -> Collection[Target]:
-    targets: dict[tuple[int, Any], Target] = {}
+    steps, events = trial.execution.steps, trial.execution.journal.events
+    # By a step's start order and a phase: the places in the journal at which its attempts began, and the last ended.
+    starts: dict[tuple[int, Phase], list[int]] = {}
+    ends: dict[tuple[int, Phase], int] = {}
     went_on_at = 0
-    for place, (_, name, order, phase, _, _) in enumerate(execution.journal.events):
-        if name == "attempt_started":
-            if (order, phase) not in targets:
-                step = execution.steps[order - 1]
-                call = step.undo if phase == "undo" and step.undo is not None else step.action
-                targets[order, phase] = Target(step, call.phase, call.policy)
-            targets[order, phase].starts.append(place)
-        elif name in _ATTEMPT_ENDS:
-            target = targets[order, phase]
-            target.end, target.has_succeeded = place, name == "attempt_ok"
+    for place, (_, name, order, phase, _, _) in enumerate(events):
+        if name == "attempt_started" and phase:
+            starts.setdefault((order, phase), []).append(place)
+        elif name in _ATTEMPT_ENDS and phase:
+            ends[order, phase] = place
         elif name in ("step_started", "committed", "workflow_returned"):
             went_on_at = place
         elif name == "run_ended":  # a walk that is taken up again has no faults
             break
-    for target in targets.values():
-        target.ends_the_run = target.starts[0] > went_on_at
-    return targets.values()
+
+    faults: dict[tuple[int, Phase], FaultSet] = {}
+    taken: dict[tuple[int, Phase], int] = {}
+    last_strike = -1
+    for fault in trial.faults:
+        struck = [call for call in starts if call[1] == fault.phase and aims_at(fault, steps[call[0] - 1])]
+        for call in struck[:1]:
+            last_strike = max(last_strike, starts[call][min(taken.get(call, 0), len(starts[call]) - 1)])
+        for call in struck:
+            faults[call], taken[call] = (*faults.get(call, ()), fault), fault.times or len(starts[call])
+
+    found = []
+    for call, began in starts.items():
+        step, phase, end, used = steps[call[0] - 1], call[1], ends.get(call, 0), taken.get(call, 0)
+        if end > last_strike and used < len(began) and step.kind != "sleep":
+            policy = step.call(phase).policy
+            target = Target(
+                step.name,
+                step.occurrence,
+                phase,
+                kind=step.kind if phase == "do" else "do",
+                has_undo=step.undo is not None,
+                retries=policy.retries.limit,
+                has_a_delay_function=callable(policy.retries.written["delay"]),
+                timeout=policy.timeout,
+                attempts=len(began),
+                has_succeeded=events[end].name == "attempt_ok",
+                ends_the_run=began[0] > went_on_at,
+                faults=faults.get(call, ()),
+                taken=used,
+                points=tuple(trial.plan.points.get(call, ())),
+                overlaps=began[used] < last_strike,
+            )
+            found.append(target)
+    return found
 
 
-def lone_steps(execution: Execution) -> Container[tuple[str, int]]:
+def lone_steps(execution: Execution) -> set[tuple[str, int]]:
     """The steps beside which nothing happened in the workflow. In a run with branches, none can be sure of that."""
     if len({step.starter for step in execution.steps}) > 1:
-        return ()
+        return set()
     running: set[int] = set()
     crowded: set[int] = set()
     for event in execution.journal.events:

@@ -1,245 +1,122 @@
-"""Copying a state, and telling whether two are the same. Neither imports pandas or numpy."""
+"""A snapshot: a copy of a state that `==` compares rightly. Neither pandas nor numpy is imported for it.
+
+It is made of dicts, lists, tuples, sets, the classes below, and values such as dates. Each NaN in it is one
+object, which containers take to be equal to itself.
+"""
 
 import copy
 import sys
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping, MappingView, Set
-from dataclasses import fields, is_dataclass
+from collections.abc import Hashable, Iterator, Mapping, MappingView, Set
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, is_dataclass
 from enum import Enum
-from functools import cached_property, partial
+from functools import cached_property
 from io import BytesIO, StringIO
 from itertools import islice
+from math import nan
+from reprlib import recursive_repr
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
-ATOMS = frozenset({type(None), bool, int, float, str, bytes})
-SEQUENCES = (list, tuple, deque)
-PLAIN = ATOMS | {dict, list, tuple, set}
+from nbsaga._engine import Describer
+
+ABSENT: Any = type("Absent", (), {"__repr__": lambda self: "ABSENT"})()
+# What needs no copy. A float may be a NaN.
+_ATOMS = frozenset({type(None), bool, int, str, bytes})
 _MOST_READ = 1_000_000
-_DEEPEST = 30
 _VALUE_MODULES = sys.stdlib_module_names | {"numpy", "pandas"}
 # What SQLAlchemy and pydantic note about an object, beside its data.
 _BOOKKEEPING = ("_sa_instance_state", "__pydantic_fields_set__")
 
+# By the id of each original: that original, so that its id stays its own, and its copy.
+_Copies: TypeAlias = dict[int, tuple[Any, Any]]
 
+
+@dataclass(frozen=True, repr=False)
 class Unreadable:
     """Stands for the state of a world so damaged that `observe` raises."""
 
-    def __init__(self, error: Exception) -> None:
-        self.error = error
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Unreadable) and repr(self) == repr(other)
+    text: str
+    error: Exception = field(compare=False)
 
     def __repr__(self) -> str:
-        return f"unreadable ({type(self.error).__name__}: {self.error})"
+        return f"unreadable ({self.text})"
 
 
-def is_table(value: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
+class Record:
+    """An object. Its class is known by name, since one that `setup` defines is new in each world."""
 
+    # The record that it is equal to, or is being compared with: records may refer to each other.
+    _peer: object = None
 
-def is_labels(value: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray)
+    def __init__(self, name: str, fields: dict[str, Any]) -> None:
+        self.name, self.fields = name, fields
 
-
-def is_array(value: object) -> bool:
-    numpy = sys.modules.get("numpy")
-    return numpy is not None and isinstance(value, numpy.ndarray)
-
-
-def as_frame(table: Any) -> Any:
-    return table.to_frame("value" if table.name is None else table.name) if table.ndim == 1 else table
-
-
-def snapshot(state: Any) -> Any:
-    """A deep copy, in which views, cursors and database rows have become plain data."""
-    try:
-        return _copy(state)
-    except RecursionError:
-        return copy.deepcopy(state)
-
-
-def _copy(value: Any) -> Any:
-    kind = type(value)
-    if kind in ATOMS:
-        return value
-    if kind is dict:
-        if _is_flat(value) and _is_flat(value.values()):
-            return value.copy()
-        return {_copy(key): _copy(item) for key, item in value.items()}
-    if kind is list or kind is tuple or kind is set:
-        return kind(value if ATOMS.issuperset(map(type, value)) else map(_copy, value))
-    if is_table(value):
-        return _copy_table(value)
-    if isinstance(value, Counter):
-        return {key: number for key, number in value.items() if number}
-    if isinstance(value, Mapping) or (kind.__module__, kind.__name__) == ("sqlite3", "Row"):
-        return _copy(dict(value))
-    if isinstance(value, MappingView) and isinstance(value, Set):
-        # Like its dict, a view of keys or items has no order that matters.
-        return _copy(sorted(value, key=repr))
-    if isinstance(value, MappingView):
-        return _copy(list(value))  # type: ignore[call-overload]
-    if isinstance(value, Iterator):
-        return _copy(_read(value))
-    if is_labels(value):
-        return _copy(value.tolist())
-    if hasattr(kind, "to_pandas"):
-        return _copy(value.to_pandas())
-    try:
-        return _copy_object(value)
-    except TypeError as error:
-        raise TypeError(
-            f"observe gave a {kind.__name__}, which cannot be copied ({error}). "
-            "Return the data that it holds: numbers, text, lists, dicts or DataFrames."
-        ) from None
-
-
-def _read(iterator: Iterator[Any]) -> Any:
-    if isinstance(iterator, StringIO | BytesIO):  # iterating would skip all that has been written
-        return iterator.getvalue()
-    items = list(islice(iterator, _MOST_READ + 1))
-    if len(items) > _MOST_READ:
-        raise TypeError(
-            f"observe gave a {type(iterator).__name__} that had not ended after {_MOST_READ:,} items. "
-            "Leave it out of the state, or if it does end, return list(...) of it."
-        )
-    return items
-
-
-def _copy_object(value: Any) -> Any:
-    memo: dict[int, Any] = {}
-    copied = copy.deepcopy(value, memo)
-    tables = {original: _copy_table(each) for original, each in memo.items() if is_table(each)}
-    return copy.deepcopy(value, tables) if tables else copied
-
-
-def _copy_table(table: Any) -> Any:
-    # pandas shares the lists and dicts in an object column between a frame and its deep copy.
-    if table.ndim == 1:
-        nested = table.dtype == object and not ATOMS.issuperset(map(type, table))
-        return table.map(_copy) if nested else table.copy()
-    copied = table.copy()
-    for place, dtype in enumerate(table.dtypes):
-        if dtype.kind == "O" and dtype.name == "object":
-            copied.isetitem(place, _copy_table(table.iloc[:, place]))
-    return copied
-
-
-def attributes(value: Any) -> dict[str, Any] | None:
-    """The fields by which an object is compared, or None for a value such as a date, which has its own `==`."""
-    kind = type(value)
-    if isinstance(value, Enum | Unreadable) or callable(value):
-        return None
-    if is_dataclass(value):
-        declared = {field.name: getattr(value, field.name, None) for field in fields(value)}
-        return declared | _without_bookkeeping(kind, getattr(value, "__dict__", {}))
-    if isinstance(value, BaseException):
-        return {"args": value.args, **vars(value)}
-    defining = [base for base in kind.__mro__[:-1] if "__eq__" in vars(base) and base is not SimpleNamespace]
-    if any(base.__module__.partition(".")[0] in _VALUE_MODULES for base in defining):
-        return None
-    state: Any = object.__getstate__(value) if defining else value.__getstate__()
-    if isinstance(state, tuple) and len(state) == 2 and isinstance(state[1], dict):
-        state = {**(state[0] or {}), **state[1]}
-    held = _without_bookkeeping(kind, state or {}) if isinstance(state, dict | None) else {"state": state}
-    if not defining:
-        return held
-    # A library's private fields may be caches, which only its own `==` knows to leave out.
-    is_opaque = _is_installed(kind) and any(name.startswith("_") for name in held)
-    return None if is_opaque or not held else held
-
-
-def _without_bookkeeping(kind: type, state: dict[Any, Any]) -> dict[str, Any]:
-    return {
-        name: item
-        for name, item in state.items()
-        if name not in _BOOKKEEPING and not isinstance(getattr(kind, str(name), None), cached_property)
-    }
-
-
-def _is_installed(kind: type) -> bool:
-    return "-packages" in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
-
-
-def _is_flat(items: Iterable[Any]) -> bool:
-    return ATOMS.issuperset(map(type, items))
-
-
-def same(one: Any, other: Any, _met: dict[tuple[int, int], object] | None = None) -> bool:
-    """Equality, under which NaN equals NaN, tables compare by cell, and objects by their fields."""
-    kind = type(one)
-    if one is other:
-        return True
-    if kind in PLAIN and type(other) in PLAIN:
-        is_flat = kind in ATOMS or (_is_flat(one) and (kind is not dict or _is_flat(one.values())))
-        if is_flat and _equal(one, other):
+    def __eq__(self, other: object) -> bool:
+        if self._peer is not None and other is self._peer:
             return True
-    elif is_table(one) or is_table(other):
-        return is_table(one) and is_table(other) and _same_table(one, other)
-    elif is_array(one) or is_array(other):
-        return is_array(one) and is_array(other) and _same_array(one, other)
-    elif is_labels(one) and is_labels(other):
-        return same(one.tolist(), other.tolist())
-    # A pair is compared once, however often a state refers to it. It is held, so that its ids stay its own.
-    _met = {} if _met is None else _met
-    if (id(one), id(other)) in _met:
-        return True
-    _met[id(one), id(other)] = one, other
-    if isinstance(one, dict) and isinstance(other, dict):
-        if not _is_flat(one):
-            one, other = ({fingerprint(key): item for key, item in each.items()} for each in (one, other))
-        return one.keys() == other.keys() and all(same(one[key], other[key], _met) for key in one)
-    if isinstance(one, Set) and isinstance(other, Set):
-        return len(one) == len(other) and is_reordered(one, other)
-    if any(isinstance(one, each) and isinstance(other, each) for each in SEQUENCES):
-        return len(one) == len(other) and all(same(*two, _met) for two in zip(one, other, strict=True))
-    if kind not in PLAIN and (held := attributes(one)) is not None:
-        # A class that `setup` defines is a new one in each world.
-        return kind.__qualname__ == type(other).__qualname__ and same(held, attributes(other), _met)
-    return _equal(one, other) or (is_nan(one) and is_nan(other))
+        self._peer, is_equal = other, False
+        try:
+            is_equal = isinstance(other, Record) and (self.name, self.fields) == (other.name, other.fields)
+        finally:
+            self._peer = other if is_equal else None
+        return is_equal
+
+    def __hash__(self) -> int:
+        return hash(frozenset(v for v in self.fields.values() if type(v) in (str, int, float) and v == v))
+
+    @recursive_repr()
+    def __repr__(self) -> str:
+        return f"{self.name}({', '.join(f'{name}={item!r}' for name, item in self.fields.items())})"
 
 
-def _equal(one: Any, other: Any) -> bool:
-    try:
-        return bool(one == other)
-    except (ValueError, TypeError, RecursionError):  # it holds an array, a missing value or itself
-        return False
+class Array:
+    """A numpy array that holds no objects."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Array) or self.array.shape != other.array.shape:
+            return False
+        ours, theirs = self.array, other.array
+        return bool(((ours == theirs) | ((ours != ours) & (theirs != theirs))).all())
+
+    def __repr__(self) -> str:
+        return str(Describer().output(self.array))
 
 
-def is_nan(value: Any) -> bool:
-    try:
-        return (value != value) is True or str(value) in ("nan", "<NA>") and not isinstance(value, str)
-    except Exception:
-        return False
+class Table:
+    """A DataFrame or a Series. Two are equal by their labels and cells, whatever their dtypes."""
 
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame
 
-def _same_table(one: Any, other: Any) -> bool:
-    if one.shape != other.shape:
-        return False
-    if _equals(one, other):
-        return True
-    one, other = as_frame(one), as_frame(other)
-    return (
-        same_labels(one.columns, other.columns)
-        and same_labels(one.index, other.index)
-        and not unequal_rows(one, other)
-    )
+    def __len__(self) -> int:
+        return len(self.frame)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Table) or self.frame.shape != other.frame.shape:
+            return False
+        ours, theirs = self.frame, other.frame
+        return bool(ours.equals(theirs)) or (
+            same_labels(ours.columns, theirs.columns)
+            and same_labels(ours.index, theirs.index)
+            and not unequal_rows(ours, theirs)
+        )
 
-def _equals(one: Any, other: Any) -> bool:
-    """A quick test that may miss. pandas would compare the objects in its cells by their own `==`."""
-    columns = (
-        [one] if one.ndim == 1 else [one.iloc[:, i] for i, dtype in enumerate(one.dtypes) if dtype == "O"]
-    )
-    return all(column.dtype != "O" or _is_flat(column) for column in columns) and bool(one.equals(other))
+    def __repr__(self) -> str:
+        return str(Describer().output(self.frame))
+
+    @property
+    def is_numbered(self) -> bool:
+        """Row numbers are no identity: one row more at the top would make every cell below it differ."""
+        return self.frame.index.name is None and bool(self.frame.index.dtype.kind == "i")
 
 
 def same_labels(one: Any, other: Any) -> bool:
-    return _equals(one, other) or same(one.tolist(), other.tolist())
+    return bool(one.equals(other)) or same(snapshot(one), snapshot(other))
 
 
 def unequal_rows(one: Any, other: Any) -> set[int]:
@@ -247,7 +124,7 @@ def unequal_rows(one: Any, other: Any) -> set[int]:
     places: set[int] = set()
     for column in range(one.shape[1]):
         old, new = one.iloc[:, [column]], other.iloc[:, [column]]
-        if not _equals(old, new):
+        if not old.equals(new):
             pairs = enumerate(zip(cells(old), cells(new), strict=True))
             places.update(place for place, two in pairs if not same(*two))
     return places
@@ -259,88 +136,172 @@ def cells(frame: Any) -> list[list[Any]]:
     return rows
 
 
-def _same_array(one: Any, other: Any) -> bool:
-    if one.shape != other.shape:
+def same(one: Any, other: Any) -> bool:
+    """Whether two snapshots, or parts of them, are equal."""
+    try:
+        return one is other or bool(one == other)
+    except (ValueError, TypeError, RecursionError):  # a library's own `==` need not give a bool
         return False
-    if one.dtype == other.dtype and one.dtype.kind not in "OV":
-        return bool(((one == other) | ((one != one) & (other != other))).all())
-    return same(one.tolist(), other.tolist())
 
 
-class _Endless(Exception):
-    """The value refers to itself."""
+def fingerprint(value: Any, *, ordered: bool = True) -> Hashable:
+    """Equal for equal snapshots, so that items can be counted. Unless `ordered`, that of lists and rows aside."""
+    if type(value) in _ATOMS:
+        return value  # type: ignore[no-any-return]
+    if isinstance(value, Array):
+        return fingerprint(snapshot(value.array.tolist()))
+    if isinstance(value, Table):
+        labels = [None] * len(value) if value.is_numbered else value.frame.index
+        rows = [(label, *row) for label, row in zip(labels, cells(value.frame), strict=True)]
+        value = tuple(value.frame.columns), rows
+    elif isinstance(value, Record) and not ordered:
+        value = value.fields
+    if isinstance(value, dict):
+        return frozenset([(key, fingerprint(item, ordered=ordered)) for key, item in value.items()])
+    if isinstance(value, set):
+        return frozenset(value)
+    if isinstance(value, list | tuple):
+        items = [fingerprint(item, ordered=ordered) for item in value]
+        return tuple(items) if ordered or isinstance(value, tuple) else frozenset(Counter(items).items())
+    return value if isinstance(value, Hashable) else repr(value)
 
 
-def fingerprint(value: Any) -> Any:
-    """Something hashable that is equal for values that are the same, so that items can be counted."""
+def snapshot(state: Any) -> Any:
+    """Views, cursors and database rows become plain data. The snapshot of a snapshot is equal to it."""
+    return _copy(state, {})
+
+
+def _copy(value: Any, copies: _Copies) -> Any:
+    kind = type(value)
+    if kind in _ATOMS or kind is float:
+        return value if value == value else nan
+    if kind in (list, tuple, set) and _ATOMS.issuperset(map(type, value)):
+        return kind(value)
+    if id(value) not in copies:
+        # What refers back to a value while it is being copied gets this record.
+        record = Record(kind.__name__, {})
+        copies[id(value)] = value, record
+        copied = _copy_anew(value, record, copies)
+        if copied is not record:
+            record.fields["itself"], copies[id(value)] = copied, (value, copied)
+    return copies[id(value)][1]
+
+
+def _copy_anew(value: Any, record: Record, copies: _Copies) -> Any:
+    kind = type(value)
+    if kind is dict:
+        copied = {
+            key if type(key) in _ATOMS else _copy_key(key, copies): (
+                item if type(item) in _ATOMS else _copy(item, copies)
+            )
+            for key, item in value.items()
+        }
+        # Two objects with equal fields are still two.
+        return copied if len(copied) == len(value) else _copy(list(value.items()), copies)
+    if isinstance(value, list | tuple | deque):
+        items = [_copy(item, copies) for item in value]
+        if hasattr(value, "_fields"):
+            return Record(kind.__name__, dict(zip(value._fields, items, strict=True)))
+        return tuple(items) if isinstance(value, tuple) else items
+    if isinstance(value, set | frozenset):
+        members = Counter([_copy_key(item, copies) for item in value])
+        return set(members) if len(members) == len(value) else dict(members)
+    if isinstance(value, Record | Array | Table | Unreadable):
+        return value
+    if (data := _data_in(value)) is not value:
+        return _copy(data, copies)
+    if _is_a(value, "pandas", "DataFrame"):
+        return Table(_copy_frame(value, copies))
+    if _is_a(value, "numpy", "ndarray"):
+        return _copy(value.tolist(), copies) if value.dtype.kind in "OV" else Array(value.copy())
     try:
-        return _fingerprint(value, _DEEPEST, ordered=True)
-    except _Endless:
-        return _fingerprint(value, 4, ordered=True, is_cut=True)
+        if (held := attributes(value)) is None:
+            return nan if _is_nan(value) else copy.deepcopy(value)
+        value.__reduce_ex__(4)  # which refuses one that has more to it than its fields, as a connection has
+    except TypeError as error:
+        raise TypeError(
+            f"observe gave a {kind.__name__}, which cannot be copied ({error}). "
+            "Return the data that it holds: numbers, text, lists, dicts or DataFrames."
+        ) from None
+    record.fields = held  # which is enough for its hash
+    record.fields = {name: _copy(item, copies) for name, item in held.items()}
+    return record
 
 
-def unordered(value: Any) -> Any:
-    """A fingerprint in which the order of a list, or of a table's rows, does not count. A tuple is a record."""
-    try:
-        return _fingerprint(value, _DEEPEST, ordered=False)
-    except _Endless:  # rather no match than a false one
-        return object()
+def _copy_key(key: Any, copies: _Copies) -> Any:
+    return fingerprint(_copy(key, copies))
 
 
-def _fingerprint(value: Any, depth: int, ordered: bool, is_cut: bool = False) -> Any:
-    if type(value) in ATOMS:
-        return "<NaN>" if value != value else value
-    if not depth:
-        if is_cut:
-            return "…"
-        raise _Endless
-    inner = partial(_fingerprint, depth=depth - 1, ordered=ordered, is_cut=is_cut)
-    if is_table(value):
-        frame = as_frame(value)
-        labels = [None] * len(frame) if is_numbered(frame) else frame.index
-        return inner(
-            (tuple(frame.columns), [(label, *row) for label, row in zip(labels, cells(frame), strict=True)])
-        )
-    if is_array(value):
-        return _fingerprint(value.tolist(), depth - 1, True, is_cut)
-    if isinstance(value, tuple) or (ordered and isinstance(value, SEQUENCES)):
-        return tuple(map(inner, value))
-    if isinstance(value, (*SEQUENCES, Set)):
-        return frozenset(Counter(map(inner, value)).items())
-    if (held := value if isinstance(value, dict) else attributes(value)) is not None:
-        return frozenset((inner(key), inner(item)) for key, item in held.items())
-    if is_nan(value):
-        return "<NaN>"
-    return repr(value) if type(value).__hash__ is None else value
+def _data_in(value: Any) -> Any:
+    """What a view, a cursor or a library's container holds, or else the value itself."""
+    if isinstance(value, Counter):
+        return {key: number for key, number in value.items() if number}
+    if isinstance(value, Mapping) or _is_a(value, "sqlite3", "Row"):
+        return dict(value)
+    if isinstance(value, Set):  # like its dict, a view of keys or items has no order that matters
+        return sorted(value, key=repr)
+    if isinstance(value, StringIO | BytesIO):  # iterating would skip all that has been written
+        return value.getvalue()
+    if isinstance(value, Iterator | MappingView):
+        items = list(islice(value, _MOST_READ + 1))  # type: ignore[arg-type]
+        if len(items) > _MOST_READ:
+            raise TypeError(
+                f"observe gave a {type(value).__name__} that had not ended after {_MOST_READ:,} items. "
+                "Leave it out of the state, or if it does end, return list(...) of it."
+            )
+        return items
+    if _is_a(value, "pandas", "Series"):
+        return value.to_frame("value" if value.name is None else value.name)
+    if _is_a(value, "pandas", "Index") or _is_a(value, "pandas.api.extensions", "ExtensionArray"):
+        return value.tolist()
+    return value.to_pandas() if hasattr(type(value), "to_pandas") else value
 
 
-def is_numbered(frame: Any) -> bool:
-    """Row numbers are no identity: one row more at the top would make every cell below it differ."""
-    return frame.index.name is None and bool(frame.index.dtype.kind == "i")
+def _is_a(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def is_reordered(one: Any, other: Any) -> bool:
-    """Whether two sequences hold the same items, in whatever order."""
-    return len(one) == len(other) and Counter(map(fingerprint, one)) == Counter(map(fingerprint, other))
+def _is_nan(value: Any) -> bool:
+    with suppress(Exception):
+        return value is getattr(sys.modules.get("pandas"), "NA", None) or bool(value != value)
+    return False
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    """Every key and every value in a state that holds no further ones."""
-    found, seen = [value], set()
-    for each in found:
-        if type(each) in ATOMS:
-            yield each
-        elif id(each) not in seen:
-            seen.add(id(each))
-            if is_table(each):
-                found += [list(as_frame(each).columns), list(each.index), cells(as_frame(each))]
-            elif is_array(each):
-                found.append(each.tolist())
-            elif isinstance(each, Mapping):
-                found += [*each, *each.values()]
-            elif isinstance(each, (*SEQUENCES, Set)):
-                found += each
-            elif held := attributes(each):
-                found += held.values()
-            else:
-                yield each
+def _copy_frame(frame: Any, copies: _Copies) -> Any:
+    """pandas shares the objects in the cells between a frame and its deep copy."""
+    copied = frame.copy()
+    for place, dtype in enumerate(frame.dtypes):
+        if dtype == "O" and not _ATOMS.issuperset(map(type, (column := frame.iloc[:, place]).to_numpy())):
+            copied.isetitem(place, column.map(lambda cell: _copy(cell, copies)))
+    return copied
+
+
+def attributes(value: Any) -> dict[str, Any] | None:
+    """The fields by which an object is compared, or None for a value such as a date, which has its own `==`."""
+    kind = type(value)
+    if isinstance(value, Enum) or callable(value):
+        return None
+    if is_dataclass(value):
+        declared = {each.name: getattr(value, each.name, None) for each in fields(value)}
+        return declared | _without_bookkeeping(kind, getattr(value, "__dict__", {}))
+    if isinstance(value, BaseException):
+        return {"args": value.args, **vars(value)}
+    defining = [base for base in kind.__mro__[:-1] if "__eq__" in vars(base) and base is not SimpleNamespace]
+    if any(base.__module__.partition(".")[0] in _VALUE_MODULES for base in defining):
+        return None
+    state: Any = object.__getstate__(value) if defining else value.__getstate__()
+    if isinstance(state, tuple) and len(state) == 2 and isinstance(state[1], dict):
+        state = {**(state[0] or {}), **state[1]}
+    held = _without_bookkeeping(kind, state or {}) if isinstance(state, dict | None) else {"state": state}
+    # A library's private fields may be caches, which only its own `==` knows to leave out.
+    is_installed = "-packages" in (getattr(sys.modules.get(kind.__module__), "__file__", None) or "")
+    is_opaque = not held or (is_installed and any(name.startswith("_") for name in held))
+    return None if defining and is_opaque else held
+
+
+def _without_bookkeeping(kind: type, state: dict[Any, Any]) -> dict[str, Any]:
+    return {
+        name: item
+        for name, item in state.items()
+        if name not in _BOOKKEEPING and not isinstance(getattr(kind, str(name), None), cached_property)
+    }
