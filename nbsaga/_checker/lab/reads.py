@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from nbsaga._engine import Phase, RollbackContext, StepContext
 
-# A field of `ctx`, by itself and as (step, phase, field); "now" for `nbsaga.now`; "time" for that or `nbsaga.sleep`.
+# A field of `ctx` as (step, phase, field), or "error"; "now" for `nbsaga.now`; "time" for that or `nbsaga.sleep`.
 Reads: TypeAlias = set[str | tuple[str, Phase, str]]
 
 READS: ContextVar[Reads] = ContextVar("nbsaga_reads")
@@ -22,7 +22,8 @@ def _watched(kind: type[StepContext], phase: Phase, *fields: str) -> Any:
         original = getattr(kind, field)
 
         def read(ctx: StepContext) -> Any:
-            READS.get(set()).update((field, (ctx.name, phase, field)))
+            if (reads := READS.get(None)) is not None:
+                reads.add(field if field == "error" else (ctx.name, phase, field))
             return original.__get__(ctx)
 
         return property(read, original.__set__)

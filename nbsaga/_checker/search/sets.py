@@ -29,8 +29,10 @@ class Tried:
     # The faults to add to it, one at a time; and to try in place of its last.
     further: list[Choice] = field(default_factory=list)
     variants: list[Choice] = field(default_factory=list)
-    # An earlier set made the same calls, with another fault in place of the last, which ended the workflow.
+    # An earlier set, with another fault in place of the last, made the same calls and ended the same.
     has_a_twin: bool = False
+    # No step started after the one that its last fault struck, and the run failed.
+    ends_there: bool = False
 
 
 class Sets:
@@ -53,14 +55,11 @@ class Sets:
             choices, trial.faults, (status, state, holds), self.course_of(trial), calls_of(trial), groups
         )
         self.tried[trial.faults] = tried
-        if (
-            choices
-            and not groups
-            and status != "complete"
-            and trial.execution.steps[-1:] == [trial.struck_by(trial.faults[-1])]
-        ):
+        if choices and not groups:
             twin = self._twins.setdefault((trial.faults[:-1], choices[-1].spot, tried.calls), tried)
             tried.has_a_twin = twin is not tried and same(twin.outcome, tried.outcome)
+            last_steps = trial.execution.steps[-1:]
+            tried.ends_there = status != "complete" and last_steps == [trial.struck_by(trial.faults[-1])]
         return tried
 
     def course_of(self, trial: Trial) -> int:
@@ -95,6 +94,8 @@ class Sets:
             if choice.only_delays:
                 if self._is_unfelt(choice, others) and self.find(others) is not None:
                     return True
+            elif choice.is_like_an_error and self._is_unseen(self.find([choice])):
+                return True
             elif choice.packed is None and choice.fault.phase == "do":
                 tried = self.find([other for other in choices[:place] if other.packed is None] + [choice])
                 if tried and self.is_like_its_twin(tried) and not any(map(choice.meets, others)):
@@ -102,7 +103,12 @@ class Sets:
         return False
 
     def is_like_its_twin(self, tried: Tried) -> bool:
-        if not tried.has_a_twin:
+        """Whether it would be, with any faults on undos added to both."""
+        return tried.ends_there and self._is_unseen(tried)
+
+    def _is_unseen(self, tried: Tried | None) -> bool:
+        """Whether it has a twin, and no code has looked at what tells the two apart."""
+        if tried is None or not tried.has_a_twin:
             return False
         fault = tried.faults[-1]
         fields = ["step_error", *(["output", "completed", "attempt"] if fault.kind == "interrupt" else [])]

@@ -177,6 +177,8 @@ def _copy(value: Any, copies: _Copies) -> Any:
         return value if value == value else nan
     if kind in (list, tuple, set) and _ATOMS.issuperset(map(type, value)):
         return kind(value)
+    if kind is dict and _is_flat(value):
+        return value.copy()
     if id(value) not in copies:
         # What refers back to a value while it is being copied gets this record.
         record = Record(kind.__name__, {})
@@ -187,15 +189,17 @@ def _copy(value: Any, copies: _Copies) -> Any:
     return copies[id(value)][1]
 
 
+def _is_flat(row: dict[Any, Any]) -> bool:
+    for key, item in row.items():
+        if type(key) not in _ATOMS or not (type(item) in _ATOMS or (type(item) is float and item == item)):
+            return False
+    return True
+
+
 def _copy_anew(value: Any, record: Record, copies: _Copies) -> Any:
     kind = type(value)
     if kind is dict:
-        copied = {
-            key if type(key) in _ATOMS else _copy_key(key, copies): (
-                item if type(item) in _ATOMS else _copy(item, copies)
-            )
-            for key, item in value.items()
-        }
+        copied = {_copy_key(key, copies): _copy(item, copies) for key, item in value.items()}
         # Two objects with equal fields are still two.
         return copied if len(copied) == len(value) else _copy(list(value.items()), copies)
     if isinstance(value, list | tuple | deque):
