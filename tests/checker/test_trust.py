@@ -581,6 +581,18 @@ def test_an_answer_that_the_state_belies_is_found(answer):
     assert check(paying(answer), empty, accept=finding.faults).ok
 
 
+def test_a_workflow_may_say_that_it_is_unsure_of_a_step_that_has_no_undo():
+    async def publish(step, made):
+        await keyed(step, made, "write")
+        await step.commit()
+        try:
+            await step.do("notify", lambda ctx: made.setdefault(ctx.key, "sent"))
+        except Exception:
+            return "its readers may not have been told"
+
+    assert check(publish, empty).ok
+
+
 def test_an_answer_that_claims_nothing_about_a_failed_step_passes():
     async def pay(step, made):
         with suppress(ConnectionError):

@@ -138,8 +138,9 @@ class Judge:
         if not suspects:
             return []
         step = trial.struck_by(suspects[-1])
-        # Once it has caught the error, what it returns tells its caller whether the step took effect.
-        has_caught = step is not None and not step.action.returned
+        # Once it has caught the error, what it returns tells its caller whether the step took effect. Where there
+        # is no undo, it can only say that it does not know.
+        has_caught = step is not None and step.undo is not None and not step.action.returned
         references = []
         for choice in product(*(_harmless_forms(fault, fault in accepted) for fault in trial.faults)):
             faults = tuple(filter(None, choice))
