@@ -59,5 +59,5 @@ def _bar_in_a_terminal(title: str) -> Iterator[OnProgress]:
         bar.total, bar.n = total, done
         bar.refresh()
 
-    with tqdm(desc=title, unit="", leave=False) as bar:
+    with tqdm(desc=title, total=1, bar_format="{l_bar}{bar}| {n:,} of {total:,}", leave=False) as bar:
         yield draw

@@ -272,6 +272,16 @@ def test_the_other_run_gets_in_wherever_an_action_waits(wait, where, is_atomic):
     assert is_atomic or "in the middle of A's 'sell', both complete" in findings[0].sentence
 
 
+def test_an_async_observe_takes_no_turn_in_the_middle_of_an_action():
+    async def observe(world):
+        await asyncio.sleep(0)
+        return world
+
+    report = check(counting(asyncio.sleep), observe=observe, hang_after=5)
+    assert [finding.kind for finding in report.findings] == ["race"]
+    assert "5 → 4" in str(report.findings[0])
+
+
 def test_a_lock_inside_an_action_keeps_the_other_run_out():
     async def count(step, db, lock):
         async def change(key, by):

@@ -18,7 +18,7 @@ _PAUSE: ContextVar[Pause | None] = ContextVar("nbsaga_pause", default=None)
 def with_pauses(pause: Pause, call: Callable[..., Any], *arguments: Any) -> Any:
     """Make the call, in a context of its own. The coroutine that it gives gets pauses, and so do its tasks."""
     _PAUSE.set(pause)
-    return _paused(call(*arguments))
+    return _paused(call(*arguments), pause)
 
 
 @contextmanager
@@ -26,9 +26,11 @@ def pausing_tasks(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
     earlier: Any = loop.get_task_factory()
 
     def make_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
-        if earlier is None:
-            return asyncio.Task(_paused(coroutine), loop=loop, **options)
-        return earlier(loop, _paused(coroutine), **options)
+        context = options.get("context")
+        coroutine = _paused(coroutine, _PAUSE.get() if context is None else context.get(_PAUSE))
+        return (
+            earlier(loop, coroutine, **options) if earlier else asyncio.Task(coroutine, loop=loop, **options)
+        )
 
     loop.set_task_factory(make_task)
     try:
@@ -37,8 +39,7 @@ def pausing_tasks(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
         loop.set_task_factory(earlier)
 
 
-def _paused(result: Any) -> Any:
-    pause = _PAUSE.get()
+def _paused(result: Any, pause: Pause | None) -> Any:
     return _Paused(result, pause) if pause is not None and hasattr(result, "cr_await") else result
 
 
