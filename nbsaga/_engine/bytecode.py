@@ -113,13 +113,17 @@ class Facts:
             inner = inner.parent
         return self.uses.get(inner if inner.name.startswith("<") else inner.name, [])
 
+    def repeats(self, inner: Facts) -> bool:
+        """Whether it uses that function in a loop."""
+        return any(map(self.flow.is_repeated, self.uses_of(inner)))
+
     def gives_once(self, name: str) -> bool:
         """Whether its variable only ever gets one value: from itself, or from a helper that it calls once."""
         givers = [each for each in (self, *self.assigners.get(name, ())) if each.flow.gives_a_value_to(name)]
         if len(givers) != 1 or not givers[0].flow.gives_once(name):
             return False
         calls = self.uses_of(givers[0]) if givers[0].name in self.calls else []
-        return givers == [self] or (len(calls) == 1 and not self.flow.is_repeated(calls[0]))
+        return givers == [self] or (len(calls) == 1 and not self.repeats(givers[0]))
 
 
 def locate(code: CodeType, namespace: dict[str, Any]) -> None:
@@ -191,7 +195,7 @@ class Flow:
         return self._returns.isdisjoint(_reach([0], self._next, [each.offset for each in self.writes[name]]))
 
     def is_repeated(self, offset: int) -> bool:
-        return offset in self._after(offset)
+        return offset in self._next and offset in self._after(offset)
 
     def _gives_once(self, name: str) -> bool:
         """Whether nothing assigns the variable again once it has a value."""

@@ -171,11 +171,13 @@ def _keeps_its_value(
     is_bound = value is not UNBOUND
     if owner is None:
         return is_bound
-    if name in owner.assigners and not all(
-        _is_workflow_code(each, callers) for each in owner.assigners[name]
-    ):
+    assigners = owner.assigners.get(name)
+    if assigners and not all(_is_workflow_code(each, callers) for each in assigners):
         # Another step assigns it. An action follows it, and an undo only from where it has no value yet.
-        return is_bound and is_undone and (is_acted_on or (value is not None and value is not False))
+        if not is_undone or (is_bound and (is_acted_on or (value is not None and value is not False))):
+            return is_undone
+        is_for_each_turn = owner.repeats(variable.user) and any(map(owner.repeats, assigners))
+        return None if is_for_each_turn and value is not False else False
     if "other" not in later:
         return is_bound or is_undone
     is_unset = not is_bound and type(variable.home) is CellType

@@ -19,7 +19,6 @@ UNBOUND: Any = object()
 # These lead to no function that is followed.
 PLAIN = frozenset({str, int, float, bool, bytes, type(None), BuiltinMethodType, ModuleType, object})
 CONTAINERS = frozenset({list, tuple, deque, set, dict})
-_NO_MEMBERS: _Members = {}
 # Of a container's items, and of objects, so that a step costs no more for holding a large world.
 _MOST = 16
 # Members that are used without being named. The last holds the callbacks of an `ExitStack`.
@@ -60,56 +59,58 @@ class Variable:
 class Reach:
     """Finding all this runs no code of the user's. Only the globals and classes of `modules` are looked into.
 
-    `classes` has the members of classes whose instances it may meet. `writers` has the workflow's functions that
-    assign globals, each with its module. They are left out: what they assign, no step does.
+    A module of the user's whose globals these functions assign is added to those. `classes` are classes whose
+    instances it may meet. The functions of `workflow` are left out: what they assign, no step does.
     """
 
     # Whether the same callable leads to the same for as long as its variables keep their values.
     is_closed = True
     # The variables that the run itself will change, so that helpers need their values too, and `force` leaves them.
     pinned: frozenset[Key] = frozenset()
-    _objects = 0
 
     def __init__(
         self,
         root: object,
-        modules: Container[str | None],
-        classes: tuple[_Members, ...] = (),
-        writers: Mapping[Facts, str | None] = {},
+        modules: set[str | None],
+        classes: tuple[type, ...] = (),
+        workflow: Container[Facts] = (),
     ) -> None:
         self.modules, self.classes = modules, classes
         self.functions: dict[FunctionType, Facts] = {}
         self.variables: dict[Key, Variable] = {}
-        # The members of each object that has been met, by its id. One is followed if the code found names it.
-        holders: dict[int, _Members] = {}
+        # The members of objects and classes are followed if the code that has been found names them.
+        objects: list[_Members] = []
         todo: list[Any] = [root]
+        met: dict[int, object] = {}
         count = 0
         while todo:
             value = todo.pop()
             if (kind := type(value)) is FunctionType:
                 facts = KNOWN.get(id(value.__code__)) or Facts(value.__code__)
-                if value not in self.functions and facts not in writers:
+                if value not in self.functions and facts not in workflow:
                     self._add(value, facts, todo)
-            elif kind not in PLAIN and id(value) not in holders:
-                holders[id(value)] = _NO_MEMBERS
-                todo += self._items(value) if kind in CONTAINERS else self._parts(value, holders)
-            if not todo and (self._objects or self.classes):
-                names = set().union(*[facts.attributes for facts in self.functions.values()])
-                named = [members[name] for members in classes for name in names if name in members]
-                names |= _IMPLIED
-                named += [members[name] for members in holders.values() for name in members.keys() & names]
+            elif kind not in PLAIN and id(value) not in met:
+                met[id(value)] = value
+                todo += self._items(value) if kind in CONTAINERS else self._parts(value, objects)
+            if not todo and (objects or self.classes):
+                names = _IMPLIED.union(*[facts.attributes for facts in self.functions.values()])
+                holders = [*objects, *map(vars, self.classes)]
+                named = [members.get(name) for members in holders for name in members.keys() & names]
                 todo, count = named if len(named) > count else [], len(named)
 
     def _add(self, function: FunctionType, facts: Facts, todo: list[Any]) -> None:
         self.functions[function], namespace, variables = facts, function.__globals__, self.variables
         # Unlike `__module__`, the namespace's name is not changed by `functools.wraps`.
-        is_the_users = namespace.get("__name__") in self.modules
-        if is_the_users:
+        module = namespace.get("__name__")
+        if facts.assigns and not facts.is_library:
+            self.modules.add(module)
+        if module in self.modules:
             for name in facts.reads:
                 todo.append(value := namespace.get(name, UNBOUND))
-                variables.setdefault(
+                variable = variables.setdefault(
                     (id(namespace), name), Variable(name, namespace, value, facts)
-                ).is_read = True
+                )
+                variable.is_read = True
             for name in facts.assigns:
                 self._note_assignment((id(namespace), name), name, namespace, facts)
         if closure := function.__closure__:
@@ -119,7 +120,9 @@ class Reach:
                 todo.append(value := contents(cell := closure[at]))
                 self.is_closed &= value is not UNBOUND
                 owner = facts.owners.get(name)
-                if (owner is None or name in owner.changing) and (is_the_users or not facts.is_library):
+                if (owner is None or name in owner.changing) and (
+                    module in self.modules or not facts.is_library
+                ):
                     if name in facts.nonlocals:
                         self._note_assignment(id(cell), name, cell, facts)
                     variable = variables.setdefault(id(cell), Variable(name, cell, value, facts))
@@ -141,14 +144,17 @@ class Reach:
     def _items(self, container: Any) -> list[Any]:
         """Its newest items. Of the containers among them, only the very newest is looked into."""
         items = container.values() if type(container) is dict else container
-        newest = [*islice(items if type(items) is set else reversed(items), _MOST)]
+        try:
+            newest = [*islice(items if type(items) is set else reversed(items), _MOST)]
+        except RuntimeError:  # a step's thread is changing it
+            return self._items(container.copy())
         if newest and PLAIN.issuperset(map(type, newest)):
             return []
         self.is_closed = False
         return newest[:1] + [item for item in newest[1:] if type(item) not in CONTAINERS]
 
-    def _parts(self, value: Any, holders: dict[int, _Members]) -> list[Any]:
-        """What an object calls when it is called. Its members, and those of a user's class, go into `holders`."""
+    def _parts(self, value: Any, objects: list[_Members]) -> list[Any]:
+        """What an object calls when it is called. Its members go into `objects`, and a user's class is noted."""
         kind = type(value)
         if kind is MethodType:
             return [value.__func__, value.__self__]
@@ -159,12 +165,10 @@ class Reach:
         members = members_of(value)
         parts = [members.get("__wrapped__")]
         cls, call = (value, "__init__") if issubclass(kind, type) else (kind, "__call__")
-        if members and cls is not value and self._objects < _MOST:
-            holders[id(value)], self._objects = members, self._objects + 1
+        if members and cls is not value and len(objects) < _MOST:
+            objects.append(members)
         for base in cls.__mro__[:-1] if cls.__module__ in self.modules else ():
-            if not holders.get(id(base)):
-                holders[id(base)] = vars(base)
-                self.classes += (vars(base),)
+            self.classes += () if base in self.classes else (base,)
             parts.append(vars(base).get(call))
         self.is_closed &= not (self.classes or kind.__dictoffset__)
         return parts

@@ -46,6 +46,7 @@ def _data_of(definition: Any) -> dict[str, Any]:
             is_data = is_immutable(each) if key[0] == "_" else not hasattr(type(each), "__get__")
             if (is_data or type(each) is FunctionType) and key not in ("__doc__", "__firstlineno__"):
                 data[key] = (each.name, each.value) if issubclass(type(each), Enum) else each
+        data |= {key: field.default for key, field in members.get("__pydantic_fields__", {}).items()}
     elif type(definition) is FunctionType:
         data = defaults_of(definition)
         if "<locals>" in definition.__qualname__:

@@ -8,6 +8,7 @@ import gc
 import itertools
 import random
 import sqlite3
+import sys
 import textwrap
 import threading
 import types
@@ -608,6 +609,14 @@ AMBIGUOUS = {
             vm = await step.do("s", act, rollback=lambda: undo(vm))
         for host in hosts:
             await add()""",
+    "a later step of each turn assigns it": """
+        def create():
+            nonlocal vm
+            vm = host
+        for host in hosts:
+            vm = None
+            await step.do("s", act, rollback=lambda: undo(vm))
+            await step.do("create", create)""",
     "in a task": """
         async def add():
             return await step.do("s", act, rollback=lambda: undo(vm))
@@ -900,6 +909,30 @@ def test_a_handler_that_clears_a_loop_variable_does_not_undo_none(where):
             await step.do("s", nothing, rollback=remove)"""
     workflow, undone = build(body)
     assert (nbsaga.saga(workflow).run().status, undone) == ("stuck", ["b"])
+
+
+def test_a_step_may_hold_a_dict_that_a_thread_is_changing():
+    rows, is_over = {}, threading.Event()
+
+    def churn():
+        while not is_over.is_set():
+            rows.pop(0) if rows else rows.setdefault(0, [])
+
+    async def workflow(step):
+        writer = step.do("churn", churn, thread=True)
+        try:
+            for _ in range(1000):
+                await step.do("s", lambda: len(rows), rollback=lambda: len(rows))
+        finally:
+            is_over.set()
+        await writer
+
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        assert nbsaga.saga(workflow).run().error is None
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def test_a_counter_that_actions_keep_reaches_the_workflow():

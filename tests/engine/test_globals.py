@@ -372,6 +372,15 @@ def test_a_definition_with_other_data_is_no_mend(notebook, setup, call):
     assert notebook.cancelled == [42, 42]
 
 
+def test_a_pydantic_model_with_another_default_is_no_mend(notebook):
+    pytest.importorskip("pydantic")
+    model = "import pydantic\nclass Cfg(pydantic.BaseModel):\n    n: int = {}"
+    notebook.cell(model.format(42))
+    run = notebook.run("lambda: cancel(Cfg().n)")
+    notebook.cell(model.format(43))
+    assert (run.rollback().status, notebook.cancelled) == ("rolled_back", [42])
+
+
 def test_the_class_of_what_an_action_makes_is_watched(notebook):
     notebook.cell(CLIENT)
     notebook.cell("""
@@ -449,6 +458,19 @@ def test_a_librarys_globals_do_not_count(notebook):
     notebook.cell("library.calls = 1")
     run.rollback()
     assert notebook.cancelled == [42]
+
+
+def test_each_undo_has_what_its_action_left_in_a_global_of_another_module(notebook):
+    machines = notebook.names["machines"] = types.ModuleType("machines")
+    machines.cancel, machines.names = notebook.cancelled.append, iter("ab")
+    exec("def create():\n    global vm\n    vm = next(names)\ndef delete():\n    cancel(vm)", vars(machines))
+    notebook.cell("""
+        @nbsaga.saga
+        async def order(step):
+            for _ in range(2):
+                await step.do("s", machines.create, rollback=machines.delete)
+        order.run().rollback()""")
+    assert notebook.cancelled == ["b", "a"]
 
 
 def test_a_counter_of_the_handlers_own_does_not_count(notebook):
