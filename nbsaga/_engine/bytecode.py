@@ -70,7 +70,9 @@ class Facts:
         self.fills = set(filter(flow.gives_a_value_to, self.assigns | self.nonlocals))
         self.renews = set(filter(flow.always_assigns, self.fills))
         # The variables that may get another value once they have one.
-        self.changing = {name for name, all in flow.writes.items() if all[1:] or not flow.gives_once(name)}
+        self.changing = {
+            name for name, writes in flow.writes.items() if writes[1:] or not flow.gives_once(name)
+        }
         # The interpreter writes to a function's globals, and reads them in a class's body, as a plain dict.
         self.needs_real_globals = bool(
             self.assigns

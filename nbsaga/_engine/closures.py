@@ -58,31 +58,18 @@ class Freezer:
         callers, modules, writers = _workflow_at(frame)
         acting = Reach(action, modules, (), writers)
         undoing = Reach(handler, modules, acting.classes, writers)
-        is_steady, assigned = acting.is_closed and undoing.is_closed, []
-        for key, variable in (acting.variables | undoing.variables).items():
-            for writer in writers if type(key) is tuple and writers else ():
-                if variable.name in writer.assigns and writers[writer] == variable.home.get("__name__"):
-                    variable.owner = variable.owner or writer
-            by_action = key in acting.variables and acting.variables[key].is_assigned
-            if variable.owner or variable.is_assigned or by_action or type(key) is int:
-                is_steady = False
-                if refusal := _settle(key, acting, undoing, callers):
-                    if self.unclear is None:
-                        raise ConfigError(f"the rollback of step {step_name!r} reads {refusal}")
-                    self.unclear.append(variable.name)
-                if by_action:
-                    assigned.append(variable)
-        frozen: Any = action, handler, None
-        if acting.variables or undoing.variables:
-            copier = Copier(undoing)
-            undo = copier.copy(handler)
-            watched = Watched(handler, undo, undoing, assigned) if undoing.variables or assigned else None
-            frozen = Copier(acting, None if assigned else copier).copy(action), undo, watched
-        if is_steady:
+        moving = _moving(acting, undoing, writers)
+        for key, variable in moving.items():
+            if refusal := _settle(key, acting, undoing, callers):
+                if self.unclear is None:
+                    raise ConfigError(f"the rollback of step {step_name!r} reads {refusal}")
+                self.unclear.append(variable.name)
+        frozen = _copy_both(action, handler, acting, undoing, moving)
+        if not moving and acting.is_closed and undoing.is_closed:
             # The functions are held too, so that the ids in `given` stay their own.
             self._given, self._frozen, self._held = given, frozen, (action, handler)
             self._globals = [*acting.variables.values(), *undoing.variables.values()]
-        return frozen  # type: ignore[no-any-return]
+        return frozen
 
 
 def _identity(value: Any) -> object:
@@ -115,6 +102,19 @@ def _workflow_at(frame: FrameType | None) -> tuple[_Callers, set[str | None], di
                 break
         frame = frame.f_back
     return callers, modules, writers
+
+
+def _moving(acting: Reach, undoing: Reach, writers: dict[Facts, str | None]) -> dict[Key, Variable]:
+    """The variables that the run itself may assign. Of one that both use, the handler's."""
+    moving = {}
+    for reach in acting, undoing:
+        for key, variable in reach.variables.items():
+            for writer in writers if writers and type(key) is tuple else ():
+                if variable.name in writer.assigns and writers[writer] == variable.home.get("__name__"):
+                    variable.owner = variable.owner or writer
+            if type(key) is int or variable.owner or variable.is_assigned or key in moving:
+                moving[key] = variable
+    return moving
 
 
 def _settle(key: Key, acting: Reach, undoing: Reach, callers: _Callers) -> str | None:
@@ -202,6 +202,19 @@ def _later(variable: Variable, callers: _Callers) -> set[Later]:
             if later := assigner.flow.later(name, offset):
                 found.add(later)
     return found
+
+
+def _copy_both(
+    action: A, handler: H, acting: Reach, undoing: Reach, moving: dict[Key, Variable]
+) -> tuple[A, H, Watched | None]:
+    if not (acting.variables or undoing.variables):
+        return action, handler, None
+    assigned = [moving[key] for key, each in acting.variables.items() if each.is_assigned] if moving else []
+    copier = Copier(undoing)
+    undo = copier.copy(handler)
+    watched = Watched(handler, undo, undoing, assigned) if undoing.variables or assigned else None
+    # Where the action assigns a variable, a helper that reads it differs for the two.
+    return Copier(acting, None if assigned else copier).copy(action), undo, watched
 
 
 @dataclass(slots=True)

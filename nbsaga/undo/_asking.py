@@ -16,6 +16,9 @@ from nbsaga._engine import (
     status_of_error,
 )
 
+# A function that takes nothing or `ctx`.
+Asked = Callable[[], object] | Callable[[Any], object]
+
 GONE = (404, 410)
 # AWS answers with status 400 and a name such as `ResourceNotFoundException` or `QueueDoesNotExist`.
 _NOT_THERE = re.compile(r"NotFound|DoesNotExist|NonExistent|NoSuch")

@@ -1,16 +1,14 @@
 """`undo.if_new`: delete only what the step has made."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nbsaga._engine import NOTHING_TO_UNDO, ReadyUndo, RollbackContext, StepContext, http_status
-from nbsaga.undo._asking import GONE, ask, check_callables, says_not_there, unless_uncalled
-
-_Function = Callable[[], object] | Callable[[Any], object]
+from nbsaga.undo._asking import GONE, Asked, ask, check_callables, says_not_there, unless_uncalled
 
 
-def if_new(exists: _Function, delete: _Function) -> ReadyUndo:
+def if_new(exists: Asked, delete: Asked) -> ReadyUndo:
     """An undo that calls `delete` only if `exists` said no before the action, and says yes now.
 
         rollback=undo.if_new(lambda: s3.head_bucket(Bucket=name), lambda: s3.delete_bucket(Bucket=name))
@@ -25,7 +23,7 @@ def if_new(exists: _Function, delete: _Function) -> ReadyUndo:
 
 
 class IfNew(ReadyUndo):
-    def __init__(self, exists: _Function, delete: _Function) -> None:
+    def __init__(self, exists: Asked, delete: Asked) -> None:
         self.functions = exists, delete
 
     async def look(self, ctx: StepContext) -> bool:

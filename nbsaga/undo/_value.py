@@ -12,13 +12,12 @@ from nbsaga._engine import (
     StepContext,
     http_status,
 )
-from nbsaga.undo._asking import ask, check_callables, says_not_there, unless_uncalled
+from nbsaga.undo._asking import Asked, ask, check_callables, says_not_there, unless_uncalled
 
-_Get = Callable[[], object] | Callable[[Any], object]
 _SCALARS = (str, bytes, int, float, type(None))
 
 
-def value(get: _Get, set: Callable[[Any], object]) -> ReadyUndo:
+def value(get: Asked, set: Callable[[Any], object]) -> ReadyUndo:
     """An undo that calls `set` with a copy of what `get` gave before the action, if that has changed.
 
         rollback=undo.value(lambda: aliases["live"], lambda old: aliases.update(live=old))
@@ -33,7 +32,7 @@ def value(get: _Get, set: Callable[[Any], object]) -> ReadyUndo:
 class Value(ReadyUndo):
     looks_again = True
 
-    def __init__(self, get: _Get, set: Callable[[Any], object]) -> None:
+    def __init__(self, get: Asked, set: Callable[[Any], object]) -> None:
         self.functions = get, set
 
     async def look(self, ctx: StepContext) -> Any:
@@ -128,8 +127,7 @@ def _is_same(one: Any, other: Any, seen: dict[tuple[int, int], object] | None = 
     if isinstance(one, set | frozenset) or (not hasattr(one, "__dict__") and (one == other) is True):
         return bool(one == other)
     try:
-        return _is_same(
-            one.__reduce_ex__(4), other.__reduce_ex__(4), seen
-        )  # the parts that `deepcopy` copies
+        # These are the parts that `deepcopy` copies.
+        return _is_same(one.__reduce_ex__(4), other.__reduce_ex__(4), seen)
     except TypeError:  # a function or a class
         return False
