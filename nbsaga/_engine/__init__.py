@@ -10,7 +10,7 @@ from nbsaga._engine.cells import CellScope, finish, open_run
 from nbsaga._engine.clock import CLOCK, Clock, clock_after, now, sleep
 from nbsaga._engine.closures import global_names, variables_of
 from nbsaga._engine.commits import keep_steps
-from nbsaga._engine.config import Config, Policy, RetryConfig, StepConfig, one_of, whole_number
+from nbsaga._engine.config import Config, RetryConfig, StepConfig, one_of, whole_number
 from nbsaga._engine.context import RollbackContext, StepContext, key_of
 from nbsaga._engine.definition import Definition, check_name
 from nbsaga._engine.durations import SECOND, Duration, nanoseconds
@@ -95,7 +95,6 @@ __all__ = [
     "NonRetryableError",
     "Occasion",
     "Phase",
-    "Policy",
     "REDACTED",
     "ReadyUndo",
     "RecordedError",

@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 from nbsaga._engine.context import RollbackContext, StepContext
-from nbsaga._engine.errors import NonRetryableError
+from nbsaga._engine.errors import ConfigError, NonRetryableError
 
 T = TypeVar("T")
 
@@ -68,7 +68,20 @@ class ReadyUndo:
         return await result if inspect.isawaitable(result) else result
 
 
-def only_makes_one(handler: FunctionType) -> bool:
+def refuse_misplaced(step: str, action: object, before: object, handler: object) -> None:
+    if isinstance(action, ReadyUndo) or isinstance(before, ReadyUndo):
+        raise ConfigError(f"step {step!r} has a ready undo as its action or its `before`. {AS_THE_ROLLBACK}")
+    if type(handler) is FunctionType and "undo" in handler.__code__.co_names and _only_makes_one(handler):
+        raise ConfigError(
+            f"the rollback of step {step!r} has a ready undo inside a lambda. {AS_THE_ROLLBACK}"
+        )
+    if before is not None and isinstance(handler, ReadyUndo):
+        raise ConfigError(
+            f"step {step!r} has a `before` and a ready undo, which brings its own. Drop before=..."
+        )
+
+
+def _only_makes_one(handler: FunctionType) -> bool:
     """True of `lambda: undo.path(p)`, which would undo nothing."""
     names = handler.__code__.co_names
     modules = {

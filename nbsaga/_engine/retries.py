@@ -3,6 +3,7 @@
 from asyncio import CancelledError
 
 from nbsaga._engine.already_exists import says_already_exists
+from nbsaga._engine.assigned import action_has_ended
 from nbsaga._engine.attempt import Attempt
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.errors import EXITS, INTERRUPTIONS, NonRetryableError, StepTimeoutError, replace_note
@@ -76,6 +77,8 @@ async def make_attempt(run: Execution, step: StepState, call: Call) -> bool:
 def _why_it_might_undo_the_wrong_thing(step: StepState) -> BaseException | None:
     if step.doubt:
         return undo_is_in_doubt(step)
+    if step.watched:
+        action_has_ended(step.assigned, step.action.returned)
     names = step.watched and step.watched.rebound()
     return global_was_rebound(step, names) if names else None
 

@@ -5,16 +5,15 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack
-from copy import copy
 from datetime import datetime
 from functools import partial
 from sys import _getframe
-from types import FrameType, FunctionType, TracebackType
+from types import TracebackType
 from typing import Any, TypeAlias, TypeVar, overload
 
 from nbsaga._engine.admission import check_in_workflow
 from nbsaga._engine.asyncio_internals import running_loop
-from nbsaga._engine.callables import by_position, discard_coroutines, how_to_pass_ctx, without_ctx
+from nbsaga._engine.callables import discard_coroutines, how_to_pass_ctx, without_ctx
 from nbsaga._engine.commits import start_commit
 from nbsaga._engine.config import NO_RETRIES_NO_TIMEOUT, Config, Policy
 from nbsaga._engine.context import RollbackContext, StepContext
@@ -23,10 +22,10 @@ from nbsaga._engine.durations import SECOND, Duration, nanoseconds
 from nbsaga._engine.errors import ConfigError
 from nbsaga._engine.execution import ATTEMPT, SCOPE, Execution, current_run
 from nbsaga._engine.journal import StepKind
-from nbsaga._engine.ready import AS_THE_ROLLBACK, ReadyUndo, only_makes_one
+from nbsaga._engine.preparing import call_for_undo, freeze
 from nbsaga._engine.scopes import close_scope, open_scope
 from nbsaga._engine.starting import start_step
-from nbsaga._engine.state import Call, Entered, Looks, Scope, StepState
+from nbsaga._engine.state import Call, Entered, Scope, StepState
 
 T = TypeVar("T")
 Handler: TypeAlias = Callable[[], object] | Callable[[RollbackContext[T]], object]
@@ -101,11 +100,11 @@ class Step:
             if config is not None:
                 policy = policy.overridden(config, f"the config of step {name!r}")
             do = Call("do", action, how_to_pass_ctx(action, "action", name), policy)
-            undo = _undo(scope, name, rollback, rollback_config)
+            undo = call_for_undo(scope, name, rollback, rollback_config)
             step = StepState(name, scope, do, undo, run.loop)
             if thread:
                 step.thread = True
-            self._freeze(step, before, _getframe(1))
+            freeze(run, step, before, _getframe(1))
         except ConfigError:
             discard_coroutines(name, action, before, rollback)
             raise
@@ -150,8 +149,8 @@ class Step:
         check_name(type, f"the event type of step {name!r}")
         policy = NO_RETRIES_NO_TIMEOUT.overridden({"timeout": timeout}, f"the wait {name!r}")
         step = self._waiting("wait", name, type, partial(self._execution.receive, type), policy)
-        step.undo = _undo(step.scope, step.name, rollback, rollback_config)
-        self._freeze(step, None, _getframe(1))
+        step.undo = call_for_undo(step.scope, step.name, rollback, rollback_config)
+        freeze(self._execution, step, None, _getframe(1))
         return start_step(self._execution, step)
 
     async def enter(self, context_manager: AbstractAsyncContextManager[T] | AbstractContextManager[T]) -> T:
@@ -208,54 +207,6 @@ class Step:
         step = StepState(scope.prefix + name, scope, action, None, self._execution.loop)
         step.kind, step.about = kind, about
         return step
-
-    def _freeze(self, step: StepState, before: Callable[..., object] | None, caller: FrameType) -> None:
-        """Have the step's callables see variables as they are now."""
-        freeze, name, do, undo = self._execution.freezer.freeze, step.name, step.action, step.undo
-        action, handler = do.function, None if undo is None else undo.function
-        if isinstance(action, ReadyUndo) or (before is not None and isinstance(before, ReadyUndo)):
-            raise ConfigError(
-                f"step {name!r} has a ready undo as its action or its `before`. {AS_THE_ROLLBACK}"
-            )
-        if type(handler) is FunctionType and "undo" in handler.__code__.co_names and only_makes_one(handler):
-            raise ConfigError(
-                f"the rollback of step {name!r} has a ready undo inside a lambda. {AS_THE_ROLLBACK}"
-            )
-        if isinstance(handler, ReadyUndo):
-            if before is not None:
-                raise ConfigError(
-                    f"step {name!r} has a `before` and a ready undo, which brings its own. Drop before=..."
-                )
-            ready = step.call("undo").function = copy(handler)
-            ready.has_a_step, ready.thread = True, step.thread
-            do.function, ready.functions, step.watched = freeze(name, action, handler.functions, caller)
-            again = Call("do", ready.look_again, by_position, do.policy) if ready.looks_again else None
-            step.looks = Looks(Call("do", ready.look, by_position, do.policy), again, type(ready))
-        else:
-            do.function, handler, step.watched = freeze(name, action, handler, caller)
-            if undo is not None and handler is not None:
-                undo.function = handler
-        if before is not None:
-            passing = how_to_pass_ctx(before, "before", name)
-            first = Call("do", freeze(name, before, None, caller)[0], passing, do.policy)
-            step.looks = Looks(first, None, ReadyUndo)
-        if step.looks is not None:
-            self._execution.has_looks = True
-
-
-def _undo(
-    scope: Scope, name: str, handler: Callable[..., object] | None, config: Config | None
-) -> Call | None:
-    if handler is None:
-        if config is not None:
-            raise ConfigError(
-                f"step {name!r} has a rollback_config but no rollback. Add rollback=..., or drop the config."
-            )
-        return None
-    policy = scope.definition.rollback_policy
-    if config is not None:
-        policy = policy.overridden(config, f"the rollback_config of step {name!r}")
-    return Call("undo", handler, how_to_pass_ctx(handler, "rollback", name), policy)
 
 
 class StepScope:

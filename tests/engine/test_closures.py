@@ -13,6 +13,7 @@ import textwrap
 import threading
 import types
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
@@ -997,6 +998,29 @@ def test_a_token_that_a_later_step_assigns_is_followed_by_actions_and_not_by_und
         await step.do("s", nothing, rollback=lambda: undo(token))
         await asyncio.gather(step.do("wait", wait), step.do("refresh", refresh))"""
     assert undone_by(body) == "old old"
+
+
+def test_an_undo_has_what_a_thread_assigned_although_that_threads_callbacks_have_yet_to_run():
+    body = """
+        vm = None
+        def create():
+            nonlocal vm
+            started.wait(10)
+            vm = "late"
+        def submit():
+            future = pool.submit(create)
+            future.add_done_callback(lambda _: ended.wait(10))
+            return future
+        future = await step.do("s", submit, rollback=lambda: undo(vm))
+        started.set()
+        future.result()"""
+    with ThreadPoolExecutor() as pool:
+        workflow, undone = build(
+            body, pool=pool, started=threading.Event(), ended=(ended := threading.Event())
+        )
+        status = nbsaga.saga(workflow).run().status
+        ended.set()
+    assert (status, undone) == ("rolled_back", ["late"])
 
 
 def test_an_undo_has_what_a_thread_assigned_after_its_timeout():
