@@ -156,7 +156,7 @@ class Invocation:
             show_output(self._shell, run.output)
 
     def _free_failed_runs(self) -> None:
-        """An error that passed a `gather` or a timeout ties a run's variables, however large, into a cycle."""
+        """A run's error ties its variables, however large, into a cycle."""
         latest = history._latest.get(self._saga.name)
         if latest is not None and latest.error is not None:
             gc.collect()

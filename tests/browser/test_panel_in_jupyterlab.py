@@ -1,6 +1,7 @@
 """The panel as its user meets it: in JupyterLab and in Notebook 7, by mouse and keyboard."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -22,6 +23,8 @@ FIRST_ROW = """index => {
     const {x, y} = timeline.querySelector('.nbsaga-name').getBoundingClientRect();
     return [x + 9, y + 9];
 }"""
+# Two clicks by the mouse can be over half a second apart on a busy machine.
+DOUBLE_CLICK = "button => { button.click(); button.click() }"
 
 BANK = "import nbsaga\nfrom panel_driver import *\nbank = Bank()"
 PANEL = "panel = nbsaga.Panel(transfer, {'bank': bank}, observe=balances)\npanel"
@@ -179,10 +182,10 @@ first, await step.wait_for_event("finance", type="approved")
     with lab.new("%load_ext nbsaga\nimport time", source.strip(), slow, report) as notebook:
         notebook.run_all()
         panel, blocking = notebook.panel(), notebook.panel(1)
-        blocking.button("Run").dblclick(delay=50)
+        blocking.button("Run").evaluate(DOUBLE_CLICK)
         blocking.expect_status("complete")
         panel.run("Run")
-        panel.button("Send event").dblclick(delay=50)
+        panel.button("Send event").evaluate(DOUBLE_CLICK)
         expect(panel.verdict).to_contain_text("finance: waiting")
         notebook.run_cell(3)
         expect(notebook.page.get_by_text("so far ['complete', 'running']")).to_be_visible()
@@ -204,7 +207,8 @@ await step.do("poll", lambda: 1 / 0, config={"retries": {"limit": 9999, "delay":
         notebook.panel().click("Run")
         timelines = notebook.page.locator(".nbsaga-timeline:visible")
         expect(timelines).to_have_count(2)
-        expect(timelines).to_contain_text(["ZeroDivisionError"] * 2)
+        # From then on the rows keep their heights.
+        expect(timelines).to_contain_text([re.compile(r"\d attempts.*ZeroDivisionError")] * 2)
         for index, timeline in enumerate(timelines.all()):
             # By its place, since the element is replaced several times a second, also during this slow click.
             notebook.page.mouse.click(*notebook.page.evaluate(FIRST_ROW, index), delay=300)

@@ -14,7 +14,9 @@ def announce():
 
 def blocks():
     announce()
-    time.sleep(3600)
+    # In slices, since Python does not wake for a signal that comes just as a sleep begins.
+    while True:
+        time.sleep(1)
 
 async def awaits():
     announce()

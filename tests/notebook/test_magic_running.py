@@ -10,7 +10,7 @@ pytestmark = pytest.mark.kernel
 def test_cell_runs_once_and_binds_its_saga_and_its_run(kernel):
     cell = kernel.ok(f"%%saga transfer -o run{TWO_STEPS}'done'")
     assert kernel.value("log, run.output, transfer.name") == (["debit", "credit"], "done", "transfer")
-    assert [sorted(bundle) for bundle in cell.frames] == [["text/html", "text/plain"]]
+    assert [sorted(bundle) for bundle in cell.displays] == [["text/html", "text/plain"]]
     assert kernel.value("transfer.run().output, [r.status for r in nbsaga.history]") == (
         "done",
         ["complete"] * 2,

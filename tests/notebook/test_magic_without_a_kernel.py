@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pexpect
 import pytest
@@ -93,6 +94,7 @@ def test_terminal_ipython_rolls_back_on_ctrl_c(tmp_path):
         terminal.sendline("await step.do('say', lambda: print('WAITING'.lower()))")
         terminal.sendline("await step.sleep('wait', '1 hour')\n\n")
         terminal.expect_exact("waiting")
+        time.sleep(0.2)  # Python does not wake for a signal that comes just as its loop begins to wait
         terminal.sendintr()
         for text in ("undo ran", "rolled back", "KeyboardInterrupt", "In [2]:"):
             terminal.expect_exact(text)

@@ -122,8 +122,8 @@ def test_a_run_adds_the_steps_that_the_source_does_not_show():
 def test_200_steps_are_paged_and_filtered_without_losing_a_fault():
     panel = Panel(load)
     assert toggles(panel) == ["write *", "undo write *"]
-    click(panel, "Run", "Next")
-    assert len(toggles(panel)) == 50
+    click(panel, "Run", "Next", "Next", "Next")
+    assert len(toggles(panel)) == 16
     control(panel, "write 30").value = True
     field(panel, "Filter").value = " WRITE 199"
     assert toggles(panel) == ["write 199", "undo write 199"]

@@ -43,7 +43,10 @@ def test_with_a_setup_it_runs_at_once_and_on_every_change_on_virtual_time(worlds
     assert "of virtual time" in text_of(panel)
 
 
-def test_of_a_burst_of_changes_the_last_one_runs(worlds):
+def test_of_a_burst_of_changes_the_last_one_runs(worlds, monkeypatch):
+    # However long the burst takes, the first run is not cut short.
+    monkeypatch.setattr("nbsaga._notebook.panel.runner._TIME_TO_END", 3600)
+
     async def main():
         panel = Panel(transfer, setup=worlds.setup)
         for amount in range(1, 30):

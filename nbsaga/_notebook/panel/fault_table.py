@@ -13,8 +13,8 @@ from nbsaga._notebook.panel.runner import Runner
 from nbsaga._step_names import StepNames
 from nbsaga._views.markup import MUTED, banner, count, div, escape, printable, span
 
-_PAGE = 25
-_FEW = 8
+# A short list scrolls. A row is nine widgets for the browser to build, so a long one has small pages.
+_SHORT, _PAGE = 25, 8
 _KINDS: dict[StepKind, Sequence[Kind]] = {"do": KINDS, "wait": ("timeout", "error"), "sleep": ("error",)}
 _KINDS_OF_UNDOS = tuple(kind for kind in KINDS if kind != "interrupt")
 _KIND, _TIMES = "Kind of fault", "Attempts it hits"
@@ -144,15 +144,18 @@ class FaultTable:
     def _draw_page(self) -> None:
         wanted, switched_on = self._filter.value.strip().casefold(), self._switched_on()
         names = [name for name, phase in self._targets if phase == "do" and wanted in name.casefold()]
-        self._first = first = min(self._first, max(len(names) - 1, 0) // _PAGE * _PAGE)
-        rows = [self._row(name, switched_on) for name in names[first : first + _PAGE]]
+        is_paged = len(names) > _SHORT
+        self._first = first = min(self._first, (len(names) - 1) // _PAGE * _PAGE) if is_paged else 0
+        rows = [
+            self._row(name, switched_on) for name in (names[first : first + _PAGE] if is_paged else names)
+        ]
         self._body.children = [self._heading, *rows] if self._targets else [self._nothing]
-        part = f"{first + 1:,}–{first + len(rows):,} of " if len(names) > _PAGE else ""
+        part = f"{first + 1:,}–{first + len(rows):,} of " if is_paged else ""
         self._place.value = part + count(len(names), "step")
         self._back.disabled, self._forward.disabled = not first, first + _PAGE >= len(names)
         for button in (self._back, self._forward):
-            show(button, len(names) > _PAGE)
-        show(self._pager, len(names) > _FEW or bool(wanted))
+            show(button, is_paged)
+        show(self._pager, len(names) > _PAGE or bool(wanted))
 
     def _row(self, name: str, switched_on: Mapping[_Target, Fault]) -> widgets.HBox:
         action = self._switch((name, "do"), switched_on)
