@@ -118,7 +118,7 @@ class Invocation:
 
     async def _run_once(self) -> None:
         options = self._options
-        self._free_failed_runs()
+        await self._free_failed_runs()
         async with AsyncExitStack() as world:
             params = None
             if self._setup is not None:
@@ -155,11 +155,13 @@ class Invocation:
         if run.output is not None and self._cell.shows_output and not execution.has_secrets:
             show_output(self._shell, run.output)
 
-    def _free_failed_runs(self) -> None:
+    async def _free_failed_runs(self) -> None:
         """A run's error ties its variables, however large, into a cycle."""
         latest = history._latest.get(self._saga.name)
         if latest is not None and latest.error is not None:
-            gc.collect()
+            # Outside the cell's task, since a KeyboardInterrupt that is raised during a collection is ignored.
+            asyncio.get_running_loop().call_soon(gc.collect)
+            await asyncio.sleep(1e-6)
 
     def _prepare(self, given: Mapping[str, Any]) -> tuple[Run[Any], Callable[..., None]]:
         """The run, and what sets it going, so that the cell's own preparations are not in its times."""

@@ -161,6 +161,17 @@ def test_an_interrupt_just_before_the_first_action_starts_none(kernel, line, mom
     assert cell.error["ename"] in ("KeyboardInterrupt", "CancelledError") and kernel.value("log") == []
 
 
+def test_an_interrupt_while_a_failed_run_is_freed_starts_no_action(kernel):
+    kernel.ok("%%saga t --no-raise\nboom()")
+    kernel.ok(
+        "import signal\ngc.disable()\n"
+        "gc.callbacks.append(lambda phase, _: phase == 'start' and signal.raise_signal(signal.SIGINT))"
+    )
+    cell = kernel.run("%%saga t\nawait step.do('debit', does('debit'))")
+    kernel.ok("gc.callbacks.pop()\ngc.enable()")
+    assert cell.status == "error" and kernel.value("log") == []
+
+
 def test_one_thread_draws_a_run_since_a_thread_that_starts_can_take_an_interrupt_from_a_blocking_call(kernel):
     kernel.ok(
         SERVICES + "publisher, threads = get_ipython().display_pub, []\n"
