@@ -227,6 +227,18 @@ def test_a_change_in_a_large_state_or_a_table_is_shown(worlds):
     assert len(html_of(panel)) < 50_000
 
 
+@pytest.mark.parametrize(
+    "state", [lambda rows: pd.DataFrame({"name": rows}), lambda rows: {"db": {"users": ["x" * 70, *rows]}}]
+)
+def test_a_change_that_the_short_form_of_a_value_hides_is_spelt_out(state):
+    @nbsaga.saga
+    async def add(step, rows):
+        await step.do("add", lambda: rows.append("carol"))
+
+    panel = Panel(add, setup=lambda: {"rows": ["ann"]}, observe=lambda world: state(world["rows"]))
+    assert "carol" in text_of(panel)
+
+
 def test_an_error_in_setup_shows_and_the_panel_goes_on(worlds):
     broken = [True]
 

@@ -1,5 +1,6 @@
 """The observed state before and after a run, with what differs marked."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,8 @@ from nbsaga._views.markup import AMBER, BLUE, GREEN, MONO, MUTED, clip, div, esc
 
 _ROWS = 12
 _WIDTH = 60
+# The text of a value that is too long for its cell, is shortened, or only gives its class or its shape.
+_IS_CUT = re.compile(f".{{{_WIDTH + 1}}}|…|^<| × ")
 
 
 def state_html(before: Any, after: Any, status: str, is_secret: IsSecret | None) -> str:
@@ -32,7 +35,7 @@ def state_html(before: Any, after: Any, status: str, is_secret: IsSecret | None)
         cells = [escape(clip(name, _WIDTH)), *(span(MONO, escape(clip(text, _WIDTH))) for text in texts)]
         differs = bool(difference) and (old is ABSENT or new is ABSENT or not same(old, new))
         if differs:
-            hides_a_change |= texts[0] == texts[1] or any(len(text) > _WIDTH or "…" in text for text in texts)
+            hides_a_change |= texts[0] == texts[1] or any(map(_IS_CUT.search, texts))
             style = f"background-color:{tint(colour, 0.2)};font-weight:600;border-radius:3px;padding:1px 4px"
             cells[2] = span(f"{style};margin-left:-4px", cells[2], class_="nbsaga-changed")
         rows.append([*cells[:2], span(f"color:{colour};font-weight:600", "→" * differs), cells[2]])

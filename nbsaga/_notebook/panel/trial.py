@@ -133,7 +133,7 @@ class Trial:
 
     async def conclude(self) -> None:
         """Observe the world as the run has left it."""
-        self._events_seen = len(self.execution.journal.events)
         self.states = None
+        self._events_seen = len(self.execution.journal.events)
         if self._observe is not None:
             self.states = self._before, await observe_state(self._observe, self.world)
