@@ -32,7 +32,8 @@ def subscribe(callback: Callable[[JournalEvent], object]) -> Callable[[], None]:
     """Have `callback` called with each event of every run in this process. Gives the function that stops that.
 
     It is called on the run's event loop, so it should be quick. If it raises, that is logged and the run goes on.
-    The runs of a check or a sample, and what a recovery replays, are left out.
+    The runs of a check or a sample, and what a recovery replays, are left out. So is the end of a durable run
+    that only stops in this process.
     """
     if not callable(callback) or inspect.iscoroutinefunction(callback):
         raise TypeError(
@@ -59,6 +60,8 @@ class _Subscriber(Listener):
         self._callback = callback
 
     def hear(self, run: Execution, event: Event, number: int) -> None:
+        if run.store_error is not None:
+            return  # none of this is in the run's record, from which another process goes on
         journal, (time, name, order, phase, attempt, detail) = run.journal, event
         step, occurrence = run.steps[order - 1].label if order else (None, None)
         when, text = _utc(time // 1000 + journal.epoch // 1000), detail_text(detail)

@@ -86,6 +86,10 @@ class _Spans:
             self._parents[order] = run.steps[order - 1].context.run(trace.get_current_span)
         elif name in ("step_complete", "step_failed", "step_cancelled"):
             self._parents.pop(order, None)
+        elif run.store_error is not None:  # another process goes on with it
+            if name == "run_ended":
+                span.set_attribute("nbsaga.status", "running")
+                self.end()
         elif name in ("run_ended", "run_left_open"):
             span.set_attribute("nbsaga.status", run.outcome)
             if run.outcome == "stuck":

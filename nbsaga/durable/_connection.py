@@ -16,7 +16,6 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 from nbsaga.durable._address import Address
 from nbsaga.durable._errors import DurableError
 from nbsaga.durable._postgres import Postgres
-from nbsaga.durable._server import Server
 from nbsaga.durable._sqlite import SQLite
 
 T = TypeVar("T")
@@ -32,7 +31,10 @@ class Link:
         self._lock = threading.RLock()
         self._why_unusable: str | None = None
         self._lost_at: float | None = None
-        self.server: Server = (SQLite if address.is_sqlite else Postgres)(address.url, os.urandom(8).hex())
+        self._connection: Connection | None = None
+        # This process's name in the database, new each time that it is opened.
+        process = os.urandom(8).hex()
+        self.server = SQLite(address.url, process) if address.is_sqlite else Postgres(address.url, process)
         # A thread of DBOS's would otherwise wait out an outage after the close, and keep the process from ending.
         event.listen(self.server.dbos_engine, "do_connect", lambda *_: self.check_usable())
 
@@ -87,6 +89,7 @@ class Link:
     def close(self) -> None:
         with self._lock:
             self._why_unusable = f"{self.address} is closed. Open it again with durable.connect(url)."
+            self._give_back()
             self.server.engine.dispose()
             self.server.dbos_engine.dispose()
             self.server.close()
@@ -101,9 +104,8 @@ class Link:
     def _outlast_outage(self, work: Callable[[Connection], T]) -> T:
         while True:
             try:
-                with self.server.engine.connect() as connection:
-                    result = work(connection)
-                self._lost_at = None
+                self._connection = self._connection or self.server.engine.connect()
+                result, self._lost_at = work(self._connection), None
                 return result
             except DBAPIError as failure:
                 if not self.server.is_lost(failure):
@@ -113,6 +115,15 @@ class Link:
                 if time.monotonic() > self._lost_at + LONGEST_OUTAGE:
                     raise
                 time.sleep(0.05)
+            finally:
+                # To take a connection costs as much as a write. But on SQLite, to hold one keeps all others out.
+                if self.address.is_sqlite or (self._connection is not None and self._connection.invalidated):
+                    self._give_back()
+
+    def _give_back(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.close()
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from collections.abc import Collection, Mapping
 from concurrent.futures import wait
 from importlib.util import find_spec
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Self, TypeVar, get_args
+from typing import Any, Self, TypeVar, get_args
 
 from nbsaga._blocking import blocking_loop
 from nbsaga._engine import (
@@ -33,12 +33,10 @@ from nbsaga._saga import Saga
 from nbsaga.durable._errors import DurableError
 from nbsaga.durable._format import UNFINISHED, Record
 from nbsaga.durable._keeper import AnySaga, Keeper, if_the_same
-from nbsaga.durable._serving import Recovery
+from nbsaga.durable._recovery import recover
 from nbsaga.durable._stopping import Stop
+from nbsaga.durable._store import RunStore
 from nbsaga.durable._stored_run import StoredRun, finish
-
-if TYPE_CHECKING:
-    from nbsaga.durable._store import RunStore
 
 T = TypeVar("T")
 
@@ -105,7 +103,9 @@ class Database:
         """
         _check_saga(saga, "run")
         loop = blocking_loop()
-        return finish(self._keeper, saga, self._keeper.begin(saga, params, id, faults, loop), loop)
+        return finish(
+            self._keeper, saga, self._keeper.create(saga, params, id, faults, loop, claim=True), loop
+        )
 
     def start(
         self,
@@ -120,7 +120,7 @@ class Database:
         """
         _check_saga(saga, "start")
         loop = loop_for("db.start")
-        found = self._keeper.begin(saga, params, id, faults, loop)
+        found = self._keeper.create(saga, params, id, faults, loop, claim=True)
         ready = self._keeper.take_up(saga, found, loop) if isinstance(found, Record) else found
         if ready is not None and ready.workflow is not None:
             ready.execution.on_end.append(
@@ -155,12 +155,13 @@ class Database:
         by_name = _by_name(sagas, "recover")
         self._keeper.check_open()
         stop = Stop(blocking_loop())
-        return History(stop.block(Recovery(self._keeper, by_name, stop).finish()))
+        return History(stop.block(recover(self._keeper, by_name, stop)))
 
     def submit(self, saga: AnySaga, params: Mapping[str, Any] | None = None, id: str | None = None) -> str:
         """Put a run on the queue for a worker, and give its id. A known `id` adds nothing."""
         _check_saga(saga, "submit")
-        return self._keeper.submit(saga, params, id)
+        made = self._keeper.create(saga, params, id, (), running_loop() or blocking_loop(), claim=False)
+        return made.id if isinstance(made, Record) else made.run.id
 
     def work(self, *sagas: AnySaga, concurrency: int = 16, until_idle: bool = False) -> None:
         """Serve these sagas' queued runs, and take over those of dead processes, until SIGTERM or an interrupt.

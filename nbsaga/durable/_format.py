@@ -84,6 +84,15 @@ def check_storable(value: object, subject: str, fix: str) -> None:
         ) from None
 
 
+def check_output(value: object) -> None:
+    check_storable(
+        value,
+        "it holds",
+        "Convert it, or pass on an id by which to look it up. To drop an output that is not needed, "
+        "make the action a `def` that returns nothing.",
+    )
+
+
 def write_header(header: Header) -> str:
     fields = {
         "saga": header.saga,

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import time
 from asyncio import AbstractEventLoop
-from collections.abc import Collection, Coroutine, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from collections.abc import Callable, Collection, Coroutine, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakValueDictionary
 
-from nbsaga._blocking import blocking_loop
 from nbsaga._engine import (
     ConfigError,
     Event,
@@ -18,7 +17,6 @@ from nbsaga._engine import (
     check_name,
     log,
     refuse_in_a_durable_workflow,
-    running_loop,
 )
 from nbsaga._history import history
 from nbsaga._launching import launch
@@ -26,13 +24,10 @@ from nbsaga._run import Run
 from nbsaga._saga import Saga
 from nbsaga.durable._errors import DurableError
 from nbsaga.durable._format import Entry, Header, Message, Record, check_storable, write_page
-from nbsaga.durable._recorded_steps import restore_journal
-from nbsaga.durable._recovery import DurableRun
 from nbsaga.durable._store import Holdings, RunStore
 from nbsaga.durable._values import decode, encode
 
 if TYPE_CHECKING:
-    from nbsaga._engine import Journal
     from nbsaga.durable._tables import Tables
 
 AnySaga = Saga[..., Any]
@@ -40,6 +35,7 @@ Params = Mapping[str, Any] | None
 
 # This process's latest copy of each run, by its token, whichever connection it came from.
 _copies: WeakValueDictionary[str, Run[Any]] = WeakValueDictionary()
+_stores: WeakValueDictionary[str, RunStore] = WeakValueDictionary()
 
 
 class Ready(NamedTuple):
@@ -47,14 +43,11 @@ class Ready(NamedTuple):
 
     run: Run[Any]
     workflow: Coroutine[Any, Any, Any] | None
+    store: RunStore
 
     @property
     def execution(self) -> Execution:
         return self.store.execution
-
-    @property
-    def store(self) -> RunStore:
-        return cast(RunStore, cast(DurableRun, self.run._whole("is not durable").storage).store)
 
     def launch(self) -> None:
         """In the background, unless it has been launched before."""
@@ -73,16 +66,43 @@ class Keeper:
         self.tables = tables
         self.holdings = Holdings(tables)
 
-    def begin(
-        self, saga: AnySaga, params: Params, run_id: str | None, faults: Faults, loop: AbstractEventLoop
+    def create(
+        self,
+        saga: AnySaga,
+        params: Params,
+        run_id: str | None,
+        faults: Faults,
+        loop: AbstractEventLoop,
+        claim: bool,
     ) -> Ready | Record:
-        """A new run, stored and claimed, or the record of the run that has this id."""
-        return self._create(saga, params, run_id, faults, loop, claim=True)
+        """A new run, claimed or else on the queue; or the record of the run that has this id."""
+        self.check_open()
+        if run_id is None:  # a known id repeats nothing
+            refuse_in_a_durable_workflow(saga.name)
+        execution = saga._execution(loop, faults, False, run_id)
+        journal, plan = execution.journal, () if execution.faults is None else execution.faults.faults
+        if "\0" in saga.name + journal.run_id:
+            raise ConfigError(
+                "a durable run's id and its saga's name cannot hold a NUL character. Remove it."
+            )
+        if isinstance(params, Mapping):
+            params = _stored_copy(saga, params)
+        elif params is None and run_id is not None and (known := self.tables.read(run_id)) is not None:
+            return if_the_same(known, saga, None)
+        run, workflow = saga._prepare(execution, params)
+        header = Header(saga.name, dict(params or {}), plan, journal.seed, execution.token, time.time_ns())
+        store = RunStore(self.holdings, execution, Record(0, run.id, header, [], 1, None, 0))
 
-    def submit(self, saga: AnySaga, params: Params, run_id: str | None) -> str:
-        loop = running_loop() or blocking_loop()
-        made = self._create(saga, params, run_id, (), loop, claim=False)
-        return made.id if isinstance(made, Record) else made.run.id
+        def insert() -> bool:
+            self.check_open()
+            store.number = self.tables.create(run.id, header, claim=claim) or 0
+            if is_ours := claim and store.number != 0:
+                store.hold()
+            return is_ours
+
+        with self.holdings.lock:
+            _keep_if(insert, ready := Ready(run, workflow, store))
+        return ready if store.number else if_the_same(self.read(run.id), saga, params)
 
     def send_event(self, run_id: str, event_type: str, payload: object) -> None:
         check_name(event_type, "an event's type")
@@ -142,26 +162,32 @@ class Keeper:
         """None if another process has the run. One that has ended is rebuilt, and claimed only to roll it back."""
         with self.holdings.lock:
             self.check_open()
-            copy = _copies.get(record.header.token)
-            if copy is not None and self._is_current(known := Ready(copy, None), saga, record):
-                return known
+            copy, store = _copies.get(record.header.token), _stores.get(record.header.token)
+            if copy is not None and store is not None and self._is_current(store, saga, record):
+                return Ready(copy, None, store)
             if not record.ended and self.holdings.is_owned(record.id, record.owner):
                 return None
-            store, header = RunStore(self.holdings, record), record.header
+            header = record.header
             execution = saga._execution(loop, header.faults, False, record.id, header.seed, header.token)
+            store = RunStore(self.holdings, execution, record)
             try:
-                ready = _prepare(saga, execution, store, header.params, record.entries)
+                ready = Ready(*saga._prepare(execution, header.params), store)
             except TypeError as mismatch:
                 raise ConfigError(
                     f"run {record.id!r} was not taken up, and nothing ran: its params no longer fit {mismatch}"
                 ) from None
-            is_ours = False
-            try:
-                is_ours = record.ended or store.claim()
-            finally:
-                if not is_ours:
-                    _discard(ready)
-            return _register(ready) if is_ours else None
+            return ready if _keep_if(lambda: record.ended or store.claim(), ready) else None
+
+    def take_up_by_id(
+        self, sagas: Mapping[str, AnySaga], run_id: str, loop: AbstractEventLoop, *, if_stuck: bool = False
+    ) -> Ready | None:
+        """None also if the run needs no process any more."""
+        record = self.tables.read(run_id)
+        if record is None or record.header.saga not in sagas:
+            return None
+        if record.ended and not (if_stuck and record.status == "stuck"):
+            return None
+        return self.take_up(sagas[record.header.saga], record, loop)
 
     def live_copy(self, record: Record) -> Run[Any] | None:
         store = self.holdings.stores.get(record.id)
@@ -187,99 +213,35 @@ class Keeper:
         text = f"TerminatedError: {error}"
         entries: list[Entry] = [
             (Event(now, "run_started"), None),
-            (Event(now, "interrupted", detail=text), 0),
+            (Event(now, "interrupted", detail=text), False),
             (Event(now, "workflow_failed", detail=text), error),
             (Event(now, "run_ended", detail="failed"), None),
         ]
         page = write_page(None, record.messages_taken, entries)
         return self.tables.append_and_mark(record.number, record.pages, page, None, "failed")
 
-    def _create(
-        self,
-        saga: AnySaga,
-        params: Params,
-        run_id: str | None,
-        faults: Faults,
-        loop: AbstractEventLoop,
-        claim: bool,
-    ) -> Ready | Record:
-        self.check_open()
-        if run_id is None:  # a known id repeats nothing
-            refuse_in_a_durable_workflow(saga.name)
-        store = RunStore(self.holdings, None)
-        execution = saga._execution(loop, faults, False, run_id)
-        if "\0" in saga.name + execution.journal.run_id:
-            raise ConfigError(
-                "a durable run's id and its saga's name cannot hold a NUL character. Remove it."
-            )
-        if isinstance(params, Mapping):
-            params = _stored_copy(saga, params)
-        elif params is None and run_id is not None and (known := self.tables.read(run_id)) is not None:
-            return if_the_same(known, saga, None)
-        ready = _prepare(saga, execution, store, params)
-        header = Header(
-            saga.name,
-            dict(params or {}),
-            () if execution.faults is None else execution.faults.faults,
-            execution.journal.seed,
-            execution.token,
-            time.time_ns(),
-        )
-        is_ours = False
-        try:
-            with self.holdings.lock:
-                self.check_open()
-                if (number := self.tables.create(store.run_id, header, claim=claim)) is None:
-                    return if_the_same(self.read(store.run_id), saga, params)
-                store.number = number
-                if is_ours := claim:
-                    store.hold()
-                    _register(ready)
-                return ready
-        finally:
-            if not is_ours:
-                _discard(ready)
-
-    def _is_current(self, copy: Ready, saga: AnySaga, record: Record) -> bool:
-        store = copy.store
+    def _is_current(self, store: RunStore, saga: AnySaga, record: Record) -> bool:
         if store.failure is not None:
             return False
         if self.holdings.stores.get(record.id) is store:
             return True
-        is_unedited = copy.execution.definition is saga._definition
+        is_unedited = store.execution.definition is saga._definition
         return store.holdings is self.holdings and store.pages == record.pages and is_unedited
 
 
-def journal_of(record: Record) -> Journal:
-    """A run that is still on the queue has begun, as far as its journal can say."""
-    entries = record.entries or [(Event(record.header.created, "run_started"), None)]
-    journal = restore_journal(record.id, record.header.saga, entries, record.header.seed)
-    journal.token = record.header.token
-    # So that a view says for how long it has waited, and when it wakes.
-    journal.now = None if record.ended else time.time_ns
-    return journal
-
-
-def _prepare(
-    saga: AnySaga, execution: Execution, store: RunStore, params: Params, entries: Sequence[Entry] = ()
-) -> Ready:
-    store.durable = DurableRun(execution, store, entries)
-    store.execution, store.run_id = execution, execution.journal.run_id
-    return Ready(*saga._prepare(execution, params))
-
-
-def _discard(ready: Ready) -> None:
-    if ready.workflow is not None:
-        ready.workflow.close()
-
-
-def _register(ready: Ready) -> Ready:
-    """An earlier copy that was stuck would otherwise stay in `nbsaga.history` for ever."""
-    earlier = _copies.get(ready.execution.token)
-    if earlier is not None:
-        history._drop(earlier._journal)
-    _copies[ready.execution.token] = ready.run
-    return ready
+def _keep_if(claim: Callable[[], bool], ready: Ready) -> bool:
+    """Make this the process's copy of the run if it can be claimed, and else drop it."""
+    is_ours, token = False, ready.execution.token
+    try:
+        is_ours = claim()
+    finally:
+        if not is_ours and ready.workflow is not None:
+            ready.workflow.close()
+    if is_ours:
+        if (earlier := _copies.get(token)) is not None:
+            history._drop(earlier._journal)  # if it was stuck, it would stay there for ever
+        _copies[token], _stores[token] = ready.run, ready.store
+    return is_ours
 
 
 def _stored_copy(saga: AnySaga, params: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,7 +23,7 @@ class Pace:
         self._run = run
         # None of the run's code is about to run, though some may wait for real work.
         self.is_at_rest = False
-        self.on_rest: Callable[[], None] = lambda: None
+        self.on_rest: Callable[[], None] | None = None
         self._is_watching = False
         self._waiting: deque[Future[None]] = deque()
 
@@ -55,7 +55,8 @@ class Pace:
         if self._waiting:
             self._waiting.popleft().set_result(None)
             self.watch()
-        self.on_rest()
+        if self.on_rest is not None:
+            self.on_rest()
 
 
 def _call(reference: WeakMethod[Callable[[], None]]) -> None:

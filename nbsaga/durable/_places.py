@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from nbsaga._engine import Execution, ReadyUndo, StepState, literals_of, variables_of
-from nbsaga.durable._variables import made_anew
+from nbsaga.durable._made_anew import made_anew
 
 # Of a collection, so that a step costs no more for holding a large one.
 _MOST_ITEMS = 20
@@ -47,12 +47,14 @@ class Place(NamedTuple):
 def place_of(run: Execution, step: StepState) -> Place:
     """Call this during the workflow's call that starts the step."""
     after, task_id = latest_step(run), _latest.get()[2]
-    frames, held = _workflow_frames(), _held_by(step.action.function)
-    handler = step.undo and step.undo.function
-    # A local helper's variables count as its caller's, as in `def path(): return folder / name`.
-    through_helpers = _shared(step, *(_held_by_all(each, frames) for each in (step.action.function, handler)))
-    targets = _digests(through_helpers | _loop_items(frames) | _shared(step, held, _held_by(handler)))
-    targets |= _digests(_looked_at(handler) | _built_into(handler, frames))
+    frames, handler = _workflow_frames(), step.undo and step.undo.function
+    held, handlers = _held_by_all(step.action.function, frames), _held_by_all(handler, frames)
+    targets = _digests(
+        _loop_items(frames)
+        | _shared(step, held, handlers)
+        | _looked_at(handler)
+        | _built_into(handlers, frames)
+    )
     if after and task_id == id(step.starter):
         return Place(after, None, "", targets)
     if step.starter is None:
@@ -60,7 +62,9 @@ def place_of(run: Execution, step: StepState) -> Place:
     calls = [(frame.f_code.co_name, _arguments_of(frame)) for frame in frames]
     arguments = {name: value for _, values in calls for name, value in values.items() if _is_a_name(value)}
     outlines = [(function, *map(_outline, values.values())) for function, values in calls]
-    names = {name: value for name, value in held.items() if _is_a_name_or_path(value)}
+    names = {
+        name: value for name, value in _held_by(step.action.function).items() if _is_a_name_or_path(value)
+    }
     return Place(after, _digests(arguments), _digest((outlines, names)), targets)
 
 
@@ -152,7 +156,7 @@ def _shared(step: StepState, held: dict[str, object], handlers: dict[str, object
 
 
 def _held_by_all(function: object, frames: list[FrameType]) -> dict[str, object]:
-    """By the function, and by those that it leads to and that are written in the workflow."""
+    """A local helper's variables count as its caller's, as in `def path(): return folder / name`."""
     found: list[object] = [*function.functions] if isinstance(function, ReadyUndo) else [function]
     held = _held_by(function)
     for each in found:
@@ -174,12 +178,12 @@ def _looked_at(handler: object) -> dict[str, object]:
     return {"the undo's path": target} if _is_a_target(target) else {}
 
 
-def _built_into(handler: object, frames: list[FrameType]) -> dict[str, object]:
+def _built_into(handlers: dict[str, object], frames: list[FrameType]) -> dict[str, object]:
     """The workflow's variables that come from the time or from chance, and are part of a text that a handler holds."""
-    if not frames or not (anew := made_anew(frames[0].f_code, frames[0].f_code.co_filename)):
+    texts = [str(value) for value in handlers.values() if isinstance(value, str | PurePath)]
+    if not (frames and texts):
         return {}
-    texts = [str(value) for value in _held_by(handler).values() if isinstance(value, str | PurePath)]
-    variables = frames[0].f_locals if texts else {}
+    anew, variables = made_anew(frames[0].f_code, frames[0].f_code.co_filename), frames[0].f_locals
     names = {name: variables[name] for name in anew if name in variables and _is_a_target(variables[name])}
     return {name: value for name, value in names.items() if any(str(value) in text for text in texts)}
 

@@ -66,6 +66,7 @@ class Postgres:
             connection.execute(CreateSchema(_SCHEMA))
 
     def is_alive(self, connection: Connection, process: str) -> bool | None:
+        """None while a process that shows no life may yet connect again."""
         if connection.execute(_HAS_LOCK, {"process": process}).first():
             self._missing_since.pop(process, None)
             return True
@@ -79,6 +80,7 @@ class Postgres:
         """The lock goes with the connection."""
 
     def disown(self) -> None:
+        """In a forked child: leave the parent's connection alone, and do not make the parent seem alive."""
         if self._driver is not None and not self._driver.closed:
             with open(os.devnull) as nothing:
                 os.dup2(nothing.fileno(), self._driver.fileno())

@@ -1,25 +1,15 @@
-"""A stored run, read back: its journal, and which recorded step a step of the replay is."""
-
-from __future__ import annotations
+"""Which recorded step a step of the replay is."""
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from functools import cached_property
 
-from nbsaga._engine import Journal, StepInfo, StepState
+from nbsaga._engine import StepInfo, StepState
 from nbsaga.durable._format import Entry, StepOfFormat1
 from nbsaga.durable._places import Place, goes_by_ctx_alone
 
 _KINDS = {"do": "", "sleep": "the sleep ", "wait": "the wait "}
 _KEEP_VALUES = "make random values and times in a step, and sort a set before looping over it"
-
-
-def restore_journal(
-    run_id: str, saga_name: str, entries: Sequence[Entry], seed: int | None = None
-) -> Journal:
-    journal = Journal(run_id, saga_name, 0, seed)
-    journal.events.extend(event for event, _ in entries)
-    return journal
 
 
 class RecordedSteps:

@@ -1,11 +1,12 @@
 """The subscriber that stores a run's journal as it is written."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from contextvars import Context
-from typing import Any, Protocol
+from typing import Any
 
 from nbsaga._engine import Event, Execution, StepState, copy_plain
-from nbsaga.durable._format import Entry
+from nbsaga.durable._format import Entry, check_output
 from nbsaga.durable._pace import Pace
 from nbsaga.durable._places import place_of_commit
 from nbsaga.durable._replayed_scopes import SCOPE_ENDS, place_of_scope
@@ -13,7 +14,7 @@ from nbsaga.durable._replayed_scopes import SCOPE_ENDS, place_of_scope
 STEP_ENDS = frozenset({"step_complete", "step_failed", "step_cancelled"})
 _OF_SCOPES = SCOPE_ENDS | {"scope_failed"}
 # After each of these the workflow goes on.
-_MOVES = STEP_ENDS | _OF_SCOPES | {"run_started", "step_started", "committed", "interrupted"}
+_MOVES = STEP_ENDS | _OF_SCOPES | {"run_started", "step_started", "committed", "interrupted", "recovered"}
 
 # Nothing happens between one of these and an event that is committed at once, or the loop's next turn.
 _CAN_WAIT = frozenset(
@@ -36,39 +37,12 @@ _CAN_WAIT = frozenset(
 )
 
 
-class Store(Protocol):
-    """Where one run's entries are kept. It is called on the loop's thread."""
-
-    def check(self, value: object) -> None:
-        """Raise `TypeError`, with the cause and the fix, unless `value` would come back as it went in."""
-
-    def write(self, entries: Sequence[Entry]) -> None:
-        """Append all of the entries or none, and return only once they would survive a crash.
-
-        It may be called again after `run_ended`, when a stuck or complete run is rolled back.
-        """
-
-
 class Recorder:
-    """An entry's payload is:
+    """docs/stored-format.md lists each entry's payload."""
 
-    step_started                    the step's `Place`, as a plain tuple
-    attempt_ok, late_result         (the output,) of an action
-    looked, looked_again            (what was seen,)
-    workflow_returned               (the output,), or None if it cannot be stored
-    attempt_error, attempt_timeout  the error
-    undo_failed, workflow_failed    the error, as for look_failed
-    step_complete, _failed, _cancelled
-                                    (whether the workflow was at rest, whether its awaiter had been cancelled)
-    interrupted                     whether the workflow was at rest
-    scope_failed, _undone, _stuck   that, and the two numbers of `place_of_scope`
-    committed                       that, and the two of `place_of_commit`
-    event_received                  the event's payload
-    rollback_started                the start orders of the steps whose handlers have been replaced, or None
-    """
-
-    def __init__(self, run: Execution, store: Store, pace: Pace) -> None:
-        self._run, self._store, self._pace = run, store, pace
+    def __init__(self, run: Execution, write: Callable[[Sequence[Entry]], None], pace: Pace) -> None:
+        """`write` stores all of its entries or none, and returns only once they would survive a crash."""
+        self._run, self._write, self._pace = run, write, pace
         # That of the next step or event.
         self.payload: Any = None
         # The start orders of the steps that a replay had found to be new, by the numbers that it gave them.
@@ -86,7 +60,7 @@ class Recorder:
         replaced = tuple(step.order for step in run.steps if step.is_replaced)
         entries: list[Entry] = [(Event(now, "rollback_started"), replaced or None)]
         entries += [(Event(now, "undo_skipped", step.order, "undo"), None) for step in skipped]
-        self._store.write(entries)
+        self._write(entries)
         self._stored_ahead = len(entries)
         self.subscribe()
 
@@ -94,7 +68,7 @@ class Recorder:
         entries, self._pending = self._pending, []
         try:
             if entries:
-                self._store.write(entries)
+                self._write(entries)
         except BaseException as error:
             self.cut_off(error)
 
@@ -137,7 +111,9 @@ class Recorder:
         if name == "workflow_failed":
             return run.error
         if name == "workflow_returned":
-            return self._if_storable(run.output)
+            with suppress(TypeError):
+                check_output(run.output)
+                return (run.output,)
         if not event.step:
             return None
         step = run.steps[event.step - 1]
@@ -153,10 +129,3 @@ class Recorder:
 
     def _after_its_order(self, after: int, *rest: object) -> tuple[object, ...]:
         return self.orders.get(after, after), *rest
-
-    def _if_storable(self, value: Any) -> tuple[Any] | None:
-        try:
-            self._store.check(value)
-        except TypeError:
-            return None
-        return (value,)

@@ -1,253 +1,44 @@
-"""A durable run: it replays its record if it has one, and goes on from where that ends."""
+"""`db.recover`: taking up every run that has no live process, and waiting for them to end."""
 
-from collections.abc import Callable, Sequence
-from types import FrameType
+from collections.abc import Mapping
+from typing import Any
 
-from nbsaga._engine import (
-    WITHOUT_ROLLBACK,
-    ConfigError,
-    Execution,
-    Scope,
-    StepState,
-    TerminatedError,
-    close,
-    is_failing,
-    list_steps,
-    log,
-    roll_back,
-    run_step,
-    steps_to_walk,
-    walk_back,
-)
-from nbsaga.durable._format import Entry
-from nbsaga.durable._pace import Pace
-from nbsaga.durable._places import mark_commit, mark_latest_step, place_of
-from nbsaga.durable._recording import Recorder, Store
-from nbsaga.durable._replay import Replay
-from nbsaga.durable._restoring import resume
+from nbsaga._run import Run
+from nbsaga.durable._keeper import AnySaga, Keeper
+from nbsaga.durable._stopping import Stop
+
+_POLL = 0.1  # seconds
 
 
-class DurableRun:
-    """The engine's `Storage`. With no entries, the run is new.
+async def recover(keeper: Keeper, sagas: Mapping[str, AnySaga], stop: Stop) -> list[Run[Any]]:
+    """A run that cannot be recovered keeps none of the others waiting: its error is raised at the end."""
+    dead, in_doubt = keeper.dead_owners(sagas)
+    while in_doubt and not stop.requests:
+        await stop.nap(_POLL)
+        dead, in_doubt = keeper.dead_owners(sagas)
+    taken = []
+    failures: list[BaseException] = []
+    for run_id in keeper.without_a_live_owner(sagas, dead):
+        if stop.requests or keeper.holdings.closing:
+            break
+        try:
+            if (ready := keeper.take_up_by_id(sagas, run_id, stop.loop, if_stuck=True)) is not None:
+                stop.launch(ready)
+                taken.append(ready)
+        except Exception as failure:
+            failures.append(failure)
+    while stop.stores and not stop.requests:
+        await stop.nap(_POLL)
+    failures += [error for ready in taken if (error := ready.store.failure) is not None]
+    if failures and not stop.requests:
+        raise _with_the_rest(failures, sum(ready.store.failure is None for ready in taken))
+    return [ready.run for ready in taken]
 
-    If the workflow differs from the entries, it sets `refusal`, and the run does nothing.
-    """
 
-    refusal: BaseException | None = None
-    raised: BaseException | None = None
-
-    def __init__(self, run: Execution, store: Store, entries: Sequence[Entry] = ()) -> None:
-        self.run, self.store, run.storage = run, store, self
-        self._pace = Pace(run)
-        self._recorder = Recorder(run, store, self._pace)
-        self._replay = Replay(run, self, entries, self._pace) if entries else None
-        self._is_replaying = run.journal.is_replaying = bool(entries)
-        # What comes from outside during the replay waits for its end.
-        self._held: list[Callable[[], None]] = []
-        self._repeated_interruption: BaseException | None = None
-        run.journal.events.extend(event._replace(time=event.time - run.journal.epoch) for event, _ in entries)
-        if not entries:
-            self._recorder.subscribe()
-
-    def detach(self) -> None:
-        """End the run in this process, with no walk and nothing more stored, for another to recover it."""
-        if not self.run.ended and self.run.store_error is None:
-            self.run.quiet = True
-            self._recorder.commit()
-            self._recorder.cut_off(TerminatedError("the run was left for another process: db.recover(saga)"))
-
-    def before_going_on(self, change: Callable[[], None]) -> None:
-        """For a run that is yet to be launched: make a change before any action or handler is called."""
-        self._held.append(change)
-
-    # What the engine asks
-
-    def check(self, value: object) -> None:
-        self.store.check(value)
-
-    def attach(self, payload: object) -> None:
-        self._recorder.payload = payload
-
-    def begins(self) -> None:
-        if self._replay is not None:
-            self._replay.start()
-        while self._held and self._replay is None:
-            self._held.pop(0)()
-
-    def replays(self, step: StepState) -> bool:
-        if unclear := self.run.freezer.unclear:
-            step.doubt = (
-                f"it reads {unclear[0]!r}, which the workflow assigns again, so it is unclear which value to undo. "
-                "Version 0.1.0 would have taken the last. Read ctx.output, or bind the value as a default"
-            )
-            unclear.clear()
-        if self._replay is None:
-            self.attach(tuple(place_of(self.run, step)))
-            mark_latest_step(self.run, step, len(self.run.steps) + 1)
-            return False
-        if self._is_replaying:
-            self._replay.receive(step)
-        else:
-            # The record has a verdict, and the workflow would go on past it.
-            self.run.loop.call_soon(step.future.cancel)
-        return True
-
-    async def wait_for_rest(self) -> None:
-        await self._pace.wait_for_rest()
-
-    def had_failed(self, scope: Scope) -> bool:
-        return self._replay is not None and self._replay.scopes.is_yet_to_fail(scope)
-
-    def replays_call(self, saga: str, caller: FrameType | None) -> bool:
-        return self._replay is not None and self._is_replaying and self._replay.leaves_out(saga, caller)
-
-    async def replays_walk(self, scope: Scope, error: BaseException) -> bool:
-        return self._replay is not None and await self._replay.follow_walk(scope, error)
-
-    async def replays_commit(self) -> bool:
-        mark_commit(self.run)
-        return self._replay is not None and await self._replay.follow_commit()
-
-    def once_live(self, change: Callable[[], None]) -> None:
-        if self._is_replaying:
-            self._held.append(change)
-        else:
-            change()
-
-    async def ends_the_run(self, error: BaseException | None) -> bool:
-        run, self.raised = self.run, error
-        await run.until(lambda: not self._is_replaying or self.is_refused())
-        self.raised = None
-        if self.refusal is not None:
-            run.error, run.output = self.refusal, None
-            run.live.clear()
-            await close(run, "failed")
-            run.journal.is_replaying = False
-        elif self._replay is not None:
-            await self._take_up_verdict(self._replay, error)
-        return self.refusal is not None or self._replay is not None
-
-    def before_walk(self, skipped: list[StepState]) -> None:
-        if self.run.store_error is not None:
-            raise RuntimeError(
-                f"run {self.run.journal.run_id!r} was not rolled back: its journal could not be stored, so the "
-                "database knows less than this process. Connect again, and call db.recover(saga)."
-            ) from self.run.store_error
-        self._recorder.reopen(skipped)
-        self.run.journal.is_replaying = False
-
-    # What the replay tells
-
-    def is_refused(self) -> bool:
-        is_from_the_record = (
-            self.run.interruption in (None, self._repeated_interruption) or self.run.walk.has_halted_the_run
-        )
-        if self.refusal is None and not is_from_the_record:
-            self._refuse(TerminatedError("the recovery was interrupted before it ran anything"))
-        return self.refusal is not None
-
-    def repeat_interruption(self, text: str) -> None:
-        self.run.walk.is_wanted = WITHOUT_ROLLBACK not in text
-        # Whatever it was, it was meant for the process that died, and is not raised again in this one.
-        self._repeated_interruption = TerminatedError(text.removeprefix("TerminatedError: "))
-        self.run.interrupt(self._repeated_interruption)
-
-    def replay_ended(self) -> None:
-        assert self._replay is not None and self.run.task is not None
-        self._is_replaying = False
-        if self._replay.verdict is None:
-            self._go_live(self._replay)
-        elif self.run.stage == "workflow":
-            self.run.cancellations += 1
-            self.run.task.cancel()
-        self.run.wake()
-
-    def replay_differs(self, difference: str) -> None:
-        assert self._replay is not None
-        if self.refusal is not None:
-            return
-        if self.raised is not None:
-            difference += f". The replay raised {self.run.describer.error(self.raised)}"
-        refusal = ConfigError(
-            f"run {self.run.journal.run_id!r} was not recovered, and nothing ran: the steps of saga "
-            f"{self.run.definition.name!r} differ from its record: {difference}. {self._replay.fix}"
-        )
-        refusal.__cause__ = self.raised
-        self._refuse(refusal)
-
-    def _refuse(self, refusal: BaseException) -> None:
-        self.refusal, self.run.quiet = refusal, True
-        self.run.abandon()
-        self.run.wake()
-
-    # Going on
-
-    def _go_live(self, replay: Replay) -> None:
-        run = self.run
-        self._replay, run.journal.is_replaying = (None if replay.verdict is None else replay), False
-        self._recorder.subscribe()
-        run.note("recovered")
-        self._pace.moved()
-        for event_type, payloads in replay.undelivered.items():
-            for payload in payloads:
-                run.mailboxes[event_type].put_nowait(payload)
-        # An event has to be there before a wait whose deadline has passed can time out.
-        while self._held:
-            self._held.pop(0)()
-        now = run.journal.epoch + run.clock.now()
-        for call, step in list(run.live.items()):
-            call.stopped |= call is step.action and (
-                replay.verdict is not None or is_failing(run, step.scope)
-            )
-            run.drive(resume(run, step, call, replay.last_events.get(call), now))
-        for number, (step, place) in enumerate(replay.new_steps.items(), 1):
-            goes_on = replay.verdict is None and run.interruption is self._repeated_interruption
-            if goes_on and not is_failing(run, step.scope) and step not in replay.too_late:
-                self._recorder.orders[-number] = len(run.steps) + 1
-                self.attach(tuple(place))
-                run.drive(run_step(run, step))
-            else:
-                step.future.cancel()
-        run.wake_all()
-
-    async def _take_up_verdict(self, replay: Replay, raised: BaseException | None) -> None:
-        """A run that had returned, or had begun to roll back, never goes forward again."""
-        assert replay.verdict is not None
-        run, (verdict, payload) = self.run, replay.verdict
-        if run.interruption is self._repeated_interruption:
-            run.interruption = None
-        if verdict.name == "workflow_failed":
-            is_the_same = raised is not None and run.describer.error(raised) == verdict.detail
-            run.output, run.error = None, raised if is_the_same else payload
-        elif payload is not None:
-            run.output = payload[0]
-        run.stage, run.outcome = "grace", "rolling_back"
-        if run.journal.ended:
-            run.live.clear()
-            await close(run, run.journal.status)
-        elif run.has_begun_its_walk:
-            await self._take_up_walk(replay)
-        else:
-            self._go_live(replay)
-            await (roll_back(run) if verdict.name == "workflow_failed" else close(run, "complete"))
-
-    async def _take_up_walk(self, replay: Replay) -> None:
-        run = self.run
-        begun = {
-            step.undo: step for step in run.steps if step.undo is not None and step.walk == run.walk.number
-        }
-        replaced = [step for step in replay.replaced if step.owed]
-        # To go on would pass an undo that was stopped, or call a handler that its user had turned down.
-        goes_on = not replaced and not any(undo.cancelled for undo in begun)
-        for undo in begun:
-            undo.stopped |= not goes_on
-        run.stage = "walk"
-        self._go_live(replay)
-        await walk_back(run, steps_to_walk(run) if goes_on else list(begun.values()))
-        if replaced := [step for step in replaced if step.owed]:
-            log.warning(
-                "run %r lost the handlers that rollback(replace=...) gave to %s with its process. Give them again.",
-                run.journal.run_id,
-                list_steps(replaced),
-            )
-        await close(run)
+def _with_the_rest(failures: list[BaseException], recovered: int) -> BaseException:
+    first, *others = failures
+    for other in others[:5]:
+        first.add_note(f"Also: {other}")
+    if others or recovered:
+        first.add_note(f"Runs recovered: {recovered:,}; not recovered: {len(failures):,}. See db.history().")
+    return first

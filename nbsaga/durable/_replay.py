@@ -1,77 +1,64 @@
 """Following a record: the workflow runs again, and gets the recorded outcomes in their order."""
 
-from __future__ import annotations
-
+import dis
 from asyncio import CancelledError, current_task
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType
-from typing import Any, Protocol
+from typing import Any
 
 from nbsaga._engine import (
     SECOND,
+    WITHOUT_ROLLBACK,
     Call,
+    ConfigError,
     Event,
     Execution,
     Scope,
     StepState,
+    TerminatedError,
     begin_walk,
     end_step,
     enrol,
     keep_steps,
 )
 from nbsaga.durable._format import Entry
+from nbsaga.durable._lost import doubt_undos
 from nbsaga.durable._pace import Pace, Stall
 from nbsaga.durable._places import Place, latest_step, mark_latest_step, place_of, place_of_commit
 from nbsaga.durable._recorded_steps import RecordedSteps
 from nbsaga.durable._recording import STEP_ENDS
 from nbsaga.durable._replayed_scopes import SCOPE_ENDS, ReplayedScopes
 from nbsaga.durable._restoring import restore
-from nbsaga.durable._variables import Filled, is_result_dropped
 
 # How long a workflow may seem idle before a recorded step counts as missing: a task that has started no step
 # yet is out of sight.
 _LEAST_IDLE_TIME, _MOST_IDLE_TIME = SECOND // 10, 2 * SECOND
-_PROGRESS = frozenset(
-    {
-        "attempt_started",
-        "attempt_ok",
-        "attempt_error",
-        "attempt_timeout",
-        "attempt_cancelled",
-        "retry_scheduled",
-    }
-)
-
-
-class Listener(Protocol):
-    """The durable run, as its replay knows it."""
-
-    # What the workflow raised, if it has ended.
-    raised: BaseException | None
-
-    def is_refused(self) -> bool: ...
-
-    def repeat_interruption(self, text: str) -> None: ...
-
-    def replay_ended(self) -> None: ...
-
-    def replay_differs(self, difference: str) -> None: ...
+_AS_IT_WAS = "Recover it with the workflow as it was; handlers may be edited."
 
 
 class Replay:
     """Calls no action and no handler, and stores nothing. Its public attributes say where the record ends."""
 
-    # What to do if the workflow differs from the record.
-    fix = "Recover it with the workflow as it was; handlers may be edited."
+    # Why the run may not go on here. It then does nothing.
+    refusal: BaseException | None = None
+    # What the workflow raised, if it has ended.
+    raised: BaseException | None = None
+    # What stands for the record's interrupt.
+    interruption: BaseException | None = None
+    # The entry in which the workflow returned or failed.
+    verdict: Entry | None = None
+    is_over = _is_advancing = False
 
-    def __init__(self, run: Execution, listener: Listener, entries: Sequence[Entry], pace: Pace) -> None:
+    def __init__(
+        self, run: Execution, entries: Sequence[Entry], pace: Pace, on_end: Callable[[], None]
+    ) -> None:
         self._run = run
-        self._listener = listener
+        self._on_end = on_end
         self._entries = entries
         self._position = 0
         self._recorded = RecordedSteps(entries)
-        self._filled = Filled()
+        self._tried: list[tuple[StepState, object]] = []
         if self._recorded.of_format_1:
             run.freezer.unclear = []
         self._arrived: dict[int, StepState] = {}
@@ -82,9 +69,6 @@ class Replay:
         for position, (event, payload) in enumerate(entries):
             if event.name == "committed":
                 self._commits[payload[1:]].append(position)
-        self._is_over = self._is_advancing = False
-        # The entry in which the workflow returned or failed.
-        self.verdict: Entry | None = None
         self.last_events: dict[Call, Event] = {}
         # The steps that the workflow has started, and that the record lacks. They go by -1, -2, ...
         self.new_steps: dict[StepState, Place] = {}
@@ -113,11 +97,11 @@ class Replay:
             self.new_steps[step] = place
             order = -len(self.new_steps)
         elif difference := self._recorded.difference(step, place, order):
-            self._listener.replay_differs(difference)
+            self._differs(difference)
         else:
             self._arrived[order] = step
             if order in self._recorded.tried:
-                self._filled.note(step)
+                self._tried.append((step, step.action.function))
         mark_latest_step(self._run, step, order)
         self._advance()
 
@@ -128,15 +112,18 @@ class Replay:
             return False
         # Otherwise the step that follows may be another task's, which did not wait for this call.
         is_alone = current_task() is run.task and not run.scope.may_have_work_left
-        has_ended = is_alone or recorded.has_returned_or_goes_on_from(after)
-        self.fix = (
+        if (
+            (is_alone or recorded.has_returned_or_goes_on_from(after))
+            and caller
+            and _drops_the_result(caller)
+        ):
+            return True
+        self._differs(
+            f"the outcome of {saga!r} is unknown",
             f"Version 0.1.0 ran saga {saga!r} as a run of its own, and stored neither its steps nor its result. "
-            "For this recovery, take that call out of the workflow, and put its result or its error in its place."
+            "For this recovery, take that call out of the workflow, and put its result or its error in its place.",
         )
-        if not (has_ended and caller and is_result_dropped(caller.f_code, caller.f_lasti)):
-            self._listener.replay_differs(f"the outcome of {saga!r} is unknown")
-            raise CancelledError
-        return True
+        raise CancelledError
 
     async def follow_walk(self, scope: Scope, error: BaseException) -> bool:
         self.scopes.raised[scope] = error
@@ -152,20 +139,50 @@ class Replay:
         await self._run.until(lambda: self._position > position or self._run.abandoned, key=position)
         return self._position > position
 
+    def is_refused(self) -> bool:
+        is_from_outside = self._run.interruption not in (None, self.interruption)
+        if is_from_outside and not self._run.walk.has_halted_the_run:
+            self._refuse(TerminatedError("the recovery was interrupted before it ran anything"))
+        return self.refusal is not None
+
+    def _differs(self, difference: str, fix: str = _AS_IT_WAS) -> None:
+        if self.raised is not None:
+            difference += f". The replay raised {self._run.describer.error(self.raised)}"
+        refusal = ConfigError(
+            f"run {self._run.journal.run_id!r} was not recovered, and nothing ran: the steps of saga "
+            f"{self._run.definition.name!r} differ from its record: {difference}. {fix}"
+        )
+        refusal.__cause__ = self.raised
+        self._refuse(refusal)
+
+    def _refuse(self, refusal: BaseException) -> None:
+        if self.refusal is None:
+            self.refusal, self._run.quiet = refusal, True
+            self._run.abandon()
+            self._run.wake()
+
+    def _repeat_interruption(self, text: str) -> None:
+        """Whatever it was, it was meant for the process that died, and is not raised again in this one."""
+        self.too_late.update(self.new_steps)
+        self._run.walk.is_wanted = WITHOUT_ROLLBACK not in text
+        self.interruption = TerminatedError(text.removeprefix("TerminatedError: "))
+        self._run.interrupt(self.interruption)
+
     def _advance(self) -> None:
-        if self._is_advancing or self._is_over or self._listener.is_refused():
+        if self._is_advancing or self.is_over or self.is_refused():
             return
         self._is_advancing = True
         while self._position < len(self._entries) and self._apply(*self._entries[self._position]):
             self._position += 1
         self._is_advancing = False
         self._run.wake("replay")
-        if self._listener.is_refused():
+        if self.is_refused():
             return
         if self._position == len(self._entries) and (self._pace.is_at_rest or self.verdict is not None):
-            self._is_over = True
-            self._filled.replay_ended([*self._run.arguments[1].values()] if self._run.arguments else [])
-            self._listener.replay_ended()
+            self.is_over = True
+            doubt_undos(self._tried, [*self._run.arguments[1].values()] if self._run.arguments else [])
+            self._tried.clear()
+            self._on_end()
         else:
             self._stall.look_again()
 
@@ -189,8 +206,7 @@ class Replay:
         if name == "interrupted" and self.verdict is None:
             if not self._is_time(payload):
                 return False
-            self.too_late.update(self.new_steps)
-            self._listener.repeat_interruption(detail)
+            self._repeat_interruption(detail)
             self._stall.restart()
         elif name == "rollback_started":
             begin_walk(self._run)
@@ -205,7 +221,7 @@ class Replay:
         elif order:
             step = steps[order - 1]
             call = restore(self._run, step, event, payload)
-            if name in _PROGRESS:
+            if name.startswith("attempt_") or name == "retry_scheduled":
                 self.last_events[call] = event
             if name == "attempt_ok" and call is step.action and isinstance(step.about, str):
                 self.undelivered[step.about].popleft()
@@ -216,7 +232,7 @@ class Replay:
         if step is None:
             if self._will_not_come():
                 instead = next((step.name for step in self.new_steps if not step.future.done()), None)
-                self._listener.replay_differs(self._recorded.absence(order, instead))
+                self._differs(self._recorded.absence(order, instead))
             return False
         run, recorded = self._run, self._recorded.info[order]
         enrol(run, step)
@@ -245,7 +261,7 @@ class Replay:
             return True
         if self._will_not_come():
             step = f" of step {self._run.steps[order - 1].name!r}" if order else ""
-            self._listener.replay_differs(f"the scope{step} had failed, and now does not")
+            self._differs(f"the scope{step} had failed, and now does not")
         return False
 
     def _apply_in_time(self, event: Event, was_at_rest: bool, *place: int) -> bool:
@@ -264,8 +280,8 @@ class Replay:
         goes_on = self._run.stage == "workflow"
         if goes_on and not self._has_stalled():
             return False
-        if verdict[0][1] == "workflow_returned" and (goes_on or self._listener.raised is not None):
-            self._listener.replay_differs("the workflow had returned, and now goes on or fails")
+        if verdict[0][1] == "workflow_returned" and (goes_on or self.raised is not None):
+            self._differs("the workflow had returned, and now goes on or fails")
             return False
         self.verdict = verdict
         self._run.wake_all()
@@ -286,3 +302,10 @@ class Replay:
 
     def _time_since(self, position: int) -> int:
         return max(self._entries[self._position][0][0] - self._entries[position][0][0], 0)
+
+
+def _drops_the_result(caller: FrameType) -> bool:
+    """Whether the `await` at which the caller stands is a statement of its own."""
+    waiting = ("SEND", "YIELD_VALUE", "RESUME", "JUMP_BACKWARD_NO_INTERRUPT", "CLEANUP_THROW", "END_SEND")
+    later = (op.opname for op in dis.get_instructions(caller.f_code) if op.offset > caller.f_lasti)
+    return next((name for name in later if name not in waiting), "") == "POP_TOP"

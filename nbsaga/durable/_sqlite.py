@@ -27,7 +27,9 @@ from nbsaga.durable._format_1 import holds_its_lock
 _BUSY_TIMEOUT = 30  # seconds
 _OWNER_ONLY = 0o600
 _PROCESS = re.compile("[0-9a-f]{16}")
-_SETTINGS = "PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON"
+_SETTINGS = (
+    "PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA foreign_keys=ON; PRAGMA journal_size_limit=1048576"
+)
 
 
 class SQLite:
@@ -101,7 +103,7 @@ class SQLite:
         if "settings" not in entry.info:
             driver.executescript(_SETTINGS)
             try:
-                entry.info["settings"] = driver.execute("PRAGMA journal_mode=TRUNCATE").fetchall()
+                entry.info["settings"] = driver.execute("PRAGMA journal_mode=PERSIST").fetchall()
             except sqlite3.OperationalError:
                 # Another program keeps the file in WAL mode, where only a connection that is closed is safe.
                 use.callback(entry.close)

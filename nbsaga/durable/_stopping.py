@@ -1,21 +1,17 @@
 """Stopping without loss: on a signal or `close`, runs go back to the database for another process to finish."""
 
-from __future__ import annotations
-
 import asyncio
 import signal
 import threading
 from asyncio import AbstractEventLoop
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Collection, Coroutine
 from types import FrameType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from nbsaga._blocking import run_blocking
-from nbsaga._engine import is_user_code
-
-if TYPE_CHECKING:
-    from nbsaga._engine import Execution
-    from nbsaga.durable._store import RunStore
+from nbsaga._engine import Execution, is_user_code
+from nbsaga.durable._keeper import Ready
+from nbsaga.durable._store import RunStore
 
 T = TypeVar("T")
 
@@ -53,15 +49,17 @@ class Stop:
             raise self._interrupt
         return result
 
-    def follow(self, store: RunStore, on_end: Callable[[], None] | None = None) -> None:
+    def launch(self, ready: Ready) -> None:
+        """Unless this process had the run already."""
+
         def ended() -> None:
-            self.stores.discard(store)
-            if on_end is not None:
-                on_end()
+            self.stores.discard(ready.store)
             self._woken.set()
 
-        self.stores.add(store)
-        store.execution.on_end.append(ended)
+        if ready.workflow is not None:
+            self.stores.add(ready.store)
+            ready.execution.on_end.append(ended)
+            ready.launch()
 
     def wake(self) -> None:
         """End a nap, from any thread."""

@@ -1,24 +1,22 @@
-"""One run's place in the database: the engine's `Store`, and this process's hold on the run."""
+"""One run's place in the database: its pages, its inbox, and this process's hold on the run."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import Context
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from nbsaga._engine import Execution, Status
+from nbsaga.durable._durable_run import DurableRun
 from nbsaga.durable._errors import DurableError
-from nbsaga.durable._format import Entry, Record, check_storable, write_page
-from nbsaga.durable._inbox import Watcher
+from nbsaga.durable._format import Entry, Record, write_page
 
 if TYPE_CHECKING:
-    import asyncio
-
-    from nbsaga.durable._recovery import DurableRun
     from nbsaga.durable._tables import Tables
+
+_INBOX_POLL = 0.25  # seconds
 
 
 class Holdings:
@@ -28,9 +26,15 @@ class Holdings:
         self.tables = tables
         self.lock = threading.RLock()
         self.stores: dict[str, RunStore] = {}
-        self.watcher = Watcher(self.stores, tables.inbox_sizes)
         self.closing = False
         self._workers = 0
+        self._closed = threading.Event()
+        self._watcher = threading.Thread(target=self._watch_inboxes, name="nbsaga-inboxes", daemon=True)
+
+    def add(self, store: RunStore) -> None:
+        self.stores[store.run_id] = store
+        if self._watcher.ident is None:
+            self._watcher.start()
 
     def is_owned(self, run_id: str, owner: str | None, *, in_doubt: bool = True) -> bool:
         """Whether a live process, this one included, still has the run whose record names `owner`."""
@@ -60,39 +64,38 @@ class Holdings:
     def close_if_done(self) -> None:
         with self.lock:
             if self.closing and not self.stores and not self._workers:
-                self.watcher.stop()
+                self._closed.set()
+                if self._watcher.is_alive():
+                    self._watcher.join()
                 self.tables.close()
+
+    def _watch_inboxes(self) -> None:
+        """In a thread, so that a lost connection is also found, and made anew, while an action blocks the loop."""
+        while not self._closed.wait(_INBOX_POLL):
+            with suppress(DurableError):
+                for run_id, size in self.tables.inbox_sizes().items() if self.stores else ():
+                    if (store := self.stores.get(run_id)) and size > store.messages_taken:
+                        store.notice_mail()
 
 
 class RunStore:
-    durable: DurableRun
-    execution: Execution
-    run_id: str
+    # Whether the latest page, which this process wrote, names it as the owner.
+    _is_owner = False
+    # Set from a signal handler: the run is to stop here, whatever its code goes on to do.
+    sealed = False
 
-    def __init__(self, holdings: Holdings, record: Record | None) -> None:
-        self.holdings = holdings
-        self._tables = holdings.tables
-        self.number = 0 if record is None else record.number
-        self.pages = 0 if record is None else record.pages
-        self._owner = None if record is None else record.owner
-        self._status: Status = "running" if record is None else record.status
-        self._is_owner = False
-        self.messages_taken = self._messages_stored = 0 if record is None else record.messages_taken
-        # Set from a signal handler: the run is to stop here, whatever its code goes on to do.
-        self.sealed = False
+    def __init__(self, holdings: Holdings, execution: Execution, record: Record) -> None:
+        self.holdings, self._tables = holdings, holdings.tables
+        self.execution, self.run_id = execution, record.id
+        self.durable = DurableRun(execution, self.write, record.entries)
+        self.number, self.pages = record.number, record.pages
+        self._owner, self._status = record.owner, record.status
+        self.messages_taken = self._messages_stored = record.messages_taken
 
     @property
     def failure(self) -> BaseException | None:
         """Why the run has stopped in this process without having ended in the database."""
         return self.execution.store_error or self.durable.refusal
-
-    def check(self, value: object) -> None:
-        check_storable(
-            value,
-            "it holds",
-            "Convert it, or pass on an id by which to look it up. To drop an output that is not needed, "
-            "make the action a `def` that returns nothing.",
-        )
 
     def write(self, entries: Sequence[Entry]) -> None:
         if self.failure is not None:
@@ -115,7 +118,9 @@ class RunStore:
         process = self._tables.process
         if event == "run_ended":
             # While an action still runs in a thread here, no other process may undo it.
-            self._must(self._change_hands(entries, process if self._still_running() else None, status))
+            self._must(
+                self._change_hands(entries, process if self.execution.steps_at_work() else None, status)
+            )
         else:
             self._must(
                 self._tables.append(
@@ -123,7 +128,7 @@ class RunStore:
                 )
             )
             self.pages += 1
-            if _starts_a_wait(entries):
+            if any(event.name == "step_started" and event.detail.kind == "wait" for event, _ in entries):
                 # An event that came early must be there before the wait runs out.
                 self.notice_mail()
 
@@ -135,9 +140,8 @@ class RunStore:
         return claimed
 
     def hold(self) -> None:
-        self.pages, self._is_owner = self.pages or 1, True
-        self.holdings.stores[self.run_id] = self
-        self.holdings.watcher.start()
+        self._is_owner = True
+        self.holdings.add(self)
         self.execution.on_end.append(self._let_go_once_idle)
 
     def notice_mail(self) -> None:
@@ -205,17 +209,10 @@ class RunStore:
                 "See how it ends in db.history()."
             )
 
-    def _still_running(self) -> list[Future[Any] | asyncio.Future[Any]]:
-        return [work for step in self.execution.steps for work in step.still_running]
-
     def _let_go_once_idle(self, _: object = None) -> None:
         with self.holdings.lock:
-            if running := self._still_running():
+            if running := [work for step in self.execution.steps for work in step.still_running]:
                 running[0].add_done_callback(self._let_go_once_idle)
             # Otherwise `run.rollback()` has taken the run up again meanwhile.
             elif self._status != "running" or (self.execution.ended and self.failure is not None):
                 self.let_go()
-
-
-def _starts_a_wait(entries: Sequence[Entry]) -> bool:
-    return any(event[1] == "step_started" and event[5][2] == "wait" for event, _ in entries)

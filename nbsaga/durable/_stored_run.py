@@ -1,24 +1,20 @@
 """A run as its record shows it, which becomes a whole run once this process can take it up."""
 
-from __future__ import annotations
-
 import asyncio
+import time
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Mapping
 from inspect import signature
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from nbsaga._blocking import blocking_loop
-from nbsaga._engine import ConfigError, Describer, Execution, check_request, end_of
+from nbsaga._engine import ConfigError, Describer, Event, Execution, Journal, check_request, end_of
 from nbsaga._launching import block
 from nbsaga._params import Params
 from nbsaga._run import Run
 from nbsaga.durable._format import Record
-from nbsaga.durable._keeper import journal_of
+from nbsaga.durable._keeper import AnySaga, Keeper, Ready
 from nbsaga.durable._stopping import Stop
-
-if TYPE_CHECKING:
-    from nbsaga.durable._keeper import AnySaga, Keeper, Ready
 
 T = TypeVar("T")
 
@@ -59,6 +55,16 @@ async def _wait_for_turn(
     return None
 
 
+def _journal_of(record: Record) -> Journal:
+    """A run that is still on the queue has begun, as far as its journal can say."""
+    header = record.header
+    journal = Journal(record.id, header.saga, 0, header.seed, token=header.token)
+    journal.events.extend([event for event, _ in record.entries] or [Event(header.created, "run_started")])
+    # So that a view says for how long it has waited, and when it wakes.
+    journal.now = None if record.ended else time.time_ns
+    return journal
+
+
 def _undo_errors(record: Record) -> dict[tuple[str, int], BaseException]:
     """Of the handlers whose last word is that they failed, in the order of the walk."""
     labels = [event.detail[:2] for event, _ in record.entries if event.name == "step_started"]
@@ -74,7 +80,7 @@ class StoredRun(Run[T]):
     """Without its saga it can only be looked at, terminated and sent events."""
 
     def __init__(self, keeper: Keeper, record: Record, saga: AnySaga | None = None) -> None:
-        super().__init__(journal_of(record))
+        super().__init__(_journal_of(record))
         self._keeper, self._saga, self._pages_shown = keeper, saga, record.pages
         self._undo_errors, self._params = _undo_errors(record), record.header.params
         self._whole_run: Run[T] | None = None
@@ -184,7 +190,7 @@ class StoredRun(Run[T]):
     def _show(self, record: Record) -> bool:
         if record.pages != self._pages_shown:
             self._pages_shown, self._undo_errors = record.pages, _undo_errors(record)
-            self._journal.events[:] = journal_of(record).events
+            self._journal.events[:] = _journal_of(record).events
         return True
 
     async def _wait(self) -> Self:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from importlib import import_module
-from pathlib import Path, PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -17,12 +17,6 @@ _LARGEST_EXACT_INT = 2**63
 # JSON would merge two of these into one character.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _COLLECTIONS: dict[type, str] = {tuple: "$tuple", set: "$set", frozenset: "$frozenset"}
-_PATHS: dict[type, str] = {
-    PosixPath: "$path",
-    WindowsPath: "$path",
-    PurePosixPath: "$posix_path",
-    PureWindowsPath: "$windows_path",
-}
 # Python has a type that holds each of these exactly.
 _NUMPY = re.compile(r"bool_?|str_|u?int\d+|u?longlong|float(16|32|64)")
 
@@ -52,32 +46,12 @@ def encode(value: Any, depth: int = _DEEPEST) -> Any:
         if all(type(key) is str and _is_plain(key) and not key.startswith("$") for key in value):
             return {key: encode(item, depth - 1) for key, item in value.items()}
         return {"$dict": [[encode(key, depth - 1), encode(item, depth - 1)] for key, item in value.items()]}
-    if kind is bytes:
-        return {"$bytes": _base64(value)}
-    if kind is Decimal:
-        return {"$decimal": str(value)}
-    if kind is UUID:
-        return {"$uuid": str(value)}
-    if kind is datetime:
-        zone = value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None
-        return {"$datetime": [value.isoformat(), zone, value.fold]}
-    if kind is date:
-        return {"$date": value.isoformat()}
-    if kind is timedelta:
-        return {"$timedelta": [value.days, value.seconds, value.microseconds]}
-    if kind in _PATHS:
-        return {_PATHS[kind]: encode(str(value))}
-    # By name, so that a run that has no such value imports neither.
+    # By name, so that a run that has no such value imports neither NumPy nor pandas.
     package, name = kind.__module__.partition(".")[0], kind.__name__
     if package == "numpy" and _NUMPY.fullmatch(name):
         return {"$numpy": [value.dtype.str, encode(value.item())]}
-    if package == "pandas" and name == "Timestamp":
-        zone = getattr(value.tz, "key", None) or getattr(value.tz, "zone", None)  # zoneinfo's, or pytz's
-        return {"$timestamp": [value.isoformat(), zone, value.unit]}
-    if package == "pandas" and name == "Timedelta":
-        return {"$pandas_timedelta": [int(value.asm8.astype("int64")), value.unit]}
-    if package == "pandas" and name == "NaTType":
-        return {"$nat": None}
+    if encoder := _ENCODERS.get(name if package == "pandas" else kind):
+        return {encoder[0]: encode(encoder[1](value))}
     module = "" if kind.__module__ in ("builtins", "__main__") else f"{kind.__module__}."
     raise Unstorable(f"a value of type {module}{kind.__qualname__}")
 
@@ -116,6 +90,29 @@ def _pandas_timedelta(parts: list[Any]) -> Any:
     return import_module("pandas").Timedelta(import_module("numpy").timedelta64(*parts))
 
 
+def _zone(moment: Any) -> str | None:
+    return getattr(moment.tzinfo, "key", None) or getattr(
+        moment.tzinfo, "zone", None
+    )  # zoneinfo's, or pytz's
+
+
+_ENCODERS: dict[type | str, tuple[str, Callable[[Any], Any]]] = {
+    bytes: ("$bytes", _base64),
+    Decimal: ("$decimal", str),
+    UUID: ("$uuid", str),
+    datetime: (
+        "$datetime",
+        lambda moment: [moment.isoformat(), getattr(moment.tzinfo, "key", None), moment.fold],
+    ),
+    date: ("$date", date.isoformat),
+    timedelta: ("$timedelta", lambda span: [span.days, span.seconds, span.microseconds]),
+    type(Path()): ("$path", str),
+    PurePosixPath: ("$posix_path", str),
+    PureWindowsPath: ("$windows_path", str),
+    "Timestamp": ("$timestamp", lambda moment: [moment.isoformat(), _zone(moment), moment.unit]),
+    "Timedelta": ("$pandas_timedelta", lambda span: [int(span.asm8.astype("int64")), span.unit]),
+    "NaTType": ("$nat", lambda _: None),
+}
 _DECODERS: dict[str, Callable[[Any], Any]] = {
     "$str": lambda text: b64decode(text).decode(errors="surrogatepass"),
     "$int": lambda text: int(text, 16),

@@ -1,23 +1,18 @@
 """A worker: it takes the turns that DBOS gives it, and sees to it that each run without a process has one."""
 
-from __future__ import annotations
-
 import time
 from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from nbsaga._engine import Call, log
 from nbsaga.durable._errors import DurableError
+from nbsaga.durable._keeper import AnySaga, Keeper, Ready
 from nbsaga.durable._runtime import Runtime
-from nbsaga.durable._serving import Serving
 from nbsaga.durable._stopping import Stop, is_at_work
-
-if TYPE_CHECKING:
-    from nbsaga.durable._keeper import AnySaga, Keeper, Ready
 
 # In seconds.
 _BUSY_POLL, _IDLE_POLL, _SEARCH_POLL = 0.01, 0.1, 1.0
@@ -36,12 +31,12 @@ class _Aside(NamedTuple):
     why: str = ""
 
 
-class Worker(Serving):
+class Worker:
     """A turn lasts until its run ends or waits. A run that waits stays in this process, and holds no place."""
 
     def __init__(self, keeper: Keeper, sagas: Mapping[str, AnySaga], stop: Stop, concurrency: int) -> None:
-        super().__init__(keeper, sagas, stop)
-        self._tables = keeper.tables
+        self._keeper, self._tables = keeper, keeper.tables
+        self._sagas, self._stop = sagas, stop
         self._concurrency = concurrency
         self._offered: deque[tuple[str, Future[str]]] = deque()
         self._busy: dict[Future[str], Ready] = {}
@@ -89,6 +84,10 @@ class Worker(Serving):
             await self._stop.nap(_BUSY_POLL if self._busy or was_busy else _IDLE_POLL)
 
     @property
+    def _is_stopping(self) -> bool:
+        return bool(self._stop.requests) or self._keeper.holdings.closing
+
+    @property
     def _room(self) -> int:
         return self._concurrency - len(self._busy) - len(self._on_their_way)
 
@@ -103,13 +102,16 @@ class Worker(Serving):
             self._on_their_way.discard(run_id)
             ready = None
             try:
-                ready = None if self._is_aside(run_id) else self._take_up(run_id, stuck=False)
+                if not self._is_aside(run_id):
+                    ready = self._keeper.take_up_by_id(self._sagas, run_id, self._stop.loop)
             except Exception as failure:
                 self._put_aside(run_id, failure)
             if ready is None or ready.workflow is None:
                 turn.set_result(_NOT_TAKEN)
             else:
                 self._busy[turn] = ready
+                ready.execution.on_end.append(partial(self._ended, ready))
+                self._stop.launch(ready)
 
     def _is_idle(self) -> bool:
         if self._stop.stores or self._offered or self._on_their_way:

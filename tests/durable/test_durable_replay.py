@@ -780,6 +780,20 @@ async def test_a_run_whose_database_is_closed_undoes_nothing_and_can_be_recovere
 
 
 @in_a_loop
+async def test_a_subscriber_hears_of_no_end_of_a_run_that_is_only_handed_over(store, world):
+    heard = []
+    with contextlib.ExitStack() as stack:
+        stack.callback(nbsaga.subscribe(lambda event: heard.append(event.event)))
+        run = start(two_steps(world, takes="1 hour"), store, grace=0)
+        await until(lambda: "do b" in world.log)
+        await asyncio.to_thread(durable.connect(store.url).close)
+        await run
+        assert heard[-1] == "attempt_started"
+        await start(two_steps(world), store)
+    assert heard == [entry.event for entry in store.entries()]
+
+
+@in_a_loop
 async def test_an_output_that_cannot_be_stored_fails_its_step_and_reaches_its_handler(store):
     undone = []
 

@@ -226,6 +226,75 @@ def test_an_undo_that_reads_what_an_action_filled_is_stuck_after_a_crash(db, sto
     assert LOG == ["vm", "by hand"]
 
 
+MADE, STATE = [], SimpleNamespace()
+
+
+class Job:
+    vm = None
+
+    def make(self):
+        self.vm = "vm"
+
+    def drop(self):
+        LOG.append(self.vm)
+
+
+async def in_an_attribute(step):
+    state = SimpleNamespace(vm="another's")
+
+    def make():
+        state.vm = "vm"
+
+    await step.do("make", make, rollback=lambda: LOG.append(state.vm))
+
+
+async def in_the_object_of_a_method(step):
+    job = Job()
+    await step.do("make", job.make, rollback=job.drop)
+
+
+async def in_a_global_list(step):
+    await step.do("make", lambda: MADE.append("vm"), rollback=lambda: [LOG.append(vm) for vm in MADE])
+
+
+async def in_a_list_of_a_global_object(step):
+    await step.do("make", lambda: STATE.made.append("vm"), rollback=lambda: LOG.extend(STATE.made))
+
+
+@pytest.mark.parametrize(
+    ("workflow", "name"),
+    [
+        (in_an_attribute, "state.vm"),
+        (in_the_object_of_a_method, "self.vm"),
+        (in_a_global_list, "MADE"),
+        (in_a_list_of_a_global_object, "STATE.made"),
+    ],
+)
+def test_an_undo_that_reads_a_lost_attribute_or_global_list_is_stuck(db, store, workflow, name):
+    saga, STATE.made = nbsaga.saga(workflow), []
+    assert (db.run(saga, id=store.id).rollback().status, LOG) == ("rolled_back", ["vm"])
+    MADE.clear()  # as in a new process
+    STATE.made.clear()
+    run = db.get(saga, store.cut_after("run_ended").id).rollback()
+    assert (run.status, LOG) == ("stuck", ["vm"])
+    assert f"reads {name!r}" in str(run.rollback_errors["make", 1])
+
+
+def test_an_undo_may_read_a_global_list_that_is_still_there_or_only_take_from_it(db, store):
+    rooms = {}
+
+    @nbsaga.saga
+    async def workflow(step):
+        await step.do("book", lambda: rooms.update(a=1), rollback=lambda: rooms.pop("a", None))
+        await in_a_global_list(step)
+
+    MADE.clear()
+    db.run(workflow, id=store.id)
+    rooms.clear()
+    assert (db.get(workflow, store.cut(store.count()).id).rollback().status, LOG) == ("rolled_back", ["vm"])
+    MADE.clear()
+
+
 @pytest.mark.parametrize("how", [{"skip": "nosuch"}, {"replace": {"nosuch": boom}}, {"replace": {"pay": 1}}])
 def test_a_mistaken_rollback_does_not_terminate_a_dead_processes_run(db, store, how):
     db.run(saga := paying(None), id=store.id)
