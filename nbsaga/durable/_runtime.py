@@ -22,6 +22,7 @@ from nbsaga.durable._tables import Tables
 
 # A process has one DBOS. A second worker in it joins the first one's, as it would the program's.
 _launched = threading.Lock()
+_TIME_TO_END_TURNS = 5  # seconds
 
 
 class Runtime:
@@ -55,23 +56,32 @@ class Runtime:
                 # That runtime is not launched, or has dropped the turn. The run does not depend on it.
                 self._take_turn(run_id)
 
-        self._threads = [thread for thread in self._threads if thread.is_alive()]
-        self._threads.append(threading.Thread(target=take_turn, daemon=True))
-        self._threads[-1].start()
+        self._start(threading.Thread(target=take_turn))
 
-    def close(self, end_turns: Callable[[], None], seconds: int) -> None:
-        """Take no more turns, end those that have begun, and give DBOS so long to store that."""
-        is_busy = False
-        with suppress(DurableError):
+    def close(self, end_turns: Callable[[], None]) -> None:
+        """Take no more turns, end those that have begun, and give DBOS a while to store that."""
+        patience: float = _TIME_TO_END_TURNS
+        try:
             is_busy = self.is_own and self._tables.process in self._tables.queue.in_progress().values()
+        except DurableError:
+            # DBOS would wait out the outage. Other workers cancel the turns that it leaves pending.
+            is_busy, patience = False, 0.2
+            DBOS.logger.setLevel(logging.CRITICAL)
         # The queues stop first, or each turn that ends would make room for another that is not taken.
-        self._threads.append(threading.Timer(0.1 if is_busy else 0, end_turns))
-        self._threads[-1].start()
+        self._start(threading.Timer(0.1 if is_busy else 0, end_turns))
         if self.is_own:
-            with self._shutdown:
-                DBOS.destroy(workflow_completion_timeout_sec=seconds if is_busy else 0)
+            self._start(threading.Thread(target=self._destroy, args=[patience if is_busy else 0]))
         for thread in self._threads:
-            thread.join(seconds)
+            thread.join(2 * patience)
+
+    def _destroy(self, patience: int) -> None:
+        with self._shutdown:
+            DBOS.destroy(workflow_completion_timeout_sec=patience)
+
+    def _start(self, thread: threading.Thread) -> None:
+        thread.daemon = True
+        thread.start()
+        self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
 
     def _launch_or_join(self) -> None:
         def turn(run_id: Any) -> str:

@@ -183,7 +183,8 @@ class Tables:
 
     def _with_pages(self, rows: list[Any]) -> Iterator[Record]:
         texts = defaultdict(list)
-        for page in self._rows(_PAGES, runs=[row.number for row in rows]) if rows else ():
+        begun = [row.number for row in rows if row.status != QUEUED]
+        for page in self._rows(_PAGES, runs=begun) if begun else ():
             texts[page.run].append(page.json)
         return (read_record(row.number, row.id, row.format, row.header, texts[row.number]) for row in rows)
 

@@ -17,7 +17,6 @@ from nbsaga.durable._stopping import Stop, is_at_work
 # In seconds.
 _BUSY_POLL, _IDLE_POLL, _SEARCH_POLL = 0.01, 0.1, 1.0
 _FIRST_SET_ASIDE, _LONGEST_SET_ASIDE = 2.0, 600.0
-_TIME_TO_END_TURNS = 5
 # A search looks at the head of the queue only. A run further back that has lost its turn gets there in time.
 _HEAD = 500
 _NOT_TAKEN = "not taken"
@@ -64,9 +63,7 @@ class Worker:
     async def _serve(self, until_idle: bool, shutdown: ExitStack) -> None:
         # Launched here, where a signal is a request to stop, and closed once the runs have been handed over.
         self._runtime = Runtime(self._tables, self._sagas, self._concurrency, self._take_turn)
-        shutdown.callback(
-            self._runtime.close, partial(self._stopped.set_result, _NOT_TAKEN), _TIME_TO_END_TURNS
-        )
+        shutdown.callback(self._runtime.close, partial(self._stopped.set_result, _NOT_TAKEN))
         while not self._is_stopping:
             self._end_turns()
             self._begin_turns()
@@ -116,7 +113,7 @@ class Worker:
     def _is_idle(self) -> bool:
         if self._stop.stores or self._offered or self._on_their_way:
             return False
-        return not self._free_runs_of_the_dead() and not self._without_owner(1)
+        return not (self._without_owner(1) or self._free_runs_of_the_dead() or self._without_owner(1))
 
     def _search_if_due(self) -> None:
         if self._room > 0 and time.monotonic() >= self._next_search:
