@@ -32,7 +32,9 @@ def launch(run: Run[Any], workflow: Coroutine[Any, Any, Any], *, at_once: bool) 
 
 def follow(run: Run[Any]) -> None:
     history._follow(run)
-    run._whole("cannot start").has_completed_before = partial(history._has_a_complete_twin, run._journal)
+    execution = run._whole("cannot start")
+    if execution.has_completed_before is None:  # a durable run has its own
+        execution.has_completed_before = partial(history._has_a_complete_twin, run._journal)
 
 
 def block(loop: AbstractEventLoop, run: Run[T], workflow: Coroutine[Any, Any, T]) -> Run[T]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Collection, Coroutine, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -91,7 +92,7 @@ class Keeper:
             return if_the_same(known, saga, None)
         run, workflow = saga._prepare(execution, params)
         header = Header(saga.name, dict(params or {}), plan, journal.seed, execution.token, time.time_ns())
-        store = RunStore(self.holdings, execution, Record(0, run.id, header, [], 1, None, 0))
+        store = self._store(saga, execution, Record(0, run.id, header, [], 1, None, 0))
 
         def insert() -> bool:
             self.check_open()
@@ -169,7 +170,7 @@ class Keeper:
                 return None
             header = record.header
             execution = saga._execution(loop, header.faults, False, record.id, header.seed, header.token)
-            store = RunStore(self.holdings, execution, record)
+            store = self._store(saga, execution, record)
             try:
                 ready = Ready(*saga._prepare(execution, header.params), store)
             except TypeError as mismatch:
@@ -220,6 +221,20 @@ class Keeper:
         page = write_page(None, record.messages_taken, entries)
         return self.tables.append_and_mark(record.number, record.pages, page, None, "failed")
 
+    def _store(self, saga: AnySaga, execution: Execution, record: Record) -> RunStore:
+        def has_completed_before(sagas: set[str]) -> bool:
+            """A restart empties the notebook's history, so the database tells of a cell that is run twice."""
+            with suppress(DurableError):
+                return history._has_a_complete_twin(execution.journal, sagas) or any(
+                    not _changed_params(other, saga, params)
+                    for other in self.tables.newest_first(["complete"], saga.name)
+                )
+            return True
+
+        if history._keeps_ended:
+            params, execution.has_completed_before = record.header.params, has_completed_before
+        return RunStore(self.holdings, execution, record)
+
     def _is_current(self, store: RunStore, saga: AnySaga, record: Record) -> bool:
         if store.failure is not None:
             return False
@@ -259,16 +274,18 @@ def if_the_same(record: Record, saga: AnySaga, params: Params) -> Record:
         raise ConfigError(
             f"the id {record.id!r} belongs to a run of saga {header.saga!r}, not {saga.name!r}. Use another id."
         )
-    if params is not None:
-        defaults = {name: each.default for name, each in saga.__signature__.parameters.items()}
-        stored, given = defaults | header.params, defaults | dict(params)
-        changed = [name for name in stored | given if not _equal(stored.get(name, ...), given.get(name, ...))]
-        if changed:
-            raise ConfigError(
-                f"the id {record.id!r} belongs to a run with another value of {', '.join(map(repr, changed))}, "
-                "so nothing ran. Use another id, or leave out the params to get that run."
-            )
+    if params is not None and (changed := _changed_params(record, saga, params)):
+        raise ConfigError(
+            f"the id {record.id!r} belongs to a run with another value of {', '.join(map(repr, changed))}, "
+            "so nothing ran. Use another id, or leave out the params to get that run."
+        )
     return record
+
+
+def _changed_params(record: Record, saga: AnySaga, params: Mapping[str, Any]) -> list[str]:
+    defaults = {name: each.default for name, each in saga.__signature__.parameters.items()}
+    stored, given = defaults | record.header.params, defaults | dict(params)
+    return [name for name in stored | given if not _equal(stored.get(name, ...), given.get(name, ...))]
 
 
 def _equal(one: object, other: object) -> bool:

@@ -196,6 +196,25 @@ def test_a_walk_that_is_held_back_stays_so_for_a_later_connection(url, tmp_path,
         assert (run.rollback(skip="*").status, things) == ("rolled_back", {"a"})
 
 
+@pytest.mark.parametrize(("thing", "status", "left"), [("a", "stuck", {"a"}), ("b", "rolled_back", set())])
+def test_a_cell_that_is_run_again_after_a_restart_leaves_the_first_runs_work(
+    db, tmp_path, monkeypatch, thing, status, left
+):
+    monkeypatch.setattr(nbsaga.history, "_keeps_ended", True)
+    things = set()
+
+    @nbsaga.saga
+    async def provision(step, thing="a"):
+        await step.do("add", lambda: things.add(thing), rollback=things.clear)
+        await step.do("mkdir", (tmp_path / "out").mkdir)
+
+    db.run(provision).result()
+    nbsaga.history.clear()
+    run = db.run(provision, {"thing": thing})
+    assert (run.status, things) == (status, left)
+    run.rollback(skip="*")
+
+
 def die_after_a_write_to_a_random_name(url, folder, kind):
     durable.connect(url).run(random_name(folder, kind, "first", lambda: die()))
 
