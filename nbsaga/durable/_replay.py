@@ -246,7 +246,7 @@ class Replay:
 
     def _apply_end(self, step: StepState, name: str, was_at_rest: bool, awaiter_had_gone: bool) -> bool:
         if self.verdict is None:
-            if not self._is_time(was_at_rest):
+            if not self._is_time(was_at_rest and step.order not in self._recorded.ended_with_another):
                 return False
             # It was given up by a timer of the workflow's own, as in `asyncio.wait_for`, which must run out.
             if awaiter_had_gone and not step.future.cancelled() and not self._has_stalled():
