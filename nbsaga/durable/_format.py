@@ -57,12 +57,12 @@ class Record:
 
     @property
     def ended(self) -> bool:
-        return bool(self.entries) and self.entries[-1][0][1] == "run_ended"
+        return bool(self.entries) and self.entries[-1][0].name == "run_ended"
 
     @property
     def status(self) -> Status:
         """How the run ended, or "running"."""
-        status: Status = self.entries[-1][0][5] if self.ended else "running"
+        status: Status = self.entries[-1][0].detail if self.ended else "running"
         return status
 
 
@@ -94,15 +94,8 @@ def check_output(value: object) -> None:
 
 
 def write_header(header: Header) -> str:
-    fields = {
-        "saga": header.saga,
-        "params": {name: encode(value) for name, value in header.params.items()},
-        "faults": [_write_fault(fault) for fault in header.faults],
-        "seed": header.seed,
-        "token": header.token,
-        "created": header.created,
-    }
-    return _to_json(fields)
+    params = {name: encode(value) for name, value in header.params.items()}
+    return _to_json(vars(header) | {"params": params, "faults": list(map(_write_fault, header.faults))})
 
 
 def write_page(owner: str | None, messages_taken: int, entries: Sequence[Entry] = ()) -> str:

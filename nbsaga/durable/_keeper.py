@@ -136,9 +136,8 @@ class Keeper:
     def dead_owners(self, sagas: Collection[str]) -> tuple[list[str], list[str]]:
         """The dead processes that left runs of these sagas, and those of which it is too early to say."""
         lives = {process: self.tables.is_alive(process) for process in self.tables.owners(sagas)}
-        return [name for name in lives if lives[name] is False], [
-            name for name in lives if lives[name] is None
-        ]
+        dead = [process for process, is_alive in lives.items() if is_alive is False]
+        return dead, [process for process, is_alive in lives.items() if is_alive is None]
 
     def without_a_live_owner(self, sagas: Collection[str], dead: Collection[str]) -> list[str]:
         """The runs that are stuck, were let go, or were left by these processes."""

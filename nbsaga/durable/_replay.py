@@ -112,11 +112,8 @@ class Replay:
             return False
         # Otherwise the step that follows may be another task's, which did not wait for this call.
         is_alone = current_task() is run.task and not run.scope.may_have_work_left
-        if (
-            (is_alone or recorded.has_returned_or_goes_on_from(after))
-            and caller
-            and _drops_the_result(caller)
-        ):
+        has_ended = is_alone or recorded.has_returned_or_goes_on_from(after)
+        if has_ended and caller and _drops_the_result(caller):
             return True
         self._differs(
             f"the outcome of {saga!r} is unknown",
@@ -280,7 +277,7 @@ class Replay:
         goes_on = self._run.stage == "workflow"
         if goes_on and not self._has_stalled():
             return False
-        if verdict[0][1] == "workflow_returned" and (goes_on or self.raised is not None):
+        if verdict[0].name == "workflow_returned" and (goes_on or self.raised is not None):
             self._differs("the workflow had returned, and now goes on or fails")
             return False
         self.verdict = verdict
@@ -301,7 +298,7 @@ class Replay:
         return self._stall.has_lasted(idle_time, self._time_since(0))
 
     def _time_since(self, position: int) -> int:
-        return max(self._entries[self._position][0][0] - self._entries[position][0][0], 0)
+        return max(self._entries[self._position][0].time - self._entries[position][0].time, 0)
 
 
 def _drops_the_result(caller: FrameType) -> bool:

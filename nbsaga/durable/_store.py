@@ -114,23 +114,22 @@ class RunStore:
     def _append(self, entries: Sequence[Entry]) -> None:
         if self.sealed:
             raise DurableError(f"run {self.run_id!r} was stopped at once. To finish it: db.recover(saga)")
-        _, event, _, _, _, status = entries[-1][0]
-        process = self._tables.process
-        if event == "run_ended":
+        last, process = entries[-1][0], self._tables.process
+        if last.name == "run_ended":
             # While an action still runs in a thread here, no other process may undo it.
-            self._must(
-                self._change_hands(entries, process if self.execution.steps_at_work() else None, status)
-            )
+            owner = process if self.execution.steps_at_work() else None
+            is_written = self._change_hands(entries, owner, last.detail)
         else:
-            self._must(
-                self._tables.append(
-                    self.number, self.pages, write_page(process, self.messages_taken, entries)
-                )
+            page = write_page(process, self.messages_taken, entries)
+            is_written = self._tables.append(self.number, self.pages, page)
+            self.pages += is_written
+        if not is_written:
+            raise DurableError(
+                f"run {self.run_id!r} stopped here: this process seemed dead, and another has taken the run over. "
+                "See how it ends in db.history()."
             )
-            self.pages += 1
-            if any(event.name == "step_started" and event.detail.kind == "wait" for event, _ in entries):
-                # An event that came early must be there before the wait runs out.
-                self.notice_mail()
+        if any(event.name == "step_started" and event.detail.kind == "wait" for event, _ in entries):
+            self.notice_mail()  # an event that came early must be there before the wait runs out
 
     def claim(self) -> bool:
         """Call this with the lock of the holdings, on a run that no live process owns."""
@@ -201,13 +200,6 @@ class RunStore:
             self.pages += 1
             self._owner, self._is_owner, self._status = owner, owner is not None, status
         return written
-
-    def _must(self, written: bool) -> None:
-        if not written:
-            raise DurableError(
-                f"run {self.run_id!r} stopped here: this process seemed dead, and another has taken the run over. "
-                "See how it ends in db.history()."
-            )
 
     def _let_go_once_idle(self, _: object = None) -> None:
         with self.holdings.lock:
