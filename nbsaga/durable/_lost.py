@@ -29,9 +29,12 @@ class _Use(NamedTuple):
         return id(self.value), self.attribute
 
     @property
+    def found(self) -> object:
+        return getattr_static(self.value, self.attribute, None) if self.attribute else self.value
+
+    @property
     def is_empty(self) -> bool:
-        found = getattr_static(self.value, self.attribute, None) if self.attribute else self.value
-        return found is None or (isinstance(found, (*_COLLECTIONS, str)) and not found)
+        return isinstance(self.found, (*_COLLECTIONS, str)) and not self.found
 
 
 def doubt_undos(steps: list[tuple[StepState, object]], params: list[object]) -> None:
@@ -48,7 +51,7 @@ def doubt_undos(steps: list[tuple[StepState, object]], params: list[object]) -> 
                     use.part in written or (use.part in handed_on and use.is_empty)
                 )
             else:
-                is_gone = use.is_empty or (use.is_own and use.part in replaced)
+                is_gone = use.is_empty or (use.part in replaced and (use.is_own or use.found is None))
                 is_lost = use.kind == "read" and use.part in written and is_gone
             if is_lost:
                 name = f"{use.variable}.{use.attribute}".rstrip(".")
@@ -89,16 +92,18 @@ def _uses_in(code: CodeType, name: str, is_a_collection: bool) -> frozenset[tupl
             continue
         following = ops[at + 1]
         if is_a_collection:
-            uses.add(("", _kind_of_use(ops[at + 1 : at + 3])))
+            uses.add(("", _kind_of_use(ops[at + 1 :])))
         elif following.opname in ("STORE_ATTR", "LOAD_ATTR"):
             is_set = following.opname == "STORE_ATTR"
-            uses.add((following.argval, "set" if is_set else _kind_of_use(ops[at + 2 : at + 4])))
+            uses.add((following.argval, "set" if is_set else _kind_of_use(ops[at + 2 :])))
     nested = [each for each in code.co_consts if isinstance(each, CodeType) and name not in each.co_varnames]
     return frozenset(uses.union(*(_uses_in(each, name, is_a_collection) for each in nested)))
 
 
 def _kind_of_use(following: list[dis.Instruction]) -> str:
     method = following[0].argval if following[0].opname in ("LOAD_ATTR", "LOAD_METHOD") else None
-    if method in _ADDING or following[-1].opname == "STORE_SUBSCR":
+    # What is done with a key such as `name` or `ctx.key`.
+    with_key = next((op.opname for op in following[1:] if op.opname != "LOAD_ATTR"), None)
+    if method in _ADDING or with_key == "STORE_SUBSCR":
         return "add"
-    return "remove" if method in _REMOVING or following[-1].opname == "DELETE_SUBSCR" else "read"
+    return "remove" if method in _REMOVING or with_key == "DELETE_SUBSCR" else "read"

@@ -254,7 +254,7 @@ def test_an_undo_that_reads_what_an_action_filled_is_stuck_after_a_crash(db, sto
     assert LOG == ["vm", "by hand"]
 
 
-MADE, STATE = [], SimpleNamespace()
+MADE, BY_KEY, STATE = [], {}, SimpleNamespace()
 
 
 class Job:
@@ -285,6 +285,13 @@ async def in_a_global_list(step):
     await step.do("make", lambda: MADE.append("vm"), rollback=lambda: [LOG.append(vm) for vm in MADE])
 
 
+async def in_a_global_dict(step):
+    def make(ctx):
+        BY_KEY[ctx.key] = "vm"
+
+    await step.do("make", make, rollback=lambda ctx: LOG.append(BY_KEY.get(ctx.key)))
+
+
 async def in_a_list_of_a_global_object(step):
     await step.do("make", lambda: STATE.made.append("vm"), rollback=lambda: LOG.extend(STATE.made))
 
@@ -295,6 +302,7 @@ async def in_a_list_of_a_global_object(step):
         (in_an_attribute, "state.vm"),
         (in_the_object_of_a_method, "self.vm"),
         (in_a_global_list, "MADE"),
+        (in_a_global_dict, "BY_KEY"),
         (in_a_list_of_a_global_object, "STATE.made"),
     ],
 )
@@ -302,18 +310,24 @@ def test_an_undo_that_reads_a_lost_attribute_or_global_list_is_stuck(db, store, 
     saga, STATE.made = nbsaga.saga(workflow), []
     assert (db.run(saga, id=store.id).rollback().status, LOG) == ("rolled_back", ["vm"])
     MADE.clear()  # as in a new process
+    BY_KEY.clear()
     STATE.made.clear()
     run = db.get(saga, store.cut_after("run_ended").id).rollback()
     assert (run.status, LOG) == ("stuck", ["vm"])
     assert f"reads {name!r}" in str(run.rollback_errors["make", 1])
 
 
-def test_an_undo_may_read_a_global_list_that_is_still_there_or_only_take_from_it(db, store):
-    rooms = {}
+def test_an_undo_may_read_a_client_or_a_list_that_is_still_there_or_take_from_an_empty_one(db, store):
+    class Client:
+        def __getattr__(self, table):
+            return SimpleNamespace(insert=id, delete=id)
+
+    rooms, client = {}, Client()
 
     @nbsaga.saga
     async def workflow(step):
         await step.do("book", lambda: rooms.update(a=1), rollback=lambda: rooms.pop("a", None))
+        await step.do("row", lambda: client.orders.insert(1), rollback=lambda: client.orders.delete(1))
         await in_a_global_list(step)
 
     MADE.clear()
