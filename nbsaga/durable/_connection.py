@@ -89,7 +89,8 @@ class Link:
     def close(self) -> None:
         with self._lock:
             self._why_unusable = f"{self.address} is closed. Open it again with durable.connect(url)."
-            self._give_back()
+            if self._connection is not None:
+                self._connection.close()
             self.server.engine.dispose()
             self.server.dbos_engine.dispose()
             self.server.close()
@@ -104,8 +105,7 @@ class Link:
     def _outlast_outage(self, work: Callable[[Connection], T]) -> T:
         while True:
             try:
-                self._connection = self._connection or self.server.engine.connect()
-                result, self._lost_at = work(self._connection), None
+                result, self._lost_at = self._with_a_connection(work), None
                 return result
             except DBAPIError as failure:
                 if not self.server.is_lost(failure):
@@ -115,15 +115,18 @@ class Link:
                 if time.monotonic() > self._lost_at + LONGEST_OUTAGE:
                     raise
                 time.sleep(0.05)
-            finally:
-                # To take a connection costs as much as a write. But on SQLite, to hold one keeps all others out.
-                if self.address.is_sqlite or (self._connection is not None and self._connection.invalidated):
-                    self._give_back()
 
-    def _give_back(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            connection.close()
+    def _with_a_connection(self, work: Callable[[Connection], T]) -> T:
+        """To take one costs as much as a write, so it is kept. On SQLite that would keep all others out."""
+        connection, self._connection = self._connection or self.server.engine.connect(), None
+        try:
+            result = work(connection)
+            # Never after a failure, which may have left a transaction open.
+            self._connection = None if self.address.is_sqlite else connection
+            return result
+        finally:
+            if self._connection is None:
+                connection.close()
 
 
 @contextmanager
