@@ -13,6 +13,8 @@ from itertools import count
 from pathlib import Path
 from time import perf_counter, process_time
 
+import pandas as pd
+
 import nbsaga
 
 RETRIES = {"config": {"retries": 2}, "rollback_config": {"retries": 2}}
@@ -50,6 +52,27 @@ def in_memory(steps, options, **check_options):
     seconds = process_time() - began
     report.raise_if_failed()
     return {"calls": next(calls), "runs": len(report.scenarios), "s": seconds}
+
+
+def in_parallel(steps):
+    async def workflow(step, world):
+        await asyncio.gather(
+            *(
+                step.do(
+                    f"step {number}",
+                    lambda ctx: world.add(ctx.key),
+                    rollback=lambda ctx: world.discard(ctx.key),
+                )
+                for number in range(steps)
+            )
+        )
+
+    return nbsaga.saga(workflow), lambda: {"world": set()}, lambda world: world
+
+
+def beside(data):
+    """Five steps, in a state that also holds `data`."""
+    return by_key(5, set.add, set.discard), lambda: {"world": set()}, lambda world: (world, data)
 
 
 def on_sqlite(steps):
@@ -182,6 +205,11 @@ def measure() -> dict[str, float]:
         figures[f"check, 5 steps, two runs at once ({unit})"] = figure
 
     worlds = {"20 steps on a SQLite file": on_sqlite(20)}
+    worlds["20 steps in parallel"] = in_parallel(20)
+    worlds["5 steps beside 5,000 dicts"] = beside([{"id": n, "amount": n / 2} for n in range(5000)])
+    worlds["5 steps beside a frame of 100,000 rows"] = beside(
+        pd.DataFrame({"id": range(100_000)}).astype(object)
+    )
     if find_spec("moto"):
         worlds["5 steps on moto's S3"] = on_moto(5)
     for label, world in worlds.items():

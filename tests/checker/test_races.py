@@ -225,6 +225,25 @@ def test_a_run_may_be_turned_away_by_what_it_returns(is_atomic):
     assert [finding.kind for finding in report.findings] == ([] if is_atomic else ["race"])
 
 
+def test_an_invariant_finds_a_run_that_relies_on_what_the_other_undoes():
+    async def ensure(step, buckets):
+        if not await step.do(
+            "create",
+            lambda ctx: buckets.setdefault("logs", ctx.key) == ctx.key,
+            rollback=lambda ctx: buckets.get("logs") == ctx.key and buckets.clear(),
+        ):
+            return "already there"
+        await step.do("announce", lambda: None)
+
+    def is_there(world, run):
+        return run.status != "complete" or "logs" in world["buckets"]
+
+    report = check(
+        ensure, lambda: {"buckets": {}}, observe=lambda world: list(world["buckets"]), invariant=is_there
+    )
+    assert [finding.kind for finding in report.findings] == ["race"]
+
+
 def counting(sleep):
     async def count(step, db):
         async def sell(ctx):

@@ -438,6 +438,25 @@ def test_observe_and_a_second_run_see_the_time_that_a_run_has_reached():
     assert times[2] - times[1] >= timedelta(hours=1)
 
 
+def test_a_retry_is_not_left_out_where_only_observe_reads_the_time():
+    async def hold(step, made):
+        await keyed(step, made, "hold", config={"retries": {"limit": 1, "delay": 40}})
+        await keyed(step, made, "pay", config={"retries": {"limit": 1, "delay": 40}})
+
+    def setup():
+        began.append(nbsaga.now())
+        return empty()
+
+    def observe(world):
+        return world["made"], nbsaga.now() - began[-1] > timedelta(minutes=1)
+
+    began = []
+    assert found(check(hold, setup, observe, kinds="error", rerun=False))[0] == (
+        "leftover",
+        ["hold:error:1", "pay"],
+    )
+
+
 # Words
 
 

@@ -39,15 +39,15 @@ class Detective:
             paths = sorted(paths, key=self._followed.__contains__)[:_MOST_FOLLOWED]
             self._followed.update(paths)
 
-        def watched(state: Any) -> dict[Path, Any] | None:
+        def watched(state: Any) -> Any:
             if isinstance(state, Unreadable) and not isinstance(trial.state, Unreadable):
-                return None
+                return ABSENT
             parts = parts_of(state)
             return {path: parts.get(path, ABSENT) for path in paths}
 
         recorder = Recorder(watched)
         again = await self._lab.trial("diagnosis", trial.faults, twice=bool(trial.first), witness=recorder)
-        stretches = _readable(recorder.since(again.places_of("committed")[-1] if again.has_committed else 0))
+        stretches = recorder.since(again.places_of("committed")[-1] if again.has_committed else 0)
         steps = {step.label: step for step in trial.execution.steps}
         found: dict[object, Culprit] = {}
         for path in paths if stretches else ():
@@ -108,18 +108,6 @@ def net_change(values: list[Any], moves: list[int]) -> bool | None:
     if not all(type(number) in (int, float) for number in numbers):
         return None
     return not isclose(fsum(numbers[i] for i in moves), fsum(numbers[i - 1] for i in moves))
-
-
-def _readable(stretches: list[Stretch]) -> list[Stretch]:
-    """Where the state could not be read, who was at work counts for the next stretch."""
-    kept: list[Stretch] = []
-    actors: frozenset[tuple[int, str]] = frozenset()
-    for stretch in stretches:
-        actors |= stretch.actors
-        if stretch.state is not None:
-            kept.append(stretch._replace(actors=actors))
-            actors = frozenset()
-    return kept
 
 
 def _alias_used_by(step: StepState, trial: Trial, copies: dict[int, Any]) -> StepState | None:

@@ -48,7 +48,8 @@ class Judge:
         if groups:
             self._lab.findings[trial.number] = groups[0].verdict.kind
             self.harmful.update(trial.faults if len(trial.faults) == 1 else ())
-            if not (trial.hang or trial.first) and all(group.is_accepted for group in groups):
+            may_grow = len(trial.faults) < self._lab.options.max_faults and not (trial.hang or trial.first)
+            if may_grow and all(group.is_accepted for group in groups):
                 self._accepted[frozenset(trial.faults)] = trial.outcome, groups
         return groups
 

@@ -166,7 +166,7 @@ class Lab:
         """`nbsaga.now` gives the time of `clock`, though `nbsaga.sleep` does not move it."""
         if self.options.observe is None:
             return None
-        token = CLOCK.set(clock and clock_after(clock, clock.loop, True))
+        token = CLOCK.set(own := clock and clock_after(clock, clock.loop, True))
         try:
             state = self.options.observe(world)
             if hasattr(state, "__await__"):
@@ -179,6 +179,8 @@ class Lab:
             return Unreadable(f"{type(error).__name__}: {error}", error)
         finally:
             CLOCK.reset(token)
+            if own is not None and own.was_read:
+                self.reads.update(["now", "time"])
 
     def _eye(self, trial: Trial, world: Any) -> Eye:
         return Eye(trial.execution, partial(self._look, world, trial.execution.clock), self._observe_is_async)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, NamedTuple, TypeAlias
 
-from nbsaga._checker.states import same, snapshot
+from nbsaga._checker.states import ABSENT, same, snapshot
 from nbsaga._engine import Execution, Occasion, Phase, StepState
 
 # A step's start order, and "do", "undo" or "late".
@@ -65,7 +65,10 @@ class Stretch(NamedTuple):
 
 
 class Recorder:
-    """Follows the state through a run, with a look around every attempt."""
+    """Follows the state through a run, with a look around every attempt.
+
+    `keep` gives what to keep of a state; or ABSENT, and those who were at work then count for the next stretch.
+    """
 
     eye: Eye
 
@@ -100,8 +103,11 @@ class Recorder:
 
     def note(self, state: Any) -> None:
         if not same(state, self._state):
-            place = len(self.eye.execution.journal.events)
-            self.stretches.append(Stretch(frozenset(self._unseen), self._keep(state), place))
+            if (kept := self._keep(state)) is ABSENT:
+                return
+            self.stretches.append(
+                Stretch(frozenset(self._unseen), kept, len(self.eye.execution.journal.events))
+            )
         self._state, self._unseen = state, set(self._running)
 
     def since(self, place: int) -> list[Stretch]:

@@ -49,21 +49,21 @@ def cut_short(search: Search) -> str:
 def tried(search: Search) -> Iterator[str]:
     levels, options = search.coverage.levels, search.lab.options
     for size, level in levels.items():
-        if size == "two runs" and options.replay is not None:
-            yield f"Two runs at once, in the schedule `{options.replay[0]}` alone (`replay`)."
-        elif size == "two runs":
-            yield (
-                f"{count(level.tried, 'schedule')} of two runs at once, with up to two preemptions, and with either "
-                "run, both or neither failing at each step."
-            )
-        elif level.tried:
+        if size != "two runs" and level.tried:
             is_whole = level.tried == level.planned > 1 and (size == 1 or not _has_dead_ends(search))
             is_packed = isinstance(size, int) and level.runs < level.tried
             runs = f", in {count(level.runs, 'run')} that stood for them" * is_packed
             yield f"{'All ' * is_whole}{_sets(size, level.tried)}{runs}."
     if search.second_run is not None:
         ending = "completed" if search.second_run == "complete" else "failed by itself"
-        yield f"A second run in the same world, as when a cell is run again. Without faults it {ending}."
+        yield f"A second run in the same world without faults, as when a cell is run again. It {ending}."
+    if "two runs" in levels and options.replay is not None:
+        yield f"Two runs at once, in the schedule `{options.replay[0]}` alone (`replay`)."
+    elif "two runs" in levels:
+        yield (
+            f"{count(levels['two runs'].tried, 'schedule')} of two runs at once, with up to two preemptions, and "
+            "with either run, both or neither failing at each step."
+        )
     if any(target.retries for target, _ in search.catalogue.choices):
         yield "Where there are retries, a failure strikes one attempt, or all."
     errors = [name for name, was_made in search.catalogue.classes.items() if was_made]

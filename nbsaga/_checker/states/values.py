@@ -10,14 +10,17 @@ from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Mapping, MappingView, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
+from datetime import date
 from enum import Enum
 from functools import cached_property
 from io import BytesIO, StringIO
 from itertools import islice
 from math import nan
+from numbers import Number
 from reprlib import recursive_repr
 from types import SimpleNamespace
 from typing import Any, TypeAlias
+from uuid import UUID
 
 from nbsaga._engine import Describer
 
@@ -64,7 +67,8 @@ class Record:
         return is_equal
 
     def __hash__(self) -> int:
-        return hash(frozenset(v for v in self.fields.values() if type(v) in (str, int, float) and v == v))
+        simple = (item for item in self.fields.values() if isinstance(item, str | Number | date | UUID))
+        return hash(frozenset(item for item in simple if item == item))
 
     @recursive_repr()
     def __repr__(self) -> str:
