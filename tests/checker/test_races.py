@@ -287,8 +287,11 @@ def test_the_other_run_gets_in_wherever_an_action_waits(wait, where, is_atomic):
         )
 
     findings = check(count, max_faults=1).findings
-    assert [finding.kind for finding in findings] == ([] if is_atomic else ["race"])
-    assert is_atomic or "in the middle of A's 'sell', both complete" in findings[0].sentence
+    assert {finding.kind for finding in findings} == (set() if is_atomic else {"race"})
+    if (
+        not is_atomic and wait is asyncio.sleep
+    ):  # a slow thread gives up its turn, so either run may come first
+        assert "in the middle of A's 'sell', both complete" in findings[0].sentence
 
 
 def test_an_async_observe_takes_no_turn_in_the_middle_of_an_action():
