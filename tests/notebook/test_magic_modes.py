@@ -109,7 +109,9 @@ def test_interrupt_rolls_a_stored_run_back(kernel, database):
 
 def test_run_that_cannot_be_stored_raises_once_even_with_no_raise(kernel, database):
     kernel.ok("def full(entries):\n    raise OSError('disk ' + 'full')")
-    cell = kernel.run(f"%%saga t --db $url --no-raise\nstep._execution.storage.store.write = full{TWO_STEPS}")
+    cell = kernel.run(
+        f"%%saga t --db $url --no-raise\nstep._execution.storage._recorder._write = full{TWO_STEPS}"
+    )
     assert (cell.error["evalue"], cell.stderr) == ("disk full", "")
     assert kernel.value("log") == []
 
@@ -117,7 +119,7 @@ def test_run_that_cannot_be_stored_raises_once_even_with_no_raise(kernel, databa
 def test_run_whose_store_failed_is_finished_by_recovery(kernel, database):
     kernel.ok("def full(entries):\n    raise OSError('disk full')")
     cell = kernel.run(
-        f"%%saga t --db $url -o run{TWO_STEPS}step._execution.storage.store.write = full{TWO_STEPS}"
+        f"%%saga t --db $url -o run{TWO_STEPS}step._execution.storage._recorder._write = full{TWO_STEPS}"
     )
     command = kernel.value("run._handle") + ".rollback()"
     assert command.startswith("db.get(t, ") and command in cell.displays[0]["text/plain"]
