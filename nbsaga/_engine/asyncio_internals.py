@@ -276,6 +276,18 @@ def has_unseen_error(future: AnyFuture) -> bool:
     return bool(future._log_traceback)
 
 
+def waiter_behind(callback: object) -> Literal["wait", "as_completed"] | None:
+    """The function of asyncio's, of these two, that has added this callback to a future."""
+    owner = getattr(callback, "__qualname__", "").partition(".")[0]
+    return (
+        "wait"
+        if owner == "_wait"
+        else "as_completed"
+        if owner in ("as_completed", "_AsCompletedIterator")
+        else None
+    )
+
+
 def follow_error(future: Any, holders: dict[AnyFuture, None]) -> None:
     """Add to `holders` each `gather` or `shield` that takes this future's error, and those that take theirs."""
 

@@ -3,7 +3,13 @@
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from nbsaga._engine.asyncio_internals import AnyFuture, EngineFuture, follow_error, has_unseen_error
+from nbsaga._engine.asyncio_internals import (
+    AnyFuture,
+    EngineFuture,
+    follow_error,
+    has_unseen_error,
+    waiter_behind,
+)
 
 T = TypeVar("T")
 
@@ -16,7 +22,9 @@ class StepFuture(EngineFuture[T]):
     was_given_up = False
 
     def add_done_callback(self, fn: Callable[[Any], object], /, **options: Any) -> None:
-        self.was_given_up = False
+        # `asyncio.wait` raises no error, so its caller has to look at the steps. `as_completed` may be a race.
+        if (waiter := waiter_behind(fn)) is not None:
+            self.was_given_up = waiter == "as_completed"
         super().add_done_callback(fn, **options)
 
     def remove_done_callback(self, fn: Callable[[Any], object], /) -> int:

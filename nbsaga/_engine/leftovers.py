@@ -44,10 +44,16 @@ async def wait_for_leftovers(
     # What is waited for may begin more work.
     while (running := _running(steps)) and await _all_end(run, running, deadline, gives_up, key):
         pass
-    if not gives_up():
-        tasks = [cast(Task[Any], work) for work in running if not isinstance(work, ThreadFuture)]
-        cancelled: list[Work] = [task for task in tasks if not task.cancelling() and task.cancel()]
-        await _all_end(run, cancelled, run.clock.timer_time() + CLEANUP_TIME, gives_up, key)
+    if running and not gives_up():
+        # Also a task that has outlasted a success, since it may be what keeps beginning threads.
+        calls = [call for step in steps if step.still_running for call in step.calls]
+        survivors = [work for call in calls for work, origin in list(call.work.items()) if origin == "user"]
+        tasks = [
+            cast(Task[Any], work) for work in [*running, *survivors] if not isinstance(work, ThreadFuture)
+        ]
+        if cancelled := [task for task in tasks if not task.cancelling() and task.cancel()]:
+            threads = [work for work in _running(steps) if isinstance(work, ThreadFuture)]
+            await _all_end(run, [*threads, *cancelled], run.clock.timer_time() + CLEANUP_TIME, gives_up, key)
     for step in steps:
         for call in step.calls:
             if call.take_late_result is not None:

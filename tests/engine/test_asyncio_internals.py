@@ -116,6 +116,21 @@ async def test_an_error_is_followed_through_gather_and_shield_until_it_is_seen()
 
 
 @in_a_loop
+async def test_the_callbacks_of_wait_and_as_completed_are_told_from_others():
+    """`_wait`, and `as_completed` or its `_AsCompletedIterator`"""
+    callbacks = []
+
+    class Spy(asyncio.Future):
+        def add_done_callback(self, fn, **options):
+            callbacks.append(fn)
+
+    await asyncio.wait([Spy()], timeout=0.001)
+    next(asyncio.as_completed([Spy()])).close()
+    asyncio.gather(Spy())
+    assert list(map(internals.waiter_behind, callbacks)) == ["wait", "as_completed", None]
+
+
+@in_a_loop
 async def test_the_frame_in_which_the_loop_runs_a_callback_is_known():
     """`Handle._run`"""
     frames = [frame for frame, _ in traceback.walk_stack(None)]

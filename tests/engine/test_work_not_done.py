@@ -917,3 +917,50 @@ def test_a_handler_that_exits_has_failed_and_the_exit_is_raised_after_the_walk(o
     ran = nbsaga.history["exits"]
     assert (ran.status, ran.owed[0], log) == ("stuck", ("b", 1), undone)
     ran.rollback(skip="*")
+
+
+async def first_as_completed(steps):
+    waits = list(asyncio.as_completed(steps))
+    first = await waits.pop(0)
+    for wait in waits:
+        wait.close()
+    return first
+
+
+async def first_by_wait_with_the_rest_drained(steps):
+    done, rest = await asyncio.wait(steps, return_when=asyncio.FIRST_COMPLETED)
+    for loser in rest:
+        loser.add_done_callback(lambda _: None)
+    return done.pop().result()
+
+
+@pytest.mark.parametrize("first_of", [first_as_completed, first_by_wait_with_the_rest_drained])
+def test_a_step_that_fails_after_losing_any_kind_of_race_does_not_fail_the_run(first_of):
+    async def fails():
+        await nbsaga.sleep(2)
+        raise OSError
+
+    async def workflow(step):
+        return await first_of([step.do("near", lambda: nbsaga.sleep(1)), step.do("far", fails)])
+
+    assert nbsaga.saga(workflow).run(virtual_time=True).status == "complete"
+
+
+def test_a_task_that_begins_threads_for_ever_is_cancelled_after_the_grace_and_then_undone():
+    log = []
+
+    async def consume():
+        while True:
+            await asyncio.to_thread(lambda: (time.sleep(0.01), log.append("polled")))
+
+    @nbsaga.saga(grace="50 ms")
+    async def workflow(step):
+        await step.do(
+            "consume", lambda: {"task": asyncio.create_task(consume())}, rollback=lambda: log.append("undone")
+        )
+        await until(lambda: log)
+        raise OSError
+
+    assert workflow.run().status == "rolled_back"
+    time.sleep(0.03)
+    assert log[-1] == "undone"
