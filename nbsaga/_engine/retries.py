@@ -51,9 +51,11 @@ async def make_attempt(run: Execution, step: StepState, call: Call) -> bool:
     began = run.note("attempt_started", step.order, call.phase, call.attempts + 1)
     call.attempts += 1
     call.error, call.is_running = None, True
+    if run.gate.held:  # a signal has come while the start was written
+        await run.next_turn()
     attempt = Attempt(run, step, call, call.attempts, call.policy.timeout)
     try:
-        if call.cancelled:  # a durable run could not store the attempt's start
+        if call.cancelled:  # by that, or since a durable run could not store the start
             error: BaseException | None = CancelledError()
         elif call is step.undo and (error := _why_it_might_undo_the_wrong_thing(step)) is not None:
             call.stopped = True

@@ -350,3 +350,13 @@ async def main():
 asyncio.run(main())
 """)
     assert (ending.said, ending.code) == (["alive"], 0)
+
+
+def test_a_stop_that_comes_while_an_attempts_start_is_written_keeps_its_action_from_being_called(script):
+    ending = script("""
+action = lambda: say("called")
+is_the_moment = lambda event: (event.event, event.step, event.phase) == ("attempt_started", "credit", "do")
+nbsaga.subscribe(lambda event: is_the_moment(event) and signal.raise_signal(signal.SIGINT))
+work.run()
+""")
+    assert (ending.said, ending.code) == (UNDOS, -signal.SIGINT)
