@@ -213,8 +213,7 @@ def _copy_both(
     copier = Copier(undoing)
     undo = copier.copy(handler)
     watched = Watched(handler, undo, undoing, assigned) if undoing.variables or assigned else None
-    # Where the action assigns a variable, a helper that reads it differs for the two.
-    return Copier(acting, None if assigned else copier).copy(action), undo, watched
+    return Copier(acting, copier).copy(action), undo, watched
 
 
 @dataclass(slots=True)

@@ -21,7 +21,7 @@ class Copier:
     """Copies a callable, and the helpers that lead to a pinned variable, so that they see the step's values.
 
     One copy of a helper serves the action and the handler, so that the handler can remove a listener that the
-    action added. So an action's copier asks `handlers` for those that both use.
+    action added. So an action's copier asks `handlers` for those whose variables are the same for both.
     """
 
     __slots__ = ("_made", "handlers", "reach")
@@ -49,12 +49,23 @@ class Copier:
         """A function that is handed on keeps its identity if it can: it may be pickled, or be a listener."""
         if not self.reach.pinned or type(value) not in _COPIED:
             return value
-        if self.handlers and type(value) is FunctionType and value in self.handlers.reach.functions:
-            return self.handlers.helper(value)
         if id(value) not in self._made:
-            is_stale = not self.reach.pinned.isdisjoint(Reach(value, self.reach.modules).variables)
-            self._made.setdefault(id(value), (self.copy(value) if is_stale else value, value))
+            self._made.setdefault(id(value), (self._helper(value), value))
         return self._made[id(value)][0]
+
+    def _helper(self, value: Any) -> Any:
+        used = Reach(value, self.reach.modules).variables.keys() & self.reach.variables.keys()
+        if not (pinned := used & self.reach.pinned):
+            return value
+        if (
+            (other := self.handlers)
+            and used <= other.reach.variables.keys()
+            and used & other.reach.pinned == pinned
+        ):
+            return other.helper(value)
+        twin = _Twin(self.copy(value))
+        twin.original, twin.__dict__ = value, getattr(value, "__dict__", {})
+        return twin
 
     def _function(self, function: FunctionType) -> FunctionType:
         namespace, closure, defaults = self._globals(function), function.__closure__, function.__defaults__
@@ -117,6 +128,30 @@ class Copier:
                 if not is_other and (id(real), name) not in self.reach.variables:
                     frozen[name] = value
         return frozen
+
+
+class _Twin(partial[Any]):
+    """A helper's copy that equals the helper, so that any step finds it in a list of listeners, or as a key."""
+
+    __slots__ = ("original",)
+    original: Any
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.original == other)
+
+    def __hash__(self) -> int:
+        return hash(self.original)
+
+    # In all else it acts as a function does: it has a name, becomes a method in a class, and can be sent away.
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.func, name)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        is_bound = instance is not None and type(self.original) is FunctionType
+        return MethodType(self, instance) if is_bound else self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(self.func, *self.args, **self.keywords).__reduce__()  # type: ignore[return-value]
 
 
 def _is_fixed(variable: Variable) -> bool:

@@ -5,6 +5,7 @@ import asyncio
 import contextlib
 import functools
 import gc
+import inspect
 import itertools
 import random
 import sqlite3
@@ -814,6 +815,65 @@ def test_the_action_and_the_handler_share_one_copy_of_a_helper():
         assert [each() for each in bus] == hosts"""
     undone_by(body, bus=listeners)
     assert listeners == []
+
+
+LISTENERS = {
+    "it counts": """
+            def listener():
+                nonlocal seen
+                seen += 1
+                return host""",
+    "a partial": """
+            listener = functools.partial(lambda _: host, 1)""",
+    "a method": """
+            listener = types.MethodType(lambda _: host, hosts)""",
+}
+
+
+@pytest.mark.parametrize("definition", LISTENERS.values(), ids=LISTENERS)
+def test_the_handler_removes_the_very_listener_that_its_action_added(definition):
+    body = f"""
+        seen = 0
+        for host in hosts:{definition}
+            def add():
+                nonlocal last
+                bus[id(listener)] = last = listener
+            await step.do("s", add, rollback=lambda: bus.pop(id(listener)))
+        last = [each() for each in bus.values()]
+        assert last == hosts"""
+    undone_by(body, bus=(bus := {}))
+    assert bus == {}
+
+
+@pytest.mark.parametrize("definition", LISTENERS.values(), ids=LISTENERS)
+@pytest.mark.parametrize("add", ["bus.add(listener)", "await step.do('add', lambda: bus.add(listener))"])
+def test_a_step_removes_a_listener_that_was_added_before_its_variable_changed(definition, add):
+    body = f"""
+            seen, host = 0, "a"{definition}
+            {add}
+            host = "b"
+            await step.do("remove", lambda: bus.remove(listener), rollback=nothing)"""
+    undone_by(body, bus=(bus := set()))
+    assert bus == set()
+
+
+def test_a_copied_helper_acts_as_a_function():
+    body = """
+        class Client:
+            pass
+        async def name(self):
+            return host
+        def patch():
+            Client.name = name
+            name.uses += 1
+            assert name.__name__ == "name" and inspect.iscoroutinefunction(name)
+            assert list(inspect.signature(name).parameters) == ["self"]
+            return Client().name()
+        name.uses = 0
+        for host in hosts:
+            assert await step.do("s", patch, rollback=nothing) == host
+        undo(name.uses)"""
+    assert undone_by(body, inspect=inspect) == "3"
 
 
 def test_a_function_that_reads_no_changing_variable_keeps_its_identity():
