@@ -1,9 +1,10 @@
 """A variable that an action assigns, through `nonlocal` or `global`: its undo has what that action left there."""
 
 import threading
-from collections.abc import Iterable
 
 from nbsaga._engine.reach import UNBOUND, Variable
+from nbsaga._engine.state import StepState
+from nbsaga._engine.trails import follow, note_updating
 
 # The variables of the actions that are at work, in all runs, since those share their globals. True of one that
 # another action may have assigned meanwhile.
@@ -11,18 +12,23 @@ _AT_WORK: dict[Variable, bool] = {}
 _ending = threading.RLock()
 
 
-def action_begins(variables: list[Variable]) -> None:
-    for each in variables:
+def action_begins(step: StepState) -> None:
+    """Told before each attempt. The action is at work from its first to the end of its last."""
+    for each in set(step.assigned).difference(_AT_WORK):
         each.keep()
         each.before = each.value
         rivals = [other for other in list(_AT_WORK) if other.home is each.home and other.name == each.name]
         _AT_WORK.update(dict.fromkeys([each, *rivals], bool(rivals)))
+        note_updating([each] if each.is_updated else [], True)
 
 
-def action_has_ended(variables: Iterable[Variable], has_returned: bool) -> None:
-    """Told by the thread that ends last, and again before the undo, which may come first."""
+def action_has_ended(step: StepState) -> None:
+    """Told again by the thread that ends last, and before the undo, which may come first."""
+    if running := step.still_running:
+        running[0].add_done_callback(lambda _: action_has_ended(step))
+        return
     with _ending:
-        for each in _AT_WORK.keys() & variables:
+        for each in _AT_WORK.keys() & step.assigned:
             each.keep()
             value, had_a_rival = each.value, _AT_WORK.pop(each)
             if value is each.before:
@@ -30,7 +36,9 @@ def action_has_ended(variables: Iterable[Variable], has_returned: bool) -> None:
                 is_empty = (
                     value is UNBOUND or value is None or (type(value) in (bool, int, str) and not value)
                 )
-                each.is_known = has_returned or is_empty or not each.is_renewed
+                each.is_known = step.action.returned or is_empty or each.may_be_reused
             else:
                 each.is_known = not had_a_rival
             each.before = UNBOUND
+            note_updating([each], False)
+            each.trail = each.trail and follow(each, anew=not each.is_updated)

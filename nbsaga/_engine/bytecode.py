@@ -11,6 +11,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from inspect import CO_OPTIMIZED, CO_VARARGS, CO_VARKEYWORDS
+from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -66,9 +67,24 @@ class Facts:
         if self.name == "<module>":
             self.assigns |= _names(ops, "STORE_NAME", "DELETE_NAME")
         self.nonlocals = {name for name in self.free if flow.writes_to(name)}
-        # Of these, the ones that it does more than clear, and those that it cannot return without assigning.
+        # Of these, the ones that it does more than clear, and those that it does more than update, as `+=` does.
         self.fills = set(filter(flow.gives_a_value_to, self.assigns | self.nonlocals))
-        self.renews = set(filter(flow.always_assigns, self.fills))
+        self.replaces = self.fills & _names(
+            [op for before, op in pairwise(ops) if before.opname != "BINARY_OP" or "=" not in before.argrepr],
+            *_WRITES,
+        )
+        # And those that it may read and leave as they are, as it does a connection that it opens on first use.
+        self.reuses = {name for name in self.fills if flow.may_reuse(name, self.uses.get(name, ()))}
+        # The variables on which it branches.
+        self.tests = _names(
+            [
+                op
+                for op, after in pairwise(ops)
+                if "_IF_" in after.opname or after.opname in ("TO_BOOL", "COPY")
+            ],
+            "LOAD_GLOBAL",
+            "LOAD_DEREF",
+        )
         # The variables that may get another value once they have one.
         self.changing = {
             name for name, writes in flow.writes.items() if writes[1:] or not flow.gives_once(name)
@@ -86,7 +102,8 @@ class Facts:
             self.attributes |= child.attributes
             self.assigns |= child.assigns
             self.fills |= child.fills
-            self.renews |= child.renews
+            self.replaces |= child.replaces
+            self.reuses |= child.reuses
             self.nonlocals |= child.nonlocals.intersection(self.free)
             self.changing |= child.assigns | child.nonlocals | child.changing.intersection(child.free)
             self.needs_real_globals |= child.needs_real_globals
@@ -193,8 +210,12 @@ class Flow:
     def gives_a_value_to(self, name: str) -> bool:
         return any(write.kind != "none" for write in self.writes_to(name))
 
-    def always_assigns(self, name: str) -> bool:
-        return self._returns.isdisjoint(_reach([0], self._next, [each.offset for each in self.writes[name]]))
+    def may_reuse(self, name: str, reads: Iterable[int]) -> bool:
+        unassigned = _reach([0], self._next, [each.offset for each in self.writes[name]]).keys()
+        return not (unassigned.isdisjoint(reads) or unassigned.isdisjoint(self._returns))
+
+    def assigns_in_a_loop(self, name: str) -> bool:
+        return any(self.is_repeated(write.offset) for write in self.writes_to(name))
 
     def is_repeated(self, offset: int) -> bool:
         return offset in self._next and offset in self._after(offset)

@@ -16,8 +16,9 @@ from typing import Any, TypeAlias, TypeVar
 from nbsaga._engine.bytecode import KNOWN, Facts, Later, facts_of, locate
 from nbsaga._engine.copies import Copier, FrozenGlobals
 from nbsaga._engine.errors import ConfigError
-from nbsaga._engine.reach import UNBOUND, Key, Reach, Variable, cells_of, contents, defaults_of
+from nbsaga._engine.reach import CONTAINERS, UNBOUND, Key, Reach, Variable, cells_of, contents, defaults_of
 from nbsaga._engine.rebound import is_equal, is_mended
+from nbsaga._engine.trails import follow
 
 A = TypeVar("A")
 H = TypeVar("H")
@@ -127,7 +128,7 @@ def _settle(key: Key, acting: Reach, undoing: Reach, callers: _Callers) -> str |
         # A global may hold what an earlier cell left.
         keeps = False if type(key) is int and owner and owner.gives_once(name) else None
     elif variable.is_assigned or (acted and acted.is_assigned):
-        _settle_what_the_step_assigns(key, acted, undone, undoing)
+        _settle_what_the_step_assigns(key, acting, undoing)
         return None
     else:
         keeps = _keeps_its_value(variable, acted is not None, undone is not None, later, callers)
@@ -145,22 +146,33 @@ def _settle(key: Key, acting: Reach, undoing: Reach, callers: _Callers) -> str |
     return refusal
 
 
-def _settle_what_the_step_assigns(
-    key: Key, acted: Variable | None, undone: Variable | None, undoing: Reach
-) -> None:
+def _settle_what_the_step_assigns(key: Key, acting: Reach, undoing: Reach) -> None:
     """Code that assigns needs the real variable. The handler has what the action leaves, unless it assigns too."""
+    acted, undone = acting.variables.get(key), undoing.variables.get(key)
     if acted:
         acted.is_shared, acted.value = True, UNBOUND
+        (undone or acted).is_updated = acted.is_read
     if undone is None:
         return
     if undone.is_filled or not undone.is_read:
+        is_replaced = any(undone.name in each.replaces for each in undoing.functions.values())
+        # A counter may be at any count.
+        if undone.is_read and (is_replaced or type(undone.value) in CONTAINERS):
+            is_for_each_turn = bool(undone.owner and undone.owner.flow.assigns_in_a_loop(undone.name))
+            undone.trail = follow(undone, anew=is_for_each_turn)
         undone.is_shared = True
     elif acted and acted.is_assigned:
-        undone.is_known, undone.is_renewed = False, acted.is_renewed
+        undone.is_known, undone.may_be_reused = False, _may_reuse(undone.name, [*acting.functions.values()])
         undoing.pinned |= {key}
     elif undone.owner and not undone.owner.gives_once(undone.name):
         # The handler only clears it, so it is watched: what a later turn's undo leaves there is not this turn's.
         undoing.pinned |= {key}
+
+
+def _may_reuse(name: str, functions: list[Facts]) -> bool:
+    """Whether these assign a variable only if its value will not do, as in `if session is None: log_in()`."""
+    guarded = {called for each in functions if name in each.tests for called in each.calls | each.attributes}
+    return all(name in each.reuses or each.name in guarded for each in functions if name in each.fills)
 
 
 def _keeps_its_value(
@@ -174,7 +186,11 @@ def _keeps_its_value(
     assigners = owner.assigners.get(name)
     if assigners and not all(_is_workflow_code(each, callers) for each in assigners):
         # Another step assigns it. An action follows it, and an undo only from where it has no value yet.
-        if not is_undone or (is_bound and (is_acted_on or (value is not None and value is not False))):
+        is_empty = value is None or value is False
+        if type(value) in CONTAINERS and not value:
+            # What `+=` adds to a list, the undo sees in the one that it keeps.
+            is_empty = type(value) is tuple or any(name in each.replaces for each in assigners)
+        if not is_undone or (is_bound and (is_acted_on or not is_empty)):
             return is_undone
         is_for_each_turn = owner.repeats(variable.user) and any(map(owner.repeats, assigners))
         return None if is_for_each_turn and value is not False else False
@@ -226,6 +242,11 @@ class Watched:
     # The variables that the step's action assigns.
     assigned: list[Variable]
 
+    @property
+    def shared(self) -> list[Variable]:
+        """The variables that the handler reads and assigns."""
+        return [each for each in self.then.variables.values() if each.trail]
+
     def rebound(self) -> list[str]:
         """The sorted names of the variables in which the handler might find another value than its step's.
 
@@ -235,7 +256,11 @@ class Watched:
         if changed := self._changed():
             # A copy has cells and globals of its own, so what is found here is read for real.
             now = Reach(self.frozen, self.then.modules, self.then.classes).variables
-            names |= {now[key].name for key in changed if key in now and not now[key].is_filled}
+            names |= {
+                now[key].name
+                for key in changed
+                if key in now and (self.then.variables[key].trail or not now[key].is_filled)
+            }
         return sorted(names)
 
     def changed_by_force(self) -> set[str]:
@@ -254,8 +279,10 @@ class Watched:
     def _changed(self) -> set[Key]:
         changed = set()
         for key, each in self.then.variables.items():
-            old, new = each.value, each.now()
-            if old is new or each.is_shared or not each.is_read or is_equal(old, new):
+            old, new = (each.trail or each).value, each.now()
+            # What a handler opens on first use, or marks as done, other code may too.
+            is_free = (old is None or old is False) if each.trail else each.is_shared or not each.is_read
+            if old is new or is_free or is_equal(old, new):
                 continue
             # Code that only ever clears a variable has not given it another value.
             is_cleared = each.is_assigned and (new is None or new is UNBOUND)

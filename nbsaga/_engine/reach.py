@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Container, Mapping
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
@@ -26,17 +27,28 @@ _IMPLIED = {"__enter__", "__exit__", "__aenter__", "__aexit__", "__getitem__", "
 _IMPLIED.add("_exit_callbacks")
 
 
+@dataclass
+class Trail:
+    """The latest value that steps have given a variable. It ends where other code assigns one."""
+
+    value: Any
+
+
 class Variable:
     """A global, or a closure's variable that may change, as one step's action or its handler uses it."""
 
-    # Whether those functions read it, assign it, give it more than `None`, and never return without that.
-    is_read, is_assigned, is_filled, is_renewed = True, False, False, False
+    # Whether those functions read it, assign it, and give it more than `None`.
+    is_read, is_assigned, is_filled = True, False, False
     # The function whose variable it is, or the workflow's that assigns the global, if that is known.
     owner: Facts | None = None
     # Whether they get the real variable, as Python has it, and not `value`.
     is_shared = False
     # For one that the action assigns: whether `value` is what that left, and what was there as it began.
     is_known, before = True, UNBOUND
+    # And whether the action reads it too, and may do its work with the value that it finds there.
+    is_updated, may_be_reused = False, False
+    # For a shared one that the handler assigns: the value that it should find.
+    trail: Trail | None = None
     # The step's own cell, which holds `value`.
     cell: CellType | None = None
 
@@ -139,7 +151,6 @@ class Reach:
             variable.value, variable.is_read = variable.now(), False
         variable.is_assigned = True
         variable.is_filled |= name in facts.fills
-        variable.is_renewed |= name in facts.renews
 
     def _items(self, container: Any) -> list[Any]:
         """Its newest items. Of the containers among them, only the very newest is looked into."""

@@ -3,7 +3,7 @@
 from asyncio import CancelledError
 
 from nbsaga._engine.already_exists import says_already_exists
-from nbsaga._engine.assigned import action_has_ended
+from nbsaga._engine.assigned import action_begins, action_has_ended
 from nbsaga._engine.attempt import Attempt
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.errors import EXITS, INTERRUPTIONS, NonRetryableError, StepTimeoutError, replace_note
@@ -15,6 +15,7 @@ from nbsaga._engine.queueing import enter_gates, leave_gates
 from nbsaga._engine.reporting import global_was_rebound, inner_run_is_stuck, undo_is_in_doubt
 from nbsaga._engine.state import Call, Looks, StepState
 from nbsaga._engine.text import NO_OUTPUT_NOTE
+from nbsaga._engine.trails import note_updating
 
 # Steps that never wait would keep the event loop from all other work.
 _STEPS_PER_TURN = 64
@@ -54,6 +55,11 @@ async def make_attempt(run: Execution, step: StepState, call: Call) -> bool:
     if run.gate.held:  # a signal has come while the start was written
         await run.next_turn()
     attempt = Attempt(run, step, call, call.attempts, call.policy.timeout)
+    if (watched := step.watched) and call is step.undo:
+        action_has_ended(step)
+        note_updating(watched.shared, True)
+    elif watched and watched.assigned:
+        action_begins(step)
     try:
         if call.cancelled:  # by that, or since a durable run could not store the start
             error: BaseException | None = CancelledError()
@@ -66,8 +72,13 @@ async def make_attempt(run: Execution, step: StepState, call: Call) -> bool:
     except (RecursionError, MemoryError) as crash:
         error, call.stopped = crash, True
         await run.next_turn()  # which has a stack of its own
+    finally:
+        if watched and call is step.undo:
+            note_updating(watched.shared, False)
     attempt.end()
     has_blocked = end_attempt(run, step, call, error) - began > _LONG_BLOCK and not run.clock.virtual
+    if watched and watched.assigned and call.error is None:
+        action_has_ended(step)  # before the next action has its turn
 
     if plan is not None and plan.witness is not None:
         await plan.witness.after(step, call.phase, "attempt")
@@ -79,8 +90,6 @@ async def make_attempt(run: Execution, step: StepState, call: Call) -> bool:
 def _why_it_might_undo_the_wrong_thing(step: StepState) -> BaseException | None:
     if step.doubt:
         return undo_is_in_doubt(step)
-    if step.watched:
-        action_has_ended(step.assigned, step.action.returned)
     names = step.watched and step.watched.rebound()
     return global_was_rebound(step, names) if names else None
 

@@ -5,11 +5,10 @@ from functools import partial
 from typing import Any
 
 from nbsaga._engine.admission import admit, follow_error_of_branch
-from nbsaga._engine.assigned import action_begins, action_has_ended
+from nbsaga._engine.assigned import action_has_ended
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.forgotten import hand_over_error
 from nbsaga._engine.looks import let_go, look_after
-from nbsaga._engine.reach import Variable
 from nbsaga._engine.retries import with_retries
 from nbsaga._engine.state import StepState
 
@@ -27,17 +26,14 @@ def start_step(run: Execution, step: StepState) -> asyncio.Future[Any]:
 async def run_step(run: Execution, step: StepState, wait: int | None = None) -> None:
     """`wait` is what is left until the next retry of a step that was recovered."""
     action = step.action
-    assigned = step.watched and step.assigned
-    if assigned:
-        action_begins(assigned)
     try:
         if not step.order:
             enrol(run, step)
         if step.kind != "do":
             end_with_its_awaiter(run, step)
         await with_retries(run, step, action, wait)
-        if assigned:
-            _note_what_it_left(step, assigned)
+        if step.watched:
+            action_has_ended(step)
         if step.looks is not None:
             await look_after(run, step, step.looks)
         if action.cancelled:
@@ -49,15 +45,8 @@ async def run_step(run: Execution, step: StepState, wait: int | None = None) -> 
     finally:
         if run.live.pop(action, None) is not None:
             run.wake(step)
-            if assigned:
-                _note_what_it_left(step, assigned)
-
-
-def _note_what_it_left(step: StepState, assigned: list[Variable]) -> None:
-    if running := step.still_running:
-        running[0].add_done_callback(lambda _: _note_what_it_left(step, assigned))
-    else:
-        action_has_ended(assigned, step.action.returned)
+            if step.watched:
+                action_has_ended(step)
 
 
 def enrol(run: Execution, step: StepState) -> None:

@@ -12,6 +12,7 @@ import sqlite3
 import sys
 import textwrap
 import threading
+import time
 import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -1129,6 +1130,68 @@ NOT_KNOWN = {
         for host in hosts:
             await step.do("s", create, rollback=remove)""",
     ),
+    "the action fails before it assigns in a branch": (
+        [],
+        """
+        def create():
+            nonlocal vm
+            if hosts:
+                vm = hosts[3]
+                print(vm)
+        vm = "prod"
+        await step.do("s", create, rollback=lambda: undo(vm))""",
+    ),
+    "the handler empties a list of each turn": (
+        ["['b']"],
+        """
+        def remove():
+            nonlocal vm
+            undo(vm)
+            vm = []
+        for host in "ab":
+            vm = [host]
+            await step.do("s", nothing, rollback=remove)""",
+    ),
+    "the handler resets a flag of each turn": (
+        ["True"],
+        """
+        def remove():
+            nonlocal vm
+            undo(vm)
+            vm = False
+        for host in "ab":
+            vm = True
+            await step.do("s", nothing, rollback=remove)""",
+    ),
+    "the handler resets a flag that each action sets": (
+        ["True"],
+        """
+        def create():
+            nonlocal vm
+            vm = True
+        def remove():
+            nonlocal vm
+            undo(vm)
+            vm = False
+        for host in "ab":
+            await step.do("s", create, rollback=remove)""",
+    ),
+    **{
+        f"the handler gives it a default, and then {switch}": (
+            [],
+            f"""
+        def current():
+            nonlocal vm
+            vm = vm or "staging"
+            return vm
+        def use():
+            nonlocal vm
+            vm = "prod"
+        await step.do("s", current, rollback=lambda: undo(current()))
+        {switch}""",
+        )
+        for switch in ("use()", "await step.do('use', use)")
+    },
 }
 
 
@@ -1155,6 +1218,87 @@ def test_a_failed_action_may_leave_a_flag_unset_or_a_connection_as_it_was(before
         with contextlib.suppress(ZeroDivisionError):
             await step.do("s", create, rollback=lambda: undo(repr(state)))"""
     assert undone_by(body) == before
+
+
+@pytest.mark.parametrize("where", ["nonlocal", "global"])
+def test_a_token_that_actions_and_handlers_refresh_and_a_count_of_calls_are_followed(where):
+    body = f"""
+        {"global token, calls" if where == "global" else ""}
+        token, calls = 0, 0
+        async def request():
+            {where} token, calls
+            token = int(token + 1)
+            await asyncio.sleep(0)
+            calls += 1
+            return token
+        async def remove():
+            undo(await request())
+        await step.do("s", request, rollback=remove)
+        first = step.do("s", request, rollback=remove)
+        await asyncio.gather(first, step.do("s", request), step.do("s", request, rollback=remove))
+        calls = 0"""
+    assert undone_by(body) == "7 6 5"
+
+
+def test_a_handler_that_has_reset_its_flag_is_retried():
+    workflow, undone = build("""
+        made = False
+        def create():
+            nonlocal made
+            made = True
+        def remove():
+            nonlocal made
+            undo(made)
+            if made:
+                made = False
+                raise OSError
+        await step.do("s", create, rollback=remove, rollback_config={"retries": 1})""")
+    run = nbsaga.saga(workflow).run(virtual_time=True)
+    assert (run.status, undone) == ("rolled_back", ["True", "False"])
+
+
+@pytest.mark.parametrize(
+    ("empty", "grow"), [("[]", "made = made + [host]"), ("()", "made += (host,)"), ("[]", "made += [host]")]
+)
+def test_an_early_undo_has_what_later_actions_collect(empty, grow):
+    body = f"""
+        made = {empty}
+        def create():
+            nonlocal made
+            {grow}
+        await step.do("begin", nothing, rollback=lambda: undo(*made))
+        for host in hosts:
+            await step.do("s", create)"""
+    assert undone_by(body) == "abc"
+
+
+def test_a_failed_action_has_used_the_session_that_an_earlier_one_logged_in_to():
+    body = """
+        session = None
+        def log_in():
+            nonlocal session
+            session = "in"
+        def create():
+            if session is None:
+                log_in()
+            assert host == "a"
+        for host in "ab":
+            with contextlib.suppress(AssertionError):
+                await step.do("s", create, rollback=lambda: undo(session, host))"""
+    assert undone_by(body) == "ina inb"
+
+
+@pytest.mark.parametrize("wait", ["await asyncio.sleep(0)", "time.sleep(0.025)"])
+def test_actions_that_take_turns_each_leave_their_own_value(wait):
+    body = f"""
+        vm = None
+        async def create(host):
+            nonlocal vm
+            vm = host
+            {wait}
+        await asyncio.gather(*[step.do("s", lambda: create(h), rollback=lambda: undo(vm)) for h in hosts])"""
+    workflow, undone = build(body, time=time)
+    assert (nbsaga.saga(workflow, max_concurrency=1).run().status, undone) == ("rolled_back", ["c", "b", "a"])
 
 
 def test_a_global_that_cannot_be_kept_is_refused():

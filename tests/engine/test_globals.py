@@ -517,6 +517,25 @@ def test_a_connection_that_the_action_opens_on_first_use_is_no_rebinding(noteboo
     assert notebook.cancelled == ["open"]
 
 
+@pytest.mark.parametrize("then", ["", "order.run()"])
+def test_a_connection_that_the_handler_would_open_on_first_use_is_watched(notebook, then):
+    notebook.cell("""
+        connection = None
+        def db():
+            global connection
+            if connection is None:
+                connection = "staging"
+            return connection
+        @nbsaga.saga
+        async def order(step):
+            await step.do("s", lambda: db(), rollback=lambda: cancel(db()))
+        run = order.run()""")
+    notebook.cell(f"connection = 'prod'\n{then}")
+    notebook.assert_stuck(notebook.names["run"], "connection")
+    notebook.cell("connection = 'staging'\nrun.rollback()")
+    assert notebook.cancelled == ["staging"]
+
+
 def test_a_lazy_proxy_is_not_woken(notebook):
     notebook.cell("""
         class Proxy:
