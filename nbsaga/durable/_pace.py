@@ -3,7 +3,7 @@
 That holds in the run and in its replays alike, so the order of the journal decides what the workflow does.
 """
 
-from asyncio import Future, Task, TimerHandle, current_task
+from asyncio import Future, Handle, Task, TimerHandle, current_task
 from collections import deque
 from collections.abc import Callable
 from contextvars import Context
@@ -16,6 +16,8 @@ from nbsaga._engine import CLOCK, SECOND, Activity, Execution, timer_contexts
 _POLL = 0.01
 # A timer of the workflow's own may be random, and take longer than it did.
 _TIMER_SLACK = 30 * SECOND
+# Format 1 counted no further.
+_MOST_TURNS = 8
 
 
 class Pace:
@@ -87,6 +89,10 @@ class Stall:
             self._next_look.cancel()
         self._next_look = self._run.loop.call_later(_POLL, self._pace.watch, context=Context())
 
+    def is_time(self, was_at_rest: int) -> bool:
+        """What did not wait for the workflow, as the end of a plain action, follows the entry before it at once."""
+        return self._pace.is_at_rest or not was_at_rest
+
     def has_lasted(self, idle_time: int, longest_timer: int) -> bool:
         """A timer that outlasts `longest_timer`, such as a timeout around the whole workflow, is not waited for."""
         state = self._activity.survey() if self._pace.is_at_rest else "moving"
@@ -101,3 +107,35 @@ class Stall:
             self._timer_seen_at = now
             return False
         return now - max(self._idle_since, self._timer_seen_at) >= idle_time
+
+
+class TurnsOfFormat1(Stall):
+    """Version 0.1.0 did not wait for rest, and stored how many turns of the loop had passed since the workflow moved.
+
+    A replay of its entries counts them again, so that other tasks get as far between two outcomes as they did.
+    """
+
+    _turns = 0
+    _next_turn: Handle | None = None
+
+    def restart(self) -> None:
+        if self._pace.is_at_rest and self._next_turn is not None:
+            self._next_turn.cancel()
+            self._next_turn = None
+        self._turns = 0
+        super().restart()
+
+    def look_again(self) -> None:
+        super().look_again()
+        if self._next_turn is None and self._turns < _MOST_TURNS:
+            self._next_turn = self._run.loop.call_soon(self._turn, context=Context())
+
+    def is_time(self, was_at_rest: int) -> bool:
+        if isinstance(was_at_rest, bool):  # written since the move to format 2
+            return super().is_time(was_at_rest)
+        return self._pace.is_at_rest or was_at_rest <= min(self._turns, _MOST_TURNS - 1)
+
+    def _turn(self) -> None:
+        self._turns, self._next_turn = self._turns + 1, None
+        if self._pace.on_rest is not None:
+            self._pace.on_rest()

@@ -1,9 +1,8 @@
 """Which recorded step a step of the replay is."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
 
 from nbsaga._engine import StepInfo, StepState
 from nbsaga.durable._format import Entry, StepOfFormat1
@@ -36,21 +35,6 @@ class RecordedSteps:
                     self._siblings[place.after, info[0]].unmatched[order] = place.arguments, place.hint
 
         self.of_format_1 = {order for order, info in self.info.items() if isinstance(info, StepOfFormat1)}
-        self.ended_with_another = set(self._close_ends(entries)) if self.of_format_1 else set()
-
-    def _close_ends(self, entries: Sequence[Entry]) -> Iterator[int]:
-        """Version 0.1.0 did not wait for rest. Two branches' steps ended together if one went on only after both."""
-        branch: dict[int, int] = {}
-        for after, order in self._successor.items():
-            branch[order] = branch.setdefault(after, after)
-        moves = (
-            event for event, _ in entries if event.name in ("step_started", "step_complete", "step_failed")
-        )
-        for one, other in pairwise(moves):
-            are_ends = "step_started" not in (one.name, other.name) and other.step in self.of_format_1
-            goes_on = one.step in self._successor or other.step in self._successor
-            if are_ends and goes_on and branch.get(one.step) != branch.get(other.step):
-                yield other.step
 
     def format_1_goes_past(self, after: int, started: int) -> bool:
         """Whether version 0.1.0 had gone on from this step, when so many steps have started."""

@@ -24,7 +24,7 @@ from nbsaga._engine import (
 )
 from nbsaga.durable._format import Entry
 from nbsaga.durable._lost import doubt_undos
-from nbsaga.durable._pace import Pace, Stall
+from nbsaga.durable._pace import Pace, Stall, TurnsOfFormat1
 from nbsaga.durable._places import Place, latest_step, mark_latest_step, place_of, place_of_commit
 from nbsaga.durable._recorded_steps import RecordedSteps
 from nbsaga.durable._recording import STEP_ENDS
@@ -62,7 +62,8 @@ class Replay:
         if self._recorded.of_format_1:
             run.freezer.unclear = []
         self._arrived: dict[int, StepState] = {}
-        self._pace, self._stall, pace.on_rest = pace, Stall(run, pace), self._advance
+        self._pace, pace.on_rest = pace, self._advance
+        self._stall = (TurnsOfFormat1 if self._recorded.of_format_1 else Stall)(run, pace)
         self.scopes = ReplayedScopes(run, entries, lambda step: step not in self.new_steps)
         # By their places, the positions of the commits that the workflow has yet to ask for.
         self._commits: defaultdict[tuple[int, int], deque[int]] = defaultdict(deque)
@@ -201,7 +202,7 @@ class Replay:
             # That recovery, too, let the workflow come to rest before it went on.
             return self._pace.is_at_rest or self.verdict is not None
         if name == "interrupted" and self.verdict is None:
-            if not self._is_time(payload):
+            if not self._stall.is_time(payload):
                 return False
             self._repeat_interruption(detail)
             self._stall.restart()
@@ -243,7 +244,7 @@ class Replay:
 
     def _apply_end(self, step: StepState, name: str, was_at_rest: bool, awaiter_had_gone: bool) -> bool:
         if self.verdict is None:
-            if not self._is_time(was_at_rest and step.order not in self._recorded.ended_with_another):
+            if not self._stall.is_time(was_at_rest):
                 return False
             # It was given up by a timer of the workflow's own, as in `asyncio.wait_for`, which must run out.
             if awaiter_had_gone and not step.future.cancelled() and not self._has_stalled():
@@ -263,7 +264,7 @@ class Replay:
 
     def _apply_in_time(self, event: Event, was_at_rest: bool, *place: int) -> bool:
         """A commit or the end of a scope's walk, after which the workflow goes on."""
-        if self.verdict is None and not self._is_time(was_at_rest):
+        if self.verdict is None and not self._stall.is_time(was_at_rest):
             return False
         if event.name == "committed":
             keep_steps(self._run, event.step)
@@ -283,10 +284,6 @@ class Replay:
         self.verdict = verdict
         self._run.wake_all()
         return True
-
-    def _is_time(self, was_at_rest: bool) -> bool:
-        """What did not wait for the workflow, as the end of a plain action, follows the entry before it at once."""
-        return self._pace.is_at_rest or not was_at_rest
 
     def _will_not_come(self) -> bool:
         return self._has_stalled(

@@ -116,6 +116,47 @@ def define_release(world, dies=False):
     return release
 
 
+def define_race(kind, turns, seen):
+    """The runs of format_1_races.sql, which version 0.1.0 wrote. Their steps end within a few turns of the loop."""
+
+    async def take(turns):
+        for _ in range(turns):
+            await asyncio.sleep(0)
+
+    def do(step, name, turns):
+        seen.append(name)
+        return step.do(name, lambda: take(turns), rollback=lambda: None)
+
+    async def fallback(step):
+        first, second = do(step, "a", 1), do(step, "b", turns)
+        await asyncio.wait([first, second], return_when=asyncio.FIRST_COMPLETED)
+        await do(step, "both" if second.done() else "fallback", 0)
+
+    async def cancel(step):
+        async def slower():
+            await do(step, "b", turns)
+            await do(step, "c", 20)
+
+        racers = [do(step, "a", 2), asyncio.create_task(slower())]
+        await asyncio.wait(racers, return_when=asyncio.FIRST_COMPLETED)
+        racers[1].cancel()
+
+    async def queue(step):
+        async def work(is_nested):
+            while items:
+                future = do(step, *items.pop(0))
+                await (asyncio.gather(asyncio.gather(future)) if is_nested else future)
+
+        items = [*zip("abcde", (1, turns, 1, 1, 3), strict=True)]
+        await asyncio.gather(work(True), work(False))
+
+    async def race(step):
+        await {"fallback": fallback, "cancel": cancel, "queue": queue}[kind](step)
+        return seen
+
+    return nbsaga.saga(race)
+
+
 def crash_in_a_release(url, run_id):
     logging.disable()
     params = {"labels": LABELS, "day": date(2024, 1, 1)}

@@ -4,14 +4,14 @@ import json
 import sqlite3
 from contextlib import ExitStack, closing
 from datetime import date
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 import pytest
 import sqlalchemy
 from dbos import DBOS, DBOSClient, WorkflowSerializationFormat
 from durable_support import die, engine_of, sql, statuses
-from format_fixture import CARGO, LABELS, define, define_release
+from format_fixture import CARGO, LABELS, define, define_race, define_release
 
 import nbsaga
 from nbsaga import durable
@@ -112,6 +112,17 @@ def test_its_terminated_run_is_undone_back_to_its_commit_with_what_its_steps_saw
     (run,) = db.recover(define_release(world))
     assert (run.status, type(run.error)) == ("failed", nbsaga.TerminatedError)
     assert repr(world) == repr({"built": True, "alias": "v1", day: LABELS})
+
+
+def test_its_close_races_are_seen_as_version_0_1_0_saw_them(tmp_path):
+    load(url := f"sqlite:///{tmp_path}/runs.sqlite", 1)
+    with closing(sqlite3.connect(tmp_path / "runs.sqlite")) as connection:
+        connection.executescript(Path(__file__).with_name("format_1_races.sql").read_text("utf-8"))
+    db = durable.connect(url)
+    for kind, turns in product(["fallback", "cancel", "queue"], [2, 3]):
+        run = db.get(define_race(kind, turns, seen := []), f"{kind}-{turns}")
+        assert seen == run.output
+        assert run.rollback().status == "rolled_back"
 
 
 def format_1_texts(url):

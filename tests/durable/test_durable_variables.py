@@ -15,7 +15,6 @@ from stored_runs import StoredRuns
 
 import nbsaga
 from nbsaga import durable
-from nbsaga.durable._pace import Pace
 
 LOG = []
 
@@ -75,33 +74,6 @@ def as_of_format_1(store):
         with connection:
             connection.execute("UPDATE nbsaga_pages SET json = ? WHERE json = ?", [json.dumps(page), text])
     return store
-
-
-@pytest.mark.parametrize("turns", range(1, 5))
-def test_steps_that_ended_together_in_format_1_do_so_again(db, store, monkeypatch, turns):
-    async def take(turns):
-        for _ in range(turns):
-            await asyncio.sleep(0)
-
-    @nbsaga.saga
-    async def race(step):
-        async def racer(name, turns):
-            await step.do(name, lambda: take(turns), rollback=lambda: LOG.append(name))
-            if name == "b":
-                await step.do("c", lambda: take(20), rollback=lambda: LOG.append("c"))
-
-        racers = [asyncio.create_task(racer("a", 2)), asyncio.create_task(racer("b", turns))]
-        await asyncio.wait(racers, return_when=asyncio.FIRST_COMPLETED)
-        racers[1].cancel()
-        boom()
-
-    # It handed over each outcome at once, and a step that had waited does not say that it was close to another.
-    with monkeypatch.context() as patch:
-        patch.setattr(Pace, "wait_for_rest", lambda _: take(0))
-        patch.setattr(Pace, "moved", lambda pace: setattr(pace, "is_at_rest", True))
-        db.run(race, id=store.id)
-    old, undone = as_of_format_1(store.cut_after("workflow_failed")), LOG.copy()
-    assert (db.run(race, id=old.id).status, LOG) == ("rolled_back", undone * 2)
 
 
 def paying(call):
