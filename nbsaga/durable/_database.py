@@ -55,7 +55,9 @@ def connect(url: str) -> Database:
     """
     global _open
     if not all(map(find_spec, ["dbos", "filelock"])):
-        raise ImportError('durable runs need DBOS. Install it: pip install "nbsaga[dbos]"', name="dbos")
+        raise ImportError(
+            'durable runs need DBOS. In a clone of nbsaga, run: pip install ".[dbos]"', name="dbos"
+        )
     from nbsaga.durable._address import Address
     from nbsaga.durable._tables import Tables
 

@@ -113,7 +113,7 @@ def read_record(number: int, run_id: str, version: int, header_text: str, pages:
     if version > VERSION:
         raise DurableError(
             f"run {run_id!r} is stored in format {version}, and this nbsaga reads up to format "
-            f"{VERSION}. Upgrade it: pip install --upgrade nbsaga"
+            f"{VERSION}. Upgrade to the version that stored it, or a later one."
         )
     with _reading(run_id):
         stored = json.loads(header_text)

@@ -44,7 +44,7 @@ def test_a_missing_extra_says_how_to_install_it(tmp_path):
         f"from nbsaga import durable; durable.connect('sqlite:///{tmp_path}/a.sqlite')"
     )
     assert result.stderr.endswith(
-        'ImportError: durable runs need DBOS. Install it: pip install "nbsaga[dbos]"\n'
+        'ImportError: durable runs need DBOS. In a clone of nbsaga, run: pip install ".[dbos]"\n'
     )
     assert list(tmp_path.iterdir()) == []
 

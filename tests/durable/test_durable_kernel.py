@@ -162,7 +162,7 @@ def test_the_notebook_runs_once_its_extra_is_there_and_leaves_no_file_behind(tmp
     with Kernel(cwd=folder, env={"TMPDIR": str(temporary)}) as kernel:
         notebook = Path(__file__).parents[2] / "notebooks" / "durable.ipynb"
         kernel.ok("import sys; sys.modules['dbos'] = None")
-        assert 'pip install "nbsaga[dbos]"' in kernel.run_notebook(notebook)[0].error["evalue"]
+        assert 'pip install ".[dbos]"' in kernel.run_notebook(notebook)[0].error["evalue"]
         kernel.ok("del sys.modules['dbos']")
         cells = kernel.run_notebook(notebook)
         assert [cell.text for cell in cells if cell.status != "ok"] == []
