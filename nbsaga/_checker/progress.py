@@ -44,11 +44,12 @@ def _bar_in_a_cell(title: str) -> Iterator[OnProgress]:
         bar = f'<progress value="{done}" max="{total}"></progress> {html.escape(text)}'
         handle.update({"text/plain": text, "text/html": bar}, raw=True)
 
-    handle: Any = display({"text/plain": ""}, raw=True, display_id=True)
+    nothing = {"text/plain": ""}  # nbconvert warns of an output that has no type
+    handle: Any = display(nothing, raw=True, display_id=True)
     try:
         yield draw
     finally:
-        handle.update({}, raw=True)
+        handle.update(nothing, raw=True)
 
 
 @contextmanager

@@ -129,6 +129,8 @@ class Verdict:
         return f"{words}: keep it with {typed(f'{handle}.finish()')}, or {undo} with {typed(f'{handle}.rollback()')}"
 
     def _ways_out(self, button: str | None) -> list[str]:
+        if not (self._handle or button):  # a trial's world is gone, and a journal alone cannot undo
+            return []
         finish, skip = (typed(f"{self._handle}.{self._trace.way_to_finish(skip=s)}") for s in (False, True))
         if self._trace.is_held_back:
             return [
@@ -138,7 +140,7 @@ class Verdict:
             ]
         if button:
             return [f"To finish, click {bold(button)}."]
-        return [f"Finish with {finish}" if self._handle else f"Finish with this run’s {finish}"]
+        return [f"Finish with {finish}"]
 
     def _outlasting(self) -> list[Step]:
         """The steps whose latest attempt has ended, and has left work running."""

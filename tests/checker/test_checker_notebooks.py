@@ -99,5 +99,5 @@ report = nbsaga.check(slow, setup=lambda: time.sleep(0.2) or {"made": set()}, ob
     notebook = NotebookClient(
         new_notebook(cells=[new_code_cell(code)]), resources={"metadata": {"path": ROOT}}
     ).execute()
-    assert [output.data for output in notebook.cells[0].outputs] == [{}]
+    assert [output.data for output in notebook.cells[0].outputs] == [{"text/plain": ""}]
     assert "widgets" not in notebook.metadata

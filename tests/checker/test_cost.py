@@ -1,6 +1,5 @@
 """What a check costs, in calls of the user's code."""
 
-import asyncio
 from collections import Counter
 
 import pytest
@@ -50,18 +49,3 @@ def test_the_report_says_how_many_sets_its_runs_stood_for():
     pairs = len(unpacked.scenarios.query("purpose == 'faults' and size == 2"))
     runs = len(packed.scenarios.query("purpose == 'pack' or (purpose == 'faults' and size == 2)"))
     assert f"All {pairs} pairs of failures, in {runs} runs that stood for them." in str(packed)
-
-
-@pytest.mark.parametrize("looks", [False, True])
-def test_beside_parallel_steps_a_timeout_that_nothing_tells_from_an_error_joins_no_pair(looks):
-    async def workflow(step, done):
-        def undo(ctx):
-            if not (looks and isinstance(ctx.step_error, TimeoutError) and ctx.rollback_attempt > 1):
-                return done.discard(ctx.key)
-            done.add("late")
-
-        await asyncio.gather(*(step.do(name, lambda ctx: done.add(ctx.key), rollback=undo) for name in "abc"))
-
-    report = nbsaga.check(nbsaga.saga(workflow), setup=lambda: {"done": set()}, observe=lambda world: world)
-    assert report.ok != looks
-    assert report.scenarios.query("size == 2").faults.str.contains("timeout").any() == looks

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -264,10 +263,20 @@ def counting(sleep):
 
 
 async def in_a_thread(seconds):
-    await asyncio.to_thread(time.sleep, seconds)
+    # From Python 3.14 on, a thread that is done at once is not waited for.
+    is_awaited = threading.Event()
+    asyncio.get_running_loop().call_later(seconds, is_awaited.set)
+    await asyncio.to_thread(is_awaited.wait)
 
 
-@pytest.mark.parametrize("wait", [asyncio.sleep, in_a_thread])
+async def until_an_error(seconds):
+    failing = asyncio.get_running_loop().create_future()
+    failing.get_loop().call_later(seconds, failing.set_exception, LookupError())
+    with pytest.raises(LookupError):
+        await failing
+
+
+@pytest.mark.parametrize("wait", [asyncio.sleep, in_a_thread, until_an_error])
 @pytest.mark.parametrize("where", ["action", "task", "wait_for"])
 @pytest.mark.parametrize("is_atomic", [False, True])
 def test_the_other_run_gets_in_wherever_an_action_waits(wait, where, is_atomic):
@@ -318,6 +327,32 @@ def test_a_lock_inside_an_action_keeps_the_other_run_out():
     assert report.ok, str(report)
 
 
+def test_an_undo_whose_own_timeout_strikes_while_it_waits_for_its_turn_is_run_again():
+    limits, expired = [], []
+
+    async def buy(step, db):
+        async def release(ctx):
+            async with asyncio.timeout(None) as limit:
+                limits.append(limit)
+                try:
+                    await asyncio.sleep(0)
+                finally:
+                    expired.append(limits.pop().expired())
+                db["sold"].pop(ctx.key, None)
+
+        async def pay():
+            for limit in limits:
+                limit.reschedule(0)
+            for _ in range(3):
+                await asyncio.sleep(0)
+
+        await step.do("sell", lambda ctx: db["sold"].update({ctx.key: 1}), rollback=release)
+        await step.do("pay", pay)
+
+    report = check(buy, replay=("AAABBBBBBA", ["pay"], []))
+    assert report.ok and any(expired), str(report)
+
+
 def test_two_runs_leave_the_loops_task_factory_as_it_was():
     made = []
 
@@ -334,6 +369,17 @@ def test_two_runs_leave_the_loops_task_factory_as_it_was():
         report = await nbsaga.check_async(nbsaga.saga(buy), setup=shop(), concurrent=True, **STOCK)
         assert report.ok and len(made) > (report.scenarios.purpose == "two runs").sum()
         assert asyncio.get_running_loop().get_task_factory() is factory
+
+    asyncio.run(main())
+
+
+def test_checks_that_overlap_leave_the_loop_no_task_factory():
+    async def main():
+        count = nbsaga.saga(counting(asyncio.sleep))
+        checks = [nbsaga.check_async(count, setup=shop(), concurrent=True, **STOCK) for _ in range(2)]
+        for report in await asyncio.gather(*checks):
+            assert [finding.kind for finding in report.findings] == ["race"]
+        assert asyncio.get_running_loop().get_task_factory() is None
 
     asyncio.run(main())
 

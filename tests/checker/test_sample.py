@@ -37,6 +37,11 @@ def test_no_world_is_kept_not_even_a_stuck_runs():
     assert "stuck" in set(history.runs.status) and len(banks) <= 1
 
 
+def test_a_stuck_run_offers_no_rollback_since_its_world_is_gone():
+    (run,) = sample(faults=["credit", "undo:debit"], runs=1)
+    assert "Still owed" in run._repr_html_() and "rollback()" not in run._repr_html_()
+
+
 def test_events_are_sent_and_waits_take_no_real_time():
     @nbsaga.saga
     async def approve(step):

@@ -2,6 +2,8 @@
 
 import asyncio
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -85,6 +87,26 @@ def test_a_hang_is_a_finding_and_the_check_goes_on(hang, where, title):
     assert "nbsaga-watchdog" not in [thread.name for thread in threading.enumerate()]
 
 
+def test_a_process_that_stands_still_is_no_hang():
+    code = """
+import asyncio, os, subprocess, nbsaga
+
+async def freeze():
+    if not frozen:
+        frozen.append(1)
+        await asyncio.sleep(0.15)
+        subprocess.run(["sh", "-c", f"kill -STOP {os.getpid()}; sleep 2; kill -CONT {os.getpid()}"])
+        await asyncio.sleep(0.15)
+
+async def workflow(step):
+    await step.do("a", freeze)
+
+frozen = []
+assert nbsaga.check(nbsaga.saga(workflow), setup=dict, invariant=lambda world, run: True, hang_after=2).ok
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_a_loop_that_tries_for_ever_is_a_hang():
     @nbsaga.saga
     async def workflow(step, made):
@@ -137,10 +159,10 @@ class Stall:
 
 def test_at_max_time_the_check_returns_what_it_has():
     stall = Stall(wait_for_ever)
-    report = nbsaga.check(stall.saga, max_time=0.5, **stall.options)
+    report = nbsaga.check(stall.saga, max_time=2, **stall.options)
     stall.assert_rolled_back_and_cleaned_up()
     assert not report.ok and not report.exhaustive and not report.findings
-    assert "It reached `max_time` (500 ms), and did not try 1 of the 3 pairs of failures" in str(report)
+    assert "It reached `max_time` (2 s), and did not try 1 of the 3 pairs of failures" in str(report)
     with pytest.raises(AssertionError, match="incomplete"):
         report.raise_if_failed()
 

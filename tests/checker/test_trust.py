@@ -1,9 +1,12 @@
 """Sagas that are wrong in ways that a first run under plain failures does not show, and their mended forms."""
 
 import asyncio
+import copy
 import itertools
+import logging
 import shutil
 import subprocess
+import threading
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -585,19 +588,66 @@ def paying(answer, scoped=False):
     return pay
 
 
+UNJUDGED = "is true when it catches an error of 'charge'"
+
+
 @pytest.mark.parametrize("answer", ["declined", "declined: {}"])
-def test_an_answer_that_the_state_belies_is_found(answer):
-    (finding,) = check(paying(answer), empty).findings
+def test_an_invariant_finds_an_answer_that_the_state_belies(answer):
+    def is_truthful(world, run):
+        return bool(world["made"]) == (run.status == "complete" and run.output == "paid")
+
+    (finding,) = check(paying(answer), empty, invariant=is_truthful).findings
     assert (finding.kind, finding.faults) == (
-        "diverged",
+        "invariant",
         (Fault("charge", "lost-reply", error=ConnectionError),),
     )
-    assert (
-        "the saga returns " in finding.sentence
-        and "as it does when 'charge' has no effect" in finding.sentence
-    )
-    assert check(paying(answer, scoped=True), empty).ok
-    assert check(paying(answer), empty, accept=finding.faults).ok
+    assert check(paying(answer, scoped=True), empty, invariant=is_truthful).ok
+
+
+@pytest.mark.parametrize(
+    ("answer", "scoped", "is_named"),
+    [("pending", False, True), ("paid", False, False), ("no: {}", True, False)],
+)
+def test_an_answer_that_may_be_true_is_no_finding_but_is_named_as_not_tried(answer, scoped, is_named):
+    report = check(paying(answer, scoped), empty)
+    assert report.ok and (UNJUDGED in " ".join(str(report).split())) == is_named
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_a_timeout_that_matters_only_beside_another_failure_is_found(is_first):
+    async def order(step, made):
+        errors = []
+        try:
+            await step.do("ping", lambda: None)
+        except Exception as error:
+            errors.append(error)
+        try:
+            await keyed(step, made, "charge")
+        except Exception as error:
+            if errors and isinstance(errors[0] if is_first else error, TimeoutError):
+                made["lost"] = True
+            raise
+
+    (finding,) = check(order, empty).findings
+    assert finding.faults[not is_first].kind == "timeout"
+
+
+def test_a_fake_keeps_its_iterators_and_may_hold_a_logger_and_a_lock():
+    class Shop:
+        def __init__(self):
+            self.made, self.ids, self.carriers = {}, itertools.count(), iter(["post"])
+            self.log, self.lock = logging.getLogger("shop"), threading.Lock()
+
+    async def order(step, shop):
+        assert next(shop.ids) == 0 and list(copy.copy(shop.carriers)) == ["post"]
+        await keyed(step, shop.made, "charge")
+
+    async def leaves_it_locked(step, shop):
+        await step.do("lock", lambda: shop.lock.acquire(blocking=False), rollback=lambda: None)
+
+    assert check(order, lambda: {"shop": Shop()}, rerun=False).ok
+    (finding,) = check(leaves_it_locked, lambda: {"shop": Shop()}).findings
+    assert "lock is 'locked' instead of 'unlocked'" in finding.sentence
 
 
 def test_a_workflow_may_say_that_it_is_unsure_of_a_step_that_has_no_undo():

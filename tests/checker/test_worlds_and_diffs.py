@@ -9,6 +9,7 @@ from decimal import Decimal
 from functools import cached_property
 from http import HTTPMethod
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -142,6 +143,18 @@ def test_a_difference_is_named(before, after, summary):
     assert diff and diff.summary() == summary
     assert diff.order_only == ("order alone" in summary)
     assert "nbsaga-diff" in diff.html()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: Plain(ZoneInfo(["UTC", "Asia/Tokyo"][n])),
+        lambda n: np.ma.array([1, 2], mask=[n, 0]),
+        lambda n: pd.Series([2**60 + n, 1.5], dtype=object),
+    ],
+)
+def test_zones_masks_and_long_numbers_among_floats_count(make):
+    assert diff_states(make(0), make(1)) and not diff_states(make(1), make(1))
 
 
 def test_a_frame_shows_its_changed_cells():

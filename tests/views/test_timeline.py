@@ -70,7 +70,7 @@ def test_stuck_run_names_what_is_owed_and_the_command():
     run = run_workflow(order, faults=["ship", "undo:charge"])
     for text in both(run, handle="run"):
         assert "Still owed: charge, reserve. Finish with run.rollback()" in text
-    assert "Finish with this run’s .rollback()" in text_of(run, handle="")
+    assert "Finish with" not in text_of(run, handle="")
 
 
 @pytest.mark.parametrize("run_id", [None, 'it\'s "odd" \\ <b>'])

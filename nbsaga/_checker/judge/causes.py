@@ -150,13 +150,6 @@ CAUSES = {
         "in `async with step.scope():` inside the `try`, so that it is undone before the error is caught.",
         code="action",
     ),
-    "misreports": Cause(
-        "The workflow answers as if a failed {step} had done nothing",
-        "A step that failed may still have taken effect. Put it in `async with step.scope():` inside the `try`, so "
-        "that it is undone before the error is caught.",
-        family="caught",
-        code="action",
-    ),
     "race": Cause(
         "The result depends on how fast {step} is",
         "Await steps that touch the same data one after the other.",

@@ -25,6 +25,9 @@ class Judge:
         self.harmful: set[Fault] = set()
         # The classes of which a bare instance was not enough for the workflow's `except` block.
         self.too_bare: dict[str, None] = {}
+        # The failed steps whose work stayed while the workflow answered otherwise. Only its words tell a false
+        # "declined" from a true "pending", so this is no finding.
+        self.unjudged_answers: dict[str, None] = {}
         self._lab = lab
         self._detective = Detective(lab)
         # The sets that show only accepted findings: how their runs ended, and those findings.
@@ -139,22 +142,16 @@ class Judge:
         if not suspects:
             return []
         step = trial.struck_by(suspects[-1])
-        # Once it has caught the error, what it returns tells its caller whether the step took effect. Where there
-        # is no undo, it can only say that it does not know.
-        has_caught = step is not None and step.undo is not None and not step.action.returned
         references = []
         for choice in product(*(_harmless_forms(fault, fault in accepted) for fault in trial.faults)):
             faults = tuple(filter(None, choice))
             reference = (await self._reference(faults))[0] if faults else self._lab.baseline
             if reference.status == "complete":
-                if same(reference.state, trial.state) and (
-                    not has_caught or reference.answer == trial.answer
-                ):
+                if same(reference.state, trial.state):
+                    if step and step.undo and not step.action.returned and reference.answer != trial.answer:
+                        self.unjudged_answers[step.name] = None
                     return []
                 references.append(reference)
-        if any(same(reference.state, trial.state) for reference in references):
-            belied = [reference for reference in references if reference.answer == trial.answer]
-            return [Verdict("diverged", "misreports", step, each.state, each) for each in belied[:1]]
         alike = [reference for reference in references if _returns(reference) == _returns(trial)]
         if not alike and any(fault.delay is not None for fault in suspects):
             return []  # a workflow that takes another path when a step misses its deadline has chosen its end

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from nbsaga._checker.source import is_the_users
@@ -23,20 +24,30 @@ def with_pauses(pause: Pause, call: Callable[..., Any], *arguments: Any) -> Any:
 
 @contextmanager
 def pausing_tasks(loop: asyncio.AbstractEventLoop) -> Iterator[None]:
-    earlier: Any = loop.get_task_factory()
-
-    def make_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
-        context = options.get("context")
-        coroutine = _paused(coroutine, _PAUSE.get() if context is None else context.get(_PAUSE))
-        return (
-            earlier(loop, coroutine, **options) if earlier else asyncio.Task(coroutine, loop=loop, **options)
-        )
-
-    loop.set_task_factory(make_task)
+    """Checks that share a loop share the factory, since they may end in any order."""
+    current = loop.get_task_factory()
+    factory = current if isinstance(current, _TaskFactory) else _TaskFactory(current)
+    factory.users += 1
+    loop.set_task_factory(factory)
     try:
         yield
     finally:
-        loop.set_task_factory(earlier)
+        factory.users -= 1
+        if not factory.users and loop.get_task_factory() is factory:
+            loop.set_task_factory(factory.earlier)
+
+
+@dataclass
+class _TaskFactory:
+    earlier: Any
+    users: int = 0
+
+    def __call__(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
+        context = options.get("context")
+        coroutine = _paused(coroutine, _PAUSE.get() if context is None else context.get(_PAUSE))
+        if self.earlier is None:
+            return asyncio.Task(coroutine, loop=loop, **options)
+        return self.earlier(loop, coroutine, **options)
 
 
 def _paused(result: Any, pause: Pause | None) -> Any:
@@ -48,6 +59,8 @@ class _Paused(Coroutine[Any, Any, Any]):
 
     _awaited: object = None
     _pausing: Coroutine[Any, Any, None] | None = None
+    # What the wait ended with, which is raised after the pause.
+    _error: Exception | None = None
 
     def __init__(self, coroutine: Any, pause: Pause) -> None:
         self._coroutine, self._pause = coroutine, pause
@@ -66,14 +79,18 @@ class _Paused(Coroutine[Any, Any, Any]):
                 return self._pausing.send(None)
             except StopIteration:
                 self._pausing = None
-        return self._coroutine.send(value)
+        error, self._error = self._error, None
+        return self._coroutine.send(value) if error is None else self._coroutine.throw(error)
 
     __next__ = send
 
     def throw(self, *error: Any) -> Any:
+        if self._pausing is None and isinstance(error[0], Exception):
+            self._error = error[0]
+            return self.send()
         if self._pausing is not None:
             self._pausing.close()
-            self._pausing = None
+            self._pausing = self._error = None
         return self._coroutine.throw(*error)
 
     def close(self) -> None:

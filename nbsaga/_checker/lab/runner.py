@@ -150,6 +150,12 @@ class Runner:
             lane.execution.on_end.append(partial(on_end, lane))
         with meeting.begun(lambda trial: context.copy().run(self._attend_to, trial)):
             await over
+            for lane in meeting.lanes:
+                is_owed = lane.was_held_too_long and lane.trial.status == "stuck"
+                if is_owed and not (self._is_stopping or meeting.hangs):
+                    meeting.hand_to(lane)
+                    walk_again(lane.execution, self._loop, [])
+                    await self._wait_for(lane.trial)
         await self._raise_if_stopped(*meeting.trials.values())
 
     async def give_up(self, trial: Trial) -> None:

@@ -43,6 +43,9 @@ class Turn(NamedTuple):
 class Lane:
     """One of the two runs. It keeps the turn until it asks for its next."""
 
+    # A timeout of the user's own, on real time, has struck an undo that was waiting for its turn.
+    was_held_too_long = False
+
     def __init__(self, letter: str, trial: Trial, meeting: "Meeting") -> None:
         self.letter, self.trial, self.execution = letter, trial, trial.execution
         self.counts: Counter[tuple[str, Role]] = Counter()
@@ -150,7 +153,10 @@ class Meeting:
                 self.hand_to(other)
             else:
                 other.execution.clock.call_at_standstill(self._take_from_the_holder)
-            await woken
+            try:
+                await woken
+            finally:
+                lane.was_held_too_long |= role == "undo" and woken.cancelled()
         if lane.execution.ended:  # a task has outlived its run
             return
         polls = self._polls(lane, where) and not other.execution.ended

@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
-from time import monotonic
 from types import FrameType
 from typing import Any, Self
 
@@ -64,19 +63,21 @@ class Watchdog:
         )
 
     def _watch(self) -> None:
-        seen, since, strikes = None, monotonic(), 0
-        while not self._closed.wait(min(_TICK, self._hang_after / 4)):
+        """It counts its own ticks, so that a machine which stands still does not make a run seem to hang."""
+        seen, idle, strikes = None, 0.0, 0
+        while not self._closed.wait(tick := min(_TICK, self._hang_after / 4)):
+            idle += tick
             self._on_tick()
             progress = self._progress()
             if progress != seen:
                 strikes = strikes if progress and seen and progress[0] is seen[0] else 0
-                seen, since = progress, monotonic()
+                seen, idle = progress, 0.0
             if progress is None:
                 continue
             if progress == self._unheard and self._signal is not None:
                 signal.pthread_kill(self._watched.ident or 0, self._signal)
-            if monotonic() - since >= self._hang_after or (progress[1] < 0 and not strikes):
-                strikes, since = strikes + 1, monotonic()
+            if idle >= self._hang_after or (progress[1] < 0 and not strikes):
+                strikes, idle = strikes + 1, 0.0
                 self._strike(progress, strikes)
 
     def _strike(self, progress: tuple[Trial, int], strikes: int) -> None:

@@ -104,6 +104,11 @@ def not_tried(search: Search) -> Iterator[str]:
             f"The code that handles {', '.join(dict.fromkeys(bare))}, since an error with only a message will not "
             f"do there. Pass a whole one: `errors=[{bare[0]}(...)]`."
         )
+    if options.invariant is None and (caught := listed(search.judge.unjudged_answers)):
+        yield (
+            f"Whether what the workflow returns is true when it catches an error of {caught} that came after the "
+            "effect, which then stays. Undo that with a `step.scope()`, or test `run.output` in an `invariant`."
+        )
     yield f"More than {count(options.max_faults, 'failure')} in one run (`max_faults`)."
     if left_out := [kind for kind in KINDS if kind not in options.kinds]:
         yield f"The failures that `kinds` leaves out: {', '.join(left_out)}."
@@ -126,7 +131,7 @@ def not_tried(search: Search) -> Iterator[str]:
     elif "second run" not in coverage.levels and coverage.is_complete:
         yield "Failures in a second run, which are tried once nothing else shows a problem."
     if "two runs" in coverage.levels:
-        yield "The other run in the middle of code that awaits nothing, such as a plain function."
+        yield "The other run in the middle of a library's call, or of code that never has to wait, as on a mock."
     else:
         yield "Two runs at once (`concurrent`)."
     if search.races.judge.has_waived_the_invariant:

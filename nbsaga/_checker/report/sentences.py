@@ -81,9 +81,6 @@ def _consequence(options: Options, trial: Trial, verdict: Verdict, diff: Diff) -
     ending = f"the saga {ending}{' once it is resumed' * trial.resumed}"
     if verdict.cause == "clobbers":
         return f"the rollback undoes what the first run did: {diff.summary()}"
-    if verdict.cause == "misreports":
-        answer = trial.execution.describer.output(trial.run.output, trial.execution.has_secrets)
-        return f"the saga returns {clip(str(answer), 60)}, as it does when {name} has no effect, but {diff.summary()}"
     if verdict.kind in ("leftover", "diverged", "clobbered"):
         return f"{ending}{' after its commit' * trial.has_committed}, but {diff.summary()}"
     if verdict.slip is not None:

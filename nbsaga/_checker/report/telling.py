@@ -95,15 +95,9 @@ def _fix(lab: Lab, trial: Trial, verdict: Verdict, diff: Diff, writer: Writer) -
         by_key=BY_KEY[" ".join(with_key)],
         skip_a_repeat=SKIP_A_REPEAT[("undo" if cause.code == "undo" else "do") in with_key],
     )
-    if verdict.cause == "misreports" or (
-        verdict.cause == "caught" and any(each.error for each in trial.faults)
-    ):
-        when = (
-            "that error always means that nothing happened"
-            if verdict.cause == "caught"
-            else "the answer holds either way"
-        )
-        fix += f" If {when}, say so: `accept={writer.faults(trial.simplified(trial.faults))}`."
+    if verdict.cause == "caught" and any(each.error for each in trial.faults):
+        accept = writer.faults(trial.simplified(trial.faults))
+        fix += f" If that error always means that nothing happened, say so: `accept={accept}`."
     if verdict.kind != "stuck" and diff.order_only:
         return _SORT + (
             fix if verdict.kind == "diverged" else "Have the undo put each item back in its place."

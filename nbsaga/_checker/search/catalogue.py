@@ -25,8 +25,6 @@ class Choice:
     # Such a fault that only holds the call up, and repeats nothing.
     only_delays: bool = False
     takes_time: bool = True
-    # The timeout of a step that has no time limit, which is an "error" of another class.
-    is_like_an_error: bool = False
 
     @property
     def spot(self) -> Spot:
@@ -133,8 +131,7 @@ class Catalogue:
             bool(packed) and kind in ("error", "timeout", "slow") and not target.has_a_delay_function
         )
         takes_time = target.retries > 0 or kind not in ("error", "lost-reply")
-        is_like_an_error = (kind, target.timeout, target.has_a_delay_function) == ("timeout", None, False)
-        return Choice(fault, target.overlaps, packed, only_delays, takes_time, is_like_an_error)
+        return Choice(fault, target.overlaps, packed, only_delays, takes_time)
 
     def other_errors(self, choice: Choice, trial: Trial) -> list[Choice]:
         """The fault with each error of `errors`, and each that an `except` clause on its way names."""

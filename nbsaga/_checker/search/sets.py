@@ -94,8 +94,6 @@ class Sets:
             if choice.only_delays:
                 if self._is_unfelt(choice, others) and self.find(others) is not None:
                     return True
-            elif choice.is_like_an_error and self._is_unseen(self.find([choice])):
-                return True
             elif choice.packed is None and choice.fault.phase == "do":
                 tried = self.find([other for other in choices[:place] if other.packed is None] + [choice])
                 if tried and self.is_like_its_twin(tried) and not any(map(choice.meets, others)):
@@ -104,11 +102,7 @@ class Sets:
 
     def is_like_its_twin(self, tried: Tried) -> bool:
         """Whether it would be, with any faults on undos added to both."""
-        return tried.ends_there and self._is_unseen(tried)
-
-    def _is_unseen(self, tried: Tried | None) -> bool:
-        """Whether it has a twin, and no code has looked at what tells the two apart."""
-        if tried is None or not tried.has_a_twin:
+        if not (tried.ends_there and tried.has_a_twin):
             return False
         fault = tried.faults[-1]
         fields = ["step_error", *(["output", "completed", "attempt"] if fault.kind == "interrupt" else [])]

@@ -10,14 +10,16 @@ from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Mapping, MappingView, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass
-from datetime import date
+from datetime import date, tzinfo
 from enum import Enum
 from functools import cached_property
 from io import BytesIO, StringIO
-from itertools import islice
+from itertools import count, cycle, islice
+from logging import Logger, LoggerAdapter
 from math import nan
 from numbers import Number
 from reprlib import recursive_repr
+from threading import Lock
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 from uuid import UUID
@@ -31,6 +33,9 @@ _MOST_READ = 1_000_000
 _VALUE_MODULES = sys.stdlib_module_names | {"numpy", "pandas"}
 # What SQLAlchemy and pydantic note about an object, beside its data.
 _BOOKKEEPING = ("_sa_instance_state", "__pydantic_fields_set__")
+# What an object may hold that is no part of a state: its source of ids, and its logger.
+_NO_DATA = (count, cycle, Logger, LoggerAdapter)
+_LOCK = type(Lock())
 
 # By the id of each original: that original, so that its id stays its own, and its copy.
 _Copies: TypeAlias = dict[int, tuple[Any, Any]]
@@ -221,11 +226,13 @@ def _copy_anew(value: Any, record: Record, copies: _Copies) -> Any:
     if _is_a(value, "pandas", "DataFrame"):
         return Table(_copy_frame(value, copies))
     if _is_a(value, "numpy", "ndarray"):
-        return _copy(value.tolist(), copies) if value.dtype.kind in "OV" else Array(value.copy())
+        is_plain = value.dtype.kind not in "OV" and not _is_a(value, "numpy.ma", "MaskedArray")
+        return Array(value.copy()) if is_plain else _copy(value.tolist(), copies)
     try:
         if (held := attributes(value)) is None:
             return nan if _is_nan(value) else copy.deepcopy(value)
         value.__reduce_ex__(4)  # which refuses one that has more to it than its fields, as a connection has
+        held = {name: _unspent(item) for name, item in held.items() if not isinstance(item, _NO_DATA)}
     except TypeError as error:
         raise TypeError(
             f"observe gave a {kind.__name__}, which cannot be copied ({error}). "
@@ -234,6 +241,11 @@ def _copy_anew(value: Any, record: Record, copies: _Copies) -> Any:
     record.fields = held  # which is enough for its hash
     record.fields = {name: _copy(item, copies) for name, item in held.items()}
     return record
+
+
+def _unspent(item: Any) -> Any:
+    """An object's iterator is the world's own, so it is a copy that is read."""
+    return copy.deepcopy(item) if isinstance(item, Iterator) else item
 
 
 def _copy_key(key: Any, copies: _Copies) -> Any:
@@ -250,6 +262,8 @@ def _data_in(value: Any) -> Any:
         return sorted(value, key=repr)
     if isinstance(value, StringIO | BytesIO):  # iterating would skip all that has been written
         return value.getvalue()
+    if isinstance(value, _LOCK):
+        return "locked" if value.locked() else "unlocked"
     if isinstance(value, Iterator | MappingView):
         items = list(islice(value, _MOST_READ + 1))  # type: ignore[arg-type]
         if len(items) > _MOST_READ:
@@ -280,14 +294,15 @@ def _copy_frame(frame: Any, copies: _Copies) -> Any:
     copied = frame.copy()
     for place, dtype in enumerate(frame.dtypes):
         if dtype == "O" and not _ATOMS.issuperset(map(type, (column := frame.iloc[:, place]).to_numpy())):
-            copied.isetitem(place, column.map(lambda cell: _copy(cell, copies)))
+            held = [_copy(cell, copies) for cell in column]
+            copied.isetitem(place, type(column)(held, index=column.index, dtype=object))
     return copied
 
 
 def attributes(value: Any) -> dict[str, Any] | None:
     """The fields by which an object is compared, or None for a value such as a date, which has its own `==`."""
     kind = type(value)
-    if isinstance(value, Enum) or callable(value):
+    if isinstance(value, Enum | tzinfo) or callable(value):
         return None
     if is_dataclass(value):
         declared = {each.name: getattr(value, each.name, None) for each in fields(value)}
