@@ -637,6 +637,7 @@ def test_a_fake_keeps_its_iterators_and_may_hold_a_logger_and_a_lock():
         def __init__(self):
             self.made, self.ids, self.carriers = {}, itertools.count(), iter(["post"])
             self.log, self.lock = logging.getLogger("shop"), threading.Lock()
+            self.guard, self.changed = threading.RLock(), threading.Condition()
 
     async def order(step, shop):
         assert next(shop.ids) == 0 and list(copy.copy(shop.carriers)) == ["post"]

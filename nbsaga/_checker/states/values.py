@@ -19,7 +19,7 @@ from logging import Logger, LoggerAdapter
 from math import nan
 from numbers import Number
 from reprlib import recursive_repr
-from threading import Lock
+from threading import Condition, Lock, RLock
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 from uuid import UUID
@@ -33,8 +33,8 @@ _MOST_READ = 1_000_000
 _VALUE_MODULES = sys.stdlib_module_names | {"numpy", "pandas"}
 # What SQLAlchemy and pydantic note about an object, beside its data.
 _BOOKKEEPING = ("_sa_instance_state", "__pydantic_fields_set__")
-# What an object may hold that is no part of a state: its source of ids, and its logger.
-_NO_DATA = (count, cycle, Logger, LoggerAdapter)
+# What an object may hold that is no part of a state: its source of ids, its logger, and what guards it.
+_NO_DATA = (count, cycle, Logger, LoggerAdapter, Condition, type(RLock()))
 _LOCK = type(Lock())
 
 # By the id of each original: that original, so that its id stays its own, and its copy.
