@@ -7,17 +7,17 @@ copies of those functions. What no copy can keep is watched, and the undo is not
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, TypeAlias, TypeVar
 
 from nbsaga._engine.bytecode import KNOWN, Facts, Later, facts_of, locate
-from nbsaga._engine.copies import Copier, FrozenGlobals
+from nbsaga._engine.copies import SETTLED, Copier, FrozenGlobals
 from nbsaga._engine.errors import ConfigError
 from nbsaga._engine.reach import CONTAINERS, UNBOUND, Key, Reach, Variable, cells_of, contents, defaults_of
-from nbsaga._engine.rebound import is_equal, is_mended
+from nbsaga._engine.rebound import is_equal, is_immutable, is_mended
 from nbsaga._engine.trails import follow
 
 A = TypeVar("A")
@@ -223,12 +223,22 @@ def _later(variable: Variable, callers: _Callers) -> set[Later]:
 def _copy_both(
     action: A, handler: H, acting: Reach, undoing: Reach, moving: dict[Key, Variable]
 ) -> tuple[A, H, Watched | None]:
-    if not (acting.variables or undoing.variables):
+    if not (acting.variables or undoing.variables) and undoing.is_closed:
         return action, handler, None
     assigned = [moving[key] for key, each in acting.variables.items() if each.is_assigned] if moving else []
     copier = Copier(undoing)
     undo = copier.copy(handler)
-    watched = Watched(handler, undo, undoing, assigned) if undoing.variables or assigned else None
+    # Only small values, since the step would keep a large one alive.
+    acted_on = {
+        key: each
+        for key, each in acting.variables.items()
+        if key not in undoing.variables and key not in moving and is_immutable(each.value)
+    }
+    watched = (
+        Watched(handler, undo, undoing, assigned, acted_on)
+        if undoing.variables or assigned or not undoing.is_closed
+        else None
+    )
     return Copier(acting, copier).copy(action), undo, watched
 
 
@@ -241,6 +251,8 @@ class Watched:
     then: Reach
     # The variables that the step's action assigns.
     assigned: list[Variable]
+    # The globals that only the action read. A mend of the handler may read them too.
+    acted_on: dict[Key, Variable]
 
     @property
     def shared(self) -> list[Variable]:
@@ -253,14 +265,15 @@ class Watched:
         The functions are followed as they are now, so a global that one read only before its mend is no cause.
         """
         names = {each.name for each in self.assigned if not (each.is_known or each.is_shared)}
-        if changed := self._changed():
+        changed, then = self._changed(), self.then
+        changed |= {key for key, each in self.acted_on.items() if not is_equal(each.value, each.now())}
+        if changed or not then.is_closed:
             # A copy has cells and globals of its own, so what is found here is read for real.
-            now = Reach(self.frozen, self.then.modules, self.then.classes).variables
-            names |= {
-                now[key].name
-                for key in changed
-                if key in now and (self.then.variables[key].trail or not now[key].is_filled)
-            }
+            now = Reach(self.frozen, then.modules, then.classes)
+            for key in changed & now.variables.keys():
+                if not now.variables[key].is_filled or then.variables.get(key) in self.shared:
+                    names.add(now.variables[key].name)
+            names.update(self._stored_since(now))
         return sorted(names)
 
     def changed_by_force(self) -> set[str]:
@@ -275,6 +288,20 @@ class Watched:
             key: each for key, each in reach.variables.items() if type(key) is int or key in reach.pinned
         }
         return Copier(reach).copy(self.given)
+
+    def _stored_since(self, now: Reach) -> Iterator[str]:
+        """The variables that the workflow goes on to assign, in functions that it has stored since `step.do`."""
+        known = {*self.then.functions.values()}
+        stored = {
+            facts for each, facts in now.functions.items() if facts not in known and each not in SETTLED
+        }
+        around = {each.parent for each in known}
+        for each in now.variables.values():
+            # A global is the workflow's if the function is written where the handler is.
+            if each.owner is None and each.user.parent in around:
+                each.owner = each.user.parent
+            if each.user in stored and each.user.parent is each.owner and _later(each, {}):
+                yield each.name
 
     def _changed(self) -> set[Key]:
         changed = set()

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
+from weakref import WeakSet
 
 from nbsaga._engine.bytecode import KNOWN, Facts
 from nbsaga._engine.reach import CONTAINERS, PLAIN, UNBOUND, Reach, Variable, contents
@@ -15,6 +16,8 @@ from nbsaga._engine.rebound import is_mended
 
 _COPIED = frozenset({FunctionType, MethodType, partial})
 _QUERYING = frozenset({"execute", "query", "sql"})
+# What the copies of helpers lead to. An action may store one, and it has its own step's values.
+SETTLED: WeakSet[FunctionType] = WeakSet()
 
 
 class Copier:
@@ -50,7 +53,9 @@ class Copier:
         if not self.reach.pinned or type(value) not in _COPIED:
             return value
         if id(value) not in self._made:
-            self._made.setdefault(id(value), (self._helper(value), value))
+            made = self._made.setdefault(id(value), (self._helper(value), value))[0]
+            if made is not value:
+                SETTLED.update(Reach(made, set()).functions)
         return self._made[id(value)][0]
 
     def _helper(self, value: Any) -> Any:

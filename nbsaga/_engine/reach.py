@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, TypeAlias
 
 from nbsaga._engine.bytecode import KNOWN, Facts, locate
@@ -103,7 +104,7 @@ class Reach:
                     self._add(value, facts, todo)
             elif kind not in PLAIN and id(value) not in met:
                 met[id(value)] = value
-                todo += self._items(value) if kind in CONTAINERS else self._parts(value, objects)
+                todo += self._items(value, kind) if kind in CONTAINERS else self._parts(value, objects)
             if not todo and (objects or self.classes):
                 names = _IMPLIED.union(*[facts.attributes for facts in self.functions.values()])
                 holders = [*objects, *map(vars, self.classes)]
@@ -152,13 +153,25 @@ class Reach:
         variable.is_assigned = True
         variable.is_filled |= name in facts.fills
 
-    def _items(self, container: Any) -> list[Any]:
-        """Its newest items. Of the containers among them, only the very newest is looked into."""
-        items = container.values() if type(container) is dict else container
+    def _items(self, container: Any, kind: Any) -> list[Any]:
+        """Its newest items. Of the containers among them, only the very newest is looked into.
+
+        `kind` is its built-in class. The methods of a subclass, such as a `defaultdict`, may be the user's.
+        """
         try:
-            newest = [*islice(items if type(items) is set else reversed(items), _MOST)]
+            if kind is dict:
+                items: Iterator[Any] = reversed(dict.values(container))
+            else:
+                items = (
+                    reversed(container)
+                    if type(container) in (list, tuple, deque)
+                    else kind.__iter__(container)
+                )
+            newest = [*islice(items, _MOST)]
         except RuntimeError:  # a step's thread is changing it
-            return self._items(container.copy())
+            return self._items(
+                [*(dict.values(container) if kind is dict else kind.__iter__(container))], list
+            )
         if newest and PLAIN.issuperset(map(type, newest)):
             return []
         self.is_closed = False
@@ -175,7 +188,11 @@ class Reach:
             return [value.fget if kind is property else value.__func__]
         members = members_of(value)
         parts = [members.get("__wrapped__")]
+        if not CONTAINERS.isdisjoint(kind.__mro__):
+            parts += self._items(value, *CONTAINERS.intersection(kind.__mro__))
         cls, call = (value, "__init__") if issubclass(kind, type) else (kind, "__call__")
+        if cls.__module__ in self.modules and "__slots__" in vars(kind):
+            members = {**members, **_slots_of(value)}
         if members and cls is not value and len(objects) < _MOST:
             objects.append(members)
         for base in cls.__mro__[:-1] if cls.__module__ in self.modules else ():
@@ -198,6 +215,16 @@ def members_of(value: object) -> _Members:
         return object.__getattribute__(value, "__dict__")  # type: ignore[no-any-return]
     except Exception:
         return {}
+
+
+def _slots_of(value: object) -> _Members:
+    slots = {}
+    for base in type(value).__mro__:
+        for name, slot in vars(base).items():
+            if type(slot) is MemberDescriptorType:
+                with suppress(AttributeError):  # it has no value yet
+                    slots[name] = slot.__get__(value)
+    return slots
 
 
 def contents(cell: CellType) -> Any:

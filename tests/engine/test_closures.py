@@ -2,6 +2,7 @@
 
 import ast
 import asyncio
+import collections
 import contextlib
 import functools
 import gc
@@ -42,7 +43,7 @@ def build(body, **names):
         undone.append("".join(map(str, values)))
 
     namespace = {
-        **{module.__name__: module for module in (asyncio, contextlib, functools, types)},
+        **{module.__name__: module for module in (asyncio, collections, contextlib, functools, types)},
         "__name__": "__main__",
         "Boom": Boom,
         "stream": stream,
@@ -914,6 +915,18 @@ OUT_OF_REACH = {
     "a dict of lists": """
         by_kind = {"hosts": [("remove", lambda: undo(host))]}
         remove = lambda: by_kind["hosts"][0][1]()""",
+    "a defaultdict": """
+        by_kind = collections.defaultdict(list, hosts=[lambda: undo(host)])
+        remove = lambda: by_kind["hosts"][0]()""",
+    "a named tuple": """
+        plan = collections.namedtuple("Plan", "remove")(lambda: undo(host))
+        remove = lambda: plan.remove()""",
+    "a slot": """
+        class Plan:
+            __slots__ = ("remove", "unset")
+        plan = Plan()
+        plan.remove = lambda: undo(host)
+        remove = lambda: plan.remove()""",
     "a partial's argument": """
         remove = functools.partial(lambda todo: todo[0](), [lambda: undo(host)])""",
     "a library's object": """
@@ -957,6 +970,32 @@ def test_a_closure_that_each_turn_stores_does_not_undo_the_last_turn_twice(keep,
     run = nbsaga.saga(workflow).run()
     assert (run.status, run.owed, undone) == ("stuck", [("s", 1)], ["b"])
     assert "'host'" in str(run.rollback_errors["s", 1])
+
+
+@pytest.mark.parametrize(
+    ("store", "status", "expected"),
+    [
+        ("todo.append(lambda: undo(host))", "stuck", []),
+        ("todo.append(lambda host=host: undo(host))", "rolled_back", ["a", "b"]),
+        ("await step.do('s', lambda: todo.append(lambda: undo(host)))", "rolled_back", ["a", "b"]),
+        ("await step.do('s', lambda: todo.append(remove))", "rolled_back", ["a", "b"]),
+        ("todo.append(lambda: undo(region))", "rolled_back", ["eu", "eu"]),
+    ],
+)
+@pytest.mark.parametrize("declaration", ["", "global host, region"])
+def test_closures_that_are_stored_after_the_step_do_not_undo_the_last_turn_twice(
+    store, status, expected, declaration
+):
+    workflow, undone = build(f"""
+        {declaration}
+        todo, region = [], "us"
+        region = "eu"
+        await step.do("begin", nothing, rollback=lambda: [each() for each in todo])
+        for host in "ab":
+            def remove():
+                undo(host)
+            {store}""")
+    assert (nbsaga.saga(workflow).run().status, undone) == (status, expected)
 
 
 @pytest.mark.parametrize("where", ["nonlocal", "global"])

@@ -436,6 +436,21 @@ def test_a_mended_helper_is_checked_too(notebook):
     notebook.assert_stuck(run)
 
 
+def test_a_mend_may_not_read_another_value_of_a_global_that_only_the_action_read(notebook):
+    notebook.cell("""
+        def helper():
+            cancel(misspelt)
+        @nbsaga.saga
+        async def order(step):
+            await step.do("s", lambda: order_id, rollback=lambda: helper())
+        run = order.run()
+        run.rollback()""")
+    notebook.cell(HELPER + "order_id = 43")
+    notebook.assert_stuck(notebook.names["run"])
+    notebook.cell("order_id = 42\nrun.rollback()")
+    assert notebook.cancelled == [42]
+
+
 def test_only_the_handlers_that_will_run_count(notebook):
     notebook.cell(HELPER)
     run = notebook.run("lambda: cancel('kept')", "lambda: helper()", "lambda: helper()")
