@@ -6,6 +6,7 @@ import builtins
 import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
+from inspect import signature
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 from weakref import WeakSet
@@ -148,8 +149,12 @@ class _Twin(partial[Any]):
         return hash(self.original)
 
     # In all else it acts as a function does: it has a name, becomes a method in a class, and can be sent away.
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.func, name)
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("func", "args", "keywords", "original", "__reduce__", "__reduce_ex__"):
+            return super().__getattribute__(name)
+        if name == "__signature__":
+            return signature(self.original)
+        return getattr(self.original if name == "__annotations__" else self.func, name)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         is_bound = instance is not None and type(self.original) is FunctionType

@@ -17,6 +17,8 @@ def follow(variable: Variable, *, anew: bool = False) -> Trail:
     current = _CURRENT.get(key)
     if current and any((id(each.home), each.name) == key for each in list(_UPDATING)):
         current.value = value
+    if variable.trail and value is None:  # cleared, so the handler opens it anew
+        variable.trail.value = None
     # Its own comes first, since the value may have been restored.
     trails = (each for each in (variable.trail, current) if each and is_equal(each.value, value))
     _CURRENT[key] = trail = Trail(value) if anew else next(trails, Trail(value))

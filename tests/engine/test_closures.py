@@ -863,15 +863,19 @@ def test_a_copied_helper_acts_as_a_function():
     body = """
         class Client:
             pass
-        async def name(self):
+        async def name(self) -> str:
+            'Its host.'
             return host
         def patch():
             Client.name = name
             name.uses += 1
             assert name.__name__ == "name" and inspect.iscoroutinefunction(name)
             assert list(inspect.signature(name).parameters) == ["self"]
+            assert inspect.isfunction(name) and name.__doc__ == "Its host."
+            assert name.__annotations__ == {"return": str}
+            assert not inspect.signature(bound).parameters
             return Client().name()
-        name.uses = 0
+        name.uses, bound = 0, functools.partial(name, None)
         for host in hosts:
             assert await step.do("s", patch, rollback=nothing) == host
         undo(name.uses)"""

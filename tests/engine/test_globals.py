@@ -551,6 +551,19 @@ def test_a_connection_that_the_handler_would_open_on_first_use_is_watched(notebo
     assert notebook.cancelled == ["staging"]
 
 
+def test_undos_open_anew_a_connection_that_was_closed(notebook):
+    notebook.cell("""
+        connection, numbers = None, iter(range(1, 9))
+        def db():
+            global connection
+            connection = connection or next(numbers)
+            return connection
+        db()""")
+    run = notebook.run(*["lambda: cancel(db())"] * 2)
+    notebook.cell("connection = None")
+    assert (run.rollback().status, notebook.cancelled) == ("rolled_back", [2, 2])
+
+
 def test_a_lazy_proxy_is_not_woken(notebook):
     notebook.cell("""
         class Proxy:
