@@ -21,7 +21,7 @@ _LIFELINE = "top:13px;height:2px;background-color:{0}"
 _CENTRED = "text-align:center"
 _CUT = f"top:19px;line-height:18px;font-size:13px;font-weight:600;{_CENTRED}"
 _WALK = (
-    "top:0;height:100%;box-sizing:border-box;text-indent:5px;"
+    "top:0;height:100%;box-sizing:border-box;overflow:hidden;white-space:normal;"
     f"border-left:1px solid {tint(VIOLET, 0.4)};background-color:{tint(VIOLET, 0.07)};color:{VIOLET}"
 )
 _LABEL_WIDTH = 4
@@ -86,11 +86,13 @@ class Chart:
         """The axis: its two ends, where the rollback begins, and where time is cut out."""
         between = self._wording.between
         cuts = self._axis.cuts if len(self._axis.cuts) <= _MOST_CUTS else []
-        room = 100 - self._axis.place(self._walk) if self._walk else 0
+        # Where the word does not fit beside the axis's end, it wraps out of sight.
+        room = span(f"float:right;height:28px;width:{6 + 7 * len(between(0, None))}px")
+        word = room + span("display:inline-block;padding-left:5px", "rollback")
         begun, first, end = map(self._wording.time_of, (0, self._first, None))
         starts_late = first - begun > max(10**6, (end - begun) // 50)
         parts = [
-            self.walk_shade("rollback" if room > 20 + 1.8 * len(between(0, None)) else ""),
+            self.walk_shade(word),
             *(span(f"{self._span(*cut)};{_CUT}", "//", title=f"{between(*cut)}, shortened") for cut in cuts),
             span(
                 f"position:absolute;left:0;{MUTED}", escape(between(0, self._first)) if starts_late else "0"

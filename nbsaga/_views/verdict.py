@@ -68,7 +68,8 @@ class Verdict:
         if cell.earlier is None:
             return f"{_name(cell.name)}: {words}."
         left = [s for s in trace.steps_of(cell.earlier) if s.is_left_in_place or s.undo_status == "skipped"]
-        words = f"{_name(cell.name)} ran again, after its earlier run was undone: {words}."
+        fate = "failed" if cell.earlier.has_failed else "was undone"
+        words = f"{_name(cell.name)} ran again, after its earlier run {fate}: {words}."
         return words + _listed("Left from the earlier run:", left)
 
     def _cause(self) -> str:

@@ -107,7 +107,7 @@ class Wording:
             outcome.error = None
             remarks.append("it was there already")
         elif step.undo_result == repr(NOTHING_TO_UNDO):
-            remarks.append(NOTHING_TO_UNDO)
+            outcome.text = NOTHING_TO_UNDO
         elif step.undo_status == "undone" and not step.returned:
             remarks.append("in case it took effect")
         if step.blocked:

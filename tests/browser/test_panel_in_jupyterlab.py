@@ -18,6 +18,11 @@ FITS = """() => [...document.querySelectorAll('.nbsaga-row')].filter(row => row.
     return part('track').offsetWidth >= 175 && part('name').scrollWidth <= part('name').clientWidth
         && right(part('rollback')) <= Math.min(innerWidth, right(row) + 1);
 })"""
+# The word in the rollback's shade is left of the axis's end, or has wrapped out of sight.
+LABELS_ARE_APART = """() => [...document.querySelectorAll('.nbsaga-timeline [style*="float:right"] + span')]
+    .filter(word => word.offsetWidth).map(word => [word, word.parentNode.parentNode.lastChild])
+    .map(pair => pair.map(each => each.getBoundingClientRect()))
+    .map(([word, end]) => word.right <= end.left || word.top >= end.bottom - 1)"""
 FIRST_ROW = """index => {
     const timeline = [...document.querySelectorAll('.nbsaga-timeline')].filter(each => each.offsetWidth)[index];
     const {x, y} = timeline.querySelector('.nbsaga-name').getBoundingClientRect();
@@ -221,3 +226,4 @@ await step.do("poll", lambda: 1 / 0, config={"retries": {"limit": 9999, "delay":
         for width in (600, 960, 1400):
             notebook.page.set_viewport_size({"width": width, "height": 1400})
             notebook.page.wait_for_function(FITS)
+            assert notebook.page.evaluate(LABELS_ARE_APART) == [True, True]

@@ -65,7 +65,7 @@ def test_a_cell_that_fails_undoes_its_own_steps_and_shows_only_the_users_frames(
 def test_faults_virtual_time_and_no_raise_hold_for_one_cell(kernel, options, then):
     kernel.ok(cell("a"))
     assert kernel.ok(cell("b", options, then)).stderr == ""
-    kernel.ok(cell("b"))
+    assert "b ran again, after its earlier run failed" in kernel.ok(cell("b")).text
     assert kernel.value("log, migration.status") == (["a", "b", "undo b", "b"], "open")
 
 

@@ -305,6 +305,16 @@ def test_the_tabs_show_the_frames_and_the_runs(panel):
     assert "History of 2 runs" in open_tab(panel, "Runs")
 
 
+def test_a_frame_spells_out_control_characters_and_rounds_durations():
+    @nbsaga.saga
+    async def odd(step):
+        await step.sleep("<b>\u202egnp.exe", "90 minutes")
+
+    panel = Panel(odd, setup=dict)
+    text = open_tab(panel, "Steps")
+    assert r"<b>\u202egnp.exe 1 sleep" in text and " UTC 1 h 30 min " in text
+
+
 def test_closing_the_panel_rolls_back_the_run_that_nothing_could_steer(panel, bank):
     click(panel, "Step")
     panel.close()

@@ -3,9 +3,11 @@
 import asyncio
 import json
 import re
+import time
 
 import pandas as pd
 import pytest
+from IPython.lib.pretty import pretty
 from panel_driver import (
     Bank,
     Worlds,
@@ -237,6 +239,23 @@ def test_a_change_that_the_short_form_of_a_value_hides_is_spelt_out(state):
 
     panel = Panel(add, setup=lambda: {"rows": ["ann"]}, observe=lambda world: state(world["rows"]))
     assert "carol" in text_of(panel)
+
+
+def test_a_nested_state_has_a_row_for_each_value(worlds):
+    panel = Panel(transfer, setup=worlds.setup, observe=lambda world: {"bank": balances(world)})
+    assert "bank › alice 500 → 400 bank › bob 0 → 100" in text_of(panel)
+
+
+def test_the_rest_of_the_panels_cell_is_not_in_the_times_of_its_first_run(worlds):
+    async def main():
+        panel = Panel(transfer, setup=worlds.setup)
+        time.sleep(0.2)  # long enough for the run to be drawn before it has begun
+        cell_ended = panel.run._journal.now()
+        return await panel.settled(), cell_ended
+
+    panel, cell_ended = asyncio.run(main())
+    assert panel.run._journal.events[0].time >= cell_ended
+    assert pretty(panel.run).splitlines()[-1] in text_of(panel)
 
 
 def test_an_error_in_setup_shows_and_the_panel_goes_on(worlds):

@@ -24,7 +24,7 @@ def test_a_skipped_undo_has_its_reason_and_is_no_error(tmp_path):
 
 def test_a_ready_undo_that_did_nothing_says_so(tmp_path):
     run = undone(tmp_path.mkdir, undo.if_new(tmp_path.exists, tmp_path.rmdir))
-    assert "undone, nothing to undo" in pretty(run) and "ctx.output" not in run._repr_html_()
+    assert "↺ nothing to undo\n" in pretty(run) and "ctx.output" not in run._repr_html_()
 
 
 def test_a_row_shows_what_the_look_saw_or_that_it_failed():

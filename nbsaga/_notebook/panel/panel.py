@@ -153,7 +153,7 @@ class Panel(widgets.VBox):  # type: ignore[misc]
         """Any thread may draw: the timeline moves on while a plain callable blocks the loop."""
         with self._drawing:
             live = self._runner.live
-            # Drawing a run that is about to begin would only flicker, and its time would count as the run's.
+            # Drawing a run that is about to begin would only flicker.
             if not self._is_open or (live is not None and live.is_about_to_begin):
                 return
             try:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from typing import Any
 
 import ipywidgets as widgets
@@ -86,11 +87,9 @@ class Results:
         journal = run._journal
 
         def draw() -> tuple[str, str]:
-            trace = self._kept("trace", (journal,), lambda: Trace(journal))
+            trace = self._kept("trace", (journal, journal.events[0]), lambda: Trace(journal))
             timeline = Timeline(trace.catch_up(), run._handle)
-            return timeline.html(button="Roll back") + (
-                _unfired(run) if journal.ended else ""
-            ), timeline.text()
+            return timeline.html(button="Roll back") + _unfired(run), timeline.text()
 
         # A run may wait for its user for days, and is left alone meanwhile.
         is_still = journal.ended or (trial is not None and trial.wants_the_user)
@@ -150,7 +149,7 @@ def _placeholder(text: str) -> str:
 
 
 def _unfired(run: Run[Any]) -> str:
-    if not (unfired := run.unfired):
+    if not (run._journal.ended and (unfired := run.unfired)):
         return ""
     text = f"{span(MUTED, 'Did not happen:')} {listed(unfired)}"
     if run.status == "complete" and any(fault.phase == "undo" for fault in unfired):
@@ -171,6 +170,12 @@ def _frame(run: Run[Any], name: str, owner: str) -> str:
     if len(frame) > 2 * _ROWS_AT_EACH_END:
         frame = frame.iloc[[*range(_ROWS_AT_EACH_END), *range(-_ROWS_AT_EACH_END, 0)]]
         note = f"The first and last {_ROWS_AT_EACH_END} of {note}"
-    table = frame.astype("string").fillna("").to_html(index=False, border=0)
-    table = div("overflow:auto;max-height:380px", table)
+    rows = (list(map(_cell, row)) for row in frame.astype(object).where(frame.notna(), "").to_numpy())
+    table = div("overflow:auto;max-height:380px;white-space:nowrap", markup.table(list(frame), rows))
     return view(table + span(_SMALL, f"{note}. As a DataFrame: ") + markup.code(f"{owner}.{name}"), "frame")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, timedelta):
+        value = markup.duration_text(value // timedelta(microseconds=1) * 1000)
+    return escape(f"{value:%H:%M:%S.%f} UTC" if isinstance(value, datetime) else markup.clip(str(value), 80))

@@ -17,25 +17,13 @@ class Toolbar:
         # label: (what it does, its icon, its tooltip)
         buttons: dict[str, tuple[Callable[[], None], str, str]] = {
             "Run": (runner.run, "play", "Run the saga with these faults. Its actions really run"),
-            "Pause": (
-                runner.toggle_pause,
-                "pause",
-                "Hold the live run, or the next, before its next attempt",
-            ),
+            "Pause": (runner.toggle_pause, "pause", "Hold this run, or the next, before its next attempt"),
             "Step": (runner.step, "step-forward", "Let one attempt through, of an action or an undo"),
             "Terminate": (runner.terminate, "stop", "End the run and roll it back"),
             "Roll back": (runner.roll_back, "undo", "Finish a stuck run's rollback, or undo a complete run"),
-            "Check": (
-                runner.check,
-                "check",
-                "Try every failure in fresh worlds, and show which undo is wrong",
-            ),
+            "Check": (runner.check, "check", "Try every failure in fresh worlds, to find wrong undos"),
             "Check two runs": (partial(runner.check, True), "", "Also try two runs at once, to find races"),
-            "Stop rollback": (
-                runner.stop_rollback,
-                "ban",
-                "Stop the walk. The undos that are left stay owed",
-            ),
+            "Stop rollback": (runner.stop_rollback, "ban", "Stop now. The undos that are left stay owed"),
             "Reset faults": (partial(set_faults, ()), "", "Turn every fault off"),
         }
         self._buttons = {

@@ -1,5 +1,6 @@
 """One of a panel's runs, with the world that it ran in and what was observed of that world."""
 
+import asyncio
 import inspect
 from collections.abc import Iterable, Mapping
 from contextlib import AsyncExitStack
@@ -67,9 +68,15 @@ class Trial:
             if self._observe is not None:
                 self._before = await observe_state(self._observe, self.world)
             params = {**(self.world or {}), **params}
+            asyncio.get_running_loop().call_soon(self._start_the_clock)
             self.run = self._saga.start(params, faults=faults, virtual_time=virtual_time)
             self.execution = self.run._whole("cannot be followed")
             self.cleanup = cleanup.pop_all()
+
+    def _start_the_clock(self) -> None:
+        """Just before the run's first turn, so that the rest of the cell or the click is not in its times."""
+        if hasattr(self, "execution") and len(events := self.execution.journal.events) == 1:
+            events[0] = events[0]._replace(time=self.execution.clock.now())
 
     @property
     def has_news(self) -> bool:
