@@ -312,7 +312,7 @@ def test_a_frame_spells_out_control_characters_and_rounds_durations():
 
     panel = Panel(odd, setup=dict)
     text = open_tab(panel, "Steps")
-    assert r"<b>\u202egnp.exe 1 sleep" in text and " UTC 1 h 30 min " in text
+    assert r"<b>\u202egnp.exe 1 sleep" in text and " 1 h 30 min " in text
 
 
 def test_closing_the_panel_rolls_back_the_run_that_nothing_could_steer(panel, bank):

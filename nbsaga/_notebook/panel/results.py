@@ -178,4 +178,6 @@ def _frame(run: Run[Any], name: str, owner: str) -> str:
 def _cell(value: object) -> str:
     if isinstance(value, timedelta):
         value = markup.duration_text(value // timedelta(microseconds=1) * 1000)
-    return escape(f"{value:%H:%M:%S.%f} UTC" if isinstance(value, datetime) else markup.clip(str(value), 80))
+    elif isinstance(value, datetime):
+        value = f"{value:%Y-%m-%d %H:%M:%S.%f}"[:-3]
+    return escape(markup.clip(str(value), 80))
