@@ -297,11 +297,16 @@ class Watched:
         }
         around = {each.parent for each in known}
         for each in now.variables.values():
+            name, maker = each.name, each.user.parent
             # A global is the workflow's if the function is written where the handler is.
-            if each.owner is None and each.user.parent in around:
-                each.owner = each.user.parent
-            if each.user in stored and each.user.parent is each.owner and _later(each, {}):
-                yield each.name
+            if (
+                each.user in stored
+                and maker
+                and (maker is each.owner or (not each.owner and maker in around))
+            ):
+                is_assigned_later = any(maker.flow.later(name, at) for at in maker.uses.get(each.user, ()))
+                if is_assigned_later and not maker.gives_once(name):
+                    yield name
 
     def _changed(self) -> set[Key]:
         changed = set()

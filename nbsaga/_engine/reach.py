@@ -25,7 +25,7 @@ CONTAINERS = frozenset({list, tuple, deque, set, dict})
 _MOST = 16
 # Members that are used without being named. The last holds the callbacks of an `ExitStack`.
 _IMPLIED = {"__enter__", "__exit__", "__aenter__", "__aexit__", "__getitem__", "__setitem__", "__delitem__"}
-_IMPLIED.add("_exit_callbacks")
+_IMPLIED |= {"__str__", "__format__", "__fspath__", "_exit_callbacks"}
 
 
 @dataclass

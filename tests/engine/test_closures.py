@@ -925,6 +925,12 @@ OUT_OF_REACH = {
     "a named tuple": """
         plan = collections.namedtuple("Plan", "remove")(lambda: undo(host))
         remove = lambda: plan.remove()""",
+    "an object's text": """
+        class Name:
+            def __str__(self):
+                return host
+        name = Name()
+        remove = lambda: undo(f"{name}")""",
     "a slot": """
         class Plan:
             __slots__ = ("remove", "unset")
@@ -999,6 +1005,19 @@ def test_closures_that_are_stored_after_the_step_do_not_undo_the_last_turn_twice
             def remove():
                 undo(host)
             {store}""")
+    assert (nbsaga.saga(workflow).run().status, undone) == (status, expected)
+
+
+@pytest.mark.parametrize(("first", "status", "expected"), [(None, "rolled_back", ["b"]), ("a", "stuck", [])])
+def test_a_helper_that_is_defined_after_the_step_reads_only_a_variable_with_one_value(
+    first, status, expected
+):
+    workflow, undone = build(f"""
+        host = {first!r}
+        await step.do("s", nothing, rollback=lambda: remove())
+        def remove():
+            undo(host)
+        host = "b" """)
     assert (nbsaga.saga(workflow).run().status, undone) == (status, expected)
 
 
