@@ -29,7 +29,7 @@ from nbsaga._engine.errors import (
     is_injected,
     replace_note,
 )
-from nbsaga._engine.execution import WITHOUT_ROLLBACK, Execution, current_run
+from nbsaga._engine.execution import WITHOUT_ROLLBACK, Execution, current_run, is_the_workflows
 from nbsaga._engine.faults import (
     KINDS,
     Fault,
@@ -189,6 +189,7 @@ __all__ = [
     "survive_nested_runs",
     "take_up_walk",
     "timer_contexts",
+    "is_the_workflows",
     "variables_of",
     "walk_again",
     "walk_back",

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import count
 from time import perf_counter_ns, time_ns
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from nbsaga._engine.activity import Activity
 from nbsaga._engine.asyncio_internals import AnyFuture, EngineFuture, due_callbacks
@@ -18,6 +18,7 @@ from nbsaga._engine.durations import SECOND, Duration, nanoseconds
 # Code that polls with `sleep(0)` never comes to rest. After so many turns of the loop it counts as real work.
 _POLLING_TURNS = 1000
 _sequence = count()
+_Filter: TypeAlias = Callable[[Context], bool]
 
 
 class Timer(Protocol):
@@ -41,20 +42,22 @@ class Clock:
     def call_later(self, delay: int, callback: Callable[[], None], *, for_event: bool = False) -> Timer:
         return self.loop.call_later(delay / SECOND, callback)
 
-    def call_at_rest(self, callback: Callable[[], None], turns_left: int = _POLLING_TURNS) -> None:
-        """Call back once the run's code has done all that it can without waiting."""
-        if turns_left and self.has_callbacks_due(turns_left):
+    def call_at_rest(
+        self, callback: Callable[[], None], only: _Filter, turns_left: int = _POLLING_TURNS
+    ) -> None:
+        """Call back once that part of the run's code has done all that it can without waiting."""
+        if turns_left and self.has_callbacks_due(only, turns_left):
             # In a context of its own, so that it is not taken for the run's code.
-            self.loop.call_soon(self.call_at_rest, callback, turns_left - 1, context=Context())
+            self.loop.call_soon(self.call_at_rest, callback, only, turns_left - 1, context=Context())
         else:
             callback()
 
-    def has_callbacks_due(self, turns_left: int) -> bool:
+    def has_callbacks_due(self, only: _Filter = lambda _: True, turns_left: int = 0) -> bool:
         """A result passes through callbacks on its way to a task, as through nested gathers."""
         contexts = due_callbacks(self.loop)
         if contexts is None:
             return turns_left > _POLLING_TURNS - 100
-        return any(context.get(CLOCK) is self for context in contexts)
+        return any(context.get(CLOCK) is self and only(context) for context in contexts)
 
     def watch(self, work: AnyFuture, in_action: bool) -> None:
         """Tell the clock of a task of the run, or of a future that stands for real work."""
@@ -118,7 +121,7 @@ class VirtualClock(Clock):
         self._look_soon()
         return timer
 
-    def call_at_rest(self, callback: Callable[[], None], turns_left: int = _POLLING_TURNS) -> None:
+    def call_at_rest(self, callback: Callable[[], None], only: _Filter, turns_left: int = 0) -> None:
         self.call_later(0, callback)
 
     def watch(self, work: AnyFuture, in_action: bool) -> None:
@@ -162,7 +165,7 @@ class VirtualClock(Clock):
         if not self._timers and self.on_standstill is None:
             return
         state = self._activity.survey(lock_holder_may_sleep=self._sleepers > 0 or bool(self.on_standstill))
-        is_moving = state == "moving" or self.has_callbacks_due(self._turns_left)
+        is_moving = state == "moving" or self.has_callbacks_due(turns_left=self._turns_left)
         self._turns_left = max(self._turns_left - 1, 0) if is_moving else _POLLING_TURNS
         is_locked_out = self._activity.waits_for_a_lock and not self._sleepers
         if self.on_standstill and state == "idle" and not is_moving and (is_locked_out or not self._timers):

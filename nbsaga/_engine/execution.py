@@ -8,7 +8,7 @@ import weakref
 from asyncio import AbstractEventLoop, CancelledError, Task
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from time import perf_counter_ns, time_ns
 from types import FrameType
 from typing import Any, Literal, Protocol
@@ -93,6 +93,11 @@ SCOPE: ContextVar[Scope | None] = ContextVar("nbsaga_scope", default=None)
 def current_run() -> Execution | None:
     reference = RUN.get()
     return None if reference is None else reference()
+
+
+def is_the_workflows(context: Context) -> bool:
+    """An attempt may be busy for long, and the workflow is at rest meanwhile."""
+    return context.get(ATTEMPT) is None
 
 
 def work_listener() -> Callable[[Work], None] | None:
@@ -356,7 +361,7 @@ class Execution:
             self.wake(at_rest)
 
         self.coming_to_rest += 1
-        self.clock.call_at_rest(at_rest)
+        self.clock.call_at_rest(at_rest, is_the_workflows)
         await self.until(lambda: rests, key=at_rest)
         self.coming_to_rest -= 1
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any
 from weakref import WeakMethod
 
-from nbsaga._engine import CLOCK, SECOND, Activity, Execution, timer_contexts
+from nbsaga._engine import CLOCK, SECOND, Activity, Execution, is_the_workflows, timer_contexts
 
 _POLL = 0.01
 # A timer of the workflow's own may be random, and take longer than it did.
@@ -39,14 +39,21 @@ class Pace:
         if not self._is_watching and not run.ended:
             self._is_watching = True
             # Weak, since the loop may stop first. In a context of its own, so as not to count as the run's code.
-            run.loop.call_soon(
-                run.clock.call_at_rest, partial(_call, WeakMethod(self._rested)), context=Context()
-            )
+            rested = partial(_call, WeakMethod(self._rested))
+            run.loop.call_soon(run.clock.call_at_rest, rested, is_the_workflows, context=Context())
 
     async def wait_for_rest(self) -> None:
         """What ends within the workflow's own call, as a plain action does, has nothing to wait for."""
-        if self._is_watching and self._run.goes_forward and current_task() is None:
-            self._waiting.append(turn := self._run.loop.create_future())
+        run = self._run
+        if not run.goes_forward or current_task() is not None:
+            return
+        if self._is_watching:
+            self._waiting.append(turn := run.loop.create_future())
+            await turn
+        # A timeout that is due comes first. Otherwise it would strike before the workflow had the outcome.
+        if run.clock.has_callbacks_due(is_the_workflows):
+            self.watch()
+            self._waiting.appendleft(turn := run.loop.create_future())
             await turn
 
     def _rested(self) -> None:

@@ -733,6 +733,55 @@ async def test_a_workflows_own_timeout_takes_the_same_path(store, world):
     assert (run.status, world.log) == ("complete", ["do fallback"])
 
 
+@pytest.mark.parametrize("blocker", ["the step", "another step"])
+@pytest.mark.parametrize("turns", [1, 11, 12, 13])
+@in_a_loop
+async def test_a_timeout_that_runs_out_as_a_step_ends_takes_the_same_path(store, blocker, turns):
+    async def workflow(step, seen, limit):
+        def run_out():
+            timeout.reschedule(asyncio.get_running_loop().time() + 1e-6)
+            time.sleep(0.001)
+
+        async def act(turns, name):
+            await take(turns, run_out if name == blocker else None)
+
+        step.do("other", partial(act, turns, "another step"))
+        try:
+            async with asyncio.timeout(limit) as timeout:
+                await step.do("a", partial(act, 12, "the step"))
+                seen.append("a")
+                if seen is again:
+                    run_out()
+                await step.sleep("b", 3600)
+        except TimeoutError:
+            await step.do("fallback", lambda: None)
+        boom()
+
+    first, again = [], []
+    await start(workflow, store, {"seen": first, "limit": None})
+    arguments = {"seen": again, "limit": None if first else 0.05}
+    run = await start(workflow, store.cut_after("workflow_failed"), arguments)
+    assert (type(run.error), again) == (ValueError, first)
+
+
+@in_a_loop
+async def test_a_busy_action_holds_back_no_other_outcome(store):
+    chunks = []
+
+    async def crunch():
+        while len(chunks) < 500:
+            chunks.append(await asyncio.sleep(0))
+
+    async def workflow(step):
+        step.do("crunch", crunch)
+        await step.do("ping", lambda: take(1))
+        async with step.scope("s"):
+            await asyncio.create_task(take(1))
+        return len(chunks)
+
+    assert (await start(workflow, store)).result() < 50
+
+
 @in_a_loop
 async def test_sleeps_retry_delays_and_events_keep_their_deadlines_and_payloads(store):
     async def workflow(step):
