@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dis
 import hashlib
+import re
 import sys
 from collections.abc import Mapping
 from contextvars import ContextVar
@@ -27,6 +28,13 @@ from nbsaga.durable._made_anew import made_anew
 # Of a collection, so that a step costs no more for holding a large one.
 _MOST_ITEMS = 20
 _TIMES_AND_NUMBERS = (date, time, timedelta, Number)
+# Begins the name of a global among a step's targets.
+GLOBAL = "global "
+# A credential may be renewed and names no target, and a weak password could be guessed from its digest.
+_NO_TARGET = re.compile(
+    r"passw|pwd|(secret|token|credentials?|(api|access|secret|private)_?key(_id)?|^__name__)$", re.I
+)
+_LOGIN_IN_A_URL = re.compile(r"(?<=://)[^/\s]*@")
 _latest: ContextVar[tuple[str, int, int]] = ContextVar("nbsaga_latest_step", default=("", 0, 0))
 _commits: ContextVar[tuple[str, int]] = ContextVar("nbsaga_commits", default=("", 0))
 
@@ -54,6 +62,7 @@ def place_of(run: Execution, step: StepState) -> Place:
         | _shared(step, held, handlers)
         | _looked_at(handler)
         | _built_into(handlers, frames)
+        | _shared_globals(step.action.function, handler, frames)
     )
     if after and task_id == id(step.starter):
         return Place(after, None, "", targets)
@@ -155,19 +164,44 @@ def _shared(step: StepState, held: dict[str, object], handlers: dict[str, object
     }
 
 
+def _shared_globals(action: object, handler: object, frames: list[FrameType]) -> dict[str, object]:
+    """The settings that both an action and its handler read. Another process may have other values."""
+    handlers = _globals_of(handler, frames)
+    return {
+        GLOBAL + name: _LOGIN_IN_A_URL.sub("", value) if isinstance(value, str) else value
+        for name, value in (_globals_of(action, frames) if handlers else {}).items()
+        if name in handlers and not _NO_TARGET.search(name)
+    }
+
+
+def _globals_of(function: object, frames: list[FrameType]) -> dict[str, object]:
+    function = function.func if isinstance(function, partial) else function
+    function = function.__func__ if isinstance(function, MethodType) else function
+    return {
+        name: value
+        for each in _with_helpers(function, frames)
+        for name, value in (variables_of(each)[1] if isinstance(each, FunctionType) else {}).items()
+        if _is_a_target(value)
+    }
+
+
 def _held_by_all(function: object, frames: list[FrameType]) -> dict[str, object]:
+    found = reversed(_with_helpers(function, frames))
+    return {name: value for each in found for name, value in _held_by(each).items()}
+
+
+def _with_helpers(function: object, frames: list[FrameType]) -> list[object]:
     """A local helper's variables count as its caller's, as in `def path(): return folder / name`."""
-    found: list[object] = [*function.functions] if isinstance(function, ReadyUndo) else [function]
-    held = _held_by(function)
+    found = [function]
     for each in found:
+        found += reversed(each.functions) if isinstance(each, ReadyUndo) else ()
         for value in variables_of(each)[0].values() if isinstance(each, FunctionType) else ():
             is_local = isinstance(value, FunctionType) and any(
                 value.__code__ in f.f_code.co_consts for f in frames
             )
             if is_local and value not in found:
                 found.append(value)
-                held = _held_by(value) | held
-    return held
+    return found
 
 
 def _looked_at(handler: object) -> dict[str, object]:
@@ -190,17 +224,14 @@ def _built_into(handlers: dict[str, object], frames: list[FrameType]) -> dict[st
 
 def _held_by(function: Any) -> dict[str, object]:
     held: dict[str, object] = {}
-    if isinstance(function, ReadyUndo):
-        held = {name: value for each in function.functions for name, value in _held_by(each).items()}
-    elif isinstance(function, partial):
+    if isinstance(function, partial):
         held = {**{f"argument {n}": value for n, value in enumerate(function.args, 1)}, **function.keywords}
         held |= {} if isinstance(function.func, FunctionType) else _held_by(function.func)
     elif isinstance(function, MethodType | BuiltinMethodType):
         held = {"the method's object": function.__self__}
     elif isinstance(function, FunctionType):
         own, read, namespace = variables_of(function)
-        # A module's globals are its settings, which differ from worker to worker. A notebook's are also data,
-        # which a restart may make anew, unless they are written as constants.
+        # A notebook's globals are data, as locals are, unless they are written as constants.
         if "get_ipython" in namespace:
             held = {name: value for name, value in read.items() if not name.isupper()}
         held.update(own)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from nbsaga._engine import StepInfo, StepState
 from nbsaga.durable._format import Entry, StepOfFormat1
-from nbsaga.durable._places import Place, goes_by_ctx_alone
+from nbsaga.durable._places import GLOBAL, Place, goes_by_ctx_alone
 
 _KINDS = {"do": "", "sleep": "the sleep ", "wait": "the wait "}
 _KEEP_VALUES = "make random values and times in a step, and sort a set before looping over it"
@@ -62,10 +62,16 @@ class RecordedSteps:
             return f"step {name!r} had a rollback, and now has none"
         if order in self.tried and order not in self._looked and step.looks is not None:
             return f"step {name!r} did not look before its action, and now has a `before` or a ready undo"
-        if self._only_undos_are_left and goes_by_ctx_alone(step.undo and step.undo.function):
-            return None
+        needs_no_locals = self._only_undos_are_left and goes_by_ctx_alone(step.undo and step.undo.function)
         for variable, digest in self._targets[order].items():
-            if place.targets.get(variable, digest) != digest:
+            if place.targets.get(variable, digest) == digest:
+                continue
+            if variable.startswith(GLOBAL):
+                return (
+                    f"step {name!r} acted on another value of the global {variable.removeprefix(GLOBAL)!r} (give "
+                    "it the value that it had; if it may differ, as a worker's name may, rename the variable)"
+                )
+            if not needs_no_locals:
                 return (
                     f"step {name!r} acted on another value of {variable!r} ({_KEEP_VALUES}; if the value may "
                     "differ, as an access token may, rename the variable)"

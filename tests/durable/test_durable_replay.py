@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import os
 import tempfile
 import time
@@ -580,10 +581,10 @@ async def workflow(step):
 
 @pytest.mark.parametrize(
     ("in_a_notebook", "name", "undone"),
-    [(True, "order_id", []), (True, "WORKER", [43]), (False, "worker", [43])],
+    [(True, "order_id", []), (True, "TOKEN", [43]), (False, "token", [43])],
 )
 @in_a_loop
-async def test_a_notebooks_global_that_a_restart_made_anew_is_refused_but_not_a_setting(
+async def test_a_notebooks_global_that_a_restart_made_anew_is_refused_but_not_a_credential(
     store, in_a_notebook, name, undone
 ):
     namespace = {"__name__": "__main__", name: 42, "log": []} | (
@@ -738,9 +739,11 @@ async def test_a_workflows_own_timeout_takes_the_same_path(store, world):
 @in_a_loop
 async def test_a_timeout_that_runs_out_as_a_step_ends_takes_the_same_path(store, blocker, turns):
     async def workflow(step, seen, limit):
+        context = contextvars.copy_context()
+
         def run_out():
-            timeout.reschedule(asyncio.get_running_loop().time() + 1e-6)
-            time.sleep(0.001)
+            context.run(timeout.reschedule, asyncio.get_running_loop().time() + 0.01)
+            time.sleep(0.011)
 
         async def act(turns, name):
             await take(turns, run_out if name == blocker else None)

@@ -146,7 +146,7 @@ def new_name():
 
 now = datetime.now()
 stamp = now.strftime("%M%S%f")
-worker = os.environ["WORKER"]
+api_token = os.environ["WORKER"]
 
 async def workflow(step):
     spec, names, path = {{"name": new_name()}}, [f"b-{{time.time_ns()}}"], Path(f"out-{{time.time_ns()}}")
@@ -163,12 +163,12 @@ async def workflow(step):
         ("spec['name']", "spec['name']"),
         ("names[0]", "names[0]"),
         ("path", "the method's object"),
-        ("worker", None),
+        ("api_token", None),
         ("auth['token']", None),
         ("settings['table']", None),
     ],
 )
-def test_a_name_that_is_made_anew_is_refused_but_not_a_token_or_a_setting(
+def test_a_name_that_is_made_anew_is_refused_but_not_a_token(
     db, store, tmp_path, monkeypatch, value, variable
 ):
     def load():
@@ -188,6 +188,56 @@ def test_a_name_that_is_made_anew_is_refused_but_not_a_token_or_a_setting(
             db.recover(load())
         assert f"another value of {variable!r}" in str(refusal.value)
         assert LOG == []
+
+
+SETTINGS = """
+from functools import partial
+
+def make(*_): log.append(("make", {name}))
+def drop(*_): log.append(("drop", {name}))
+
+async def workflow(step):
+    def target(): return {name}
+    await step.do("make", {callables})
+    raise ValueError
+"""
+DIRECT = "lambda: make({name}), rollback=lambda: drop({name})"
+
+
+@pytest.mark.parametrize("cut", ["step_complete", "workflow_failed"])
+@pytest.mark.parametrize(
+    ("name", "callables", "first", "later", "is_refused"),
+    [
+        ("TARGET", DIRECT, "staging", "prod", True),
+        ("shard", "make, rollback=drop", 1, 2, True),
+        ("S3_KEY", "partial(make, 1), rollback=partial(drop, 1)", "a", "b", True),
+        ("TARGET", "lambda: make(target()), rollback=lambda: drop(target())", "staging", "prod", True),
+        ("URL", DIRECT, "db://me:old@staging/shop", "db://me:old@prod/shop", True),
+        ("URL", DIRECT, "db://me:old@prod/shop", "db://me:new@prod/shop", False),
+        ("DB_PASSWORD", DIRECT, "old", "new", False),
+        ("API_KEY", DIRECT, "old", "new", False),
+    ],
+)
+def test_an_undo_is_not_aimed_by_another_processes_setting(
+    db, store, name, callables, first, later, is_refused, cut
+):
+    def load(value, name=name):
+        exec(
+            SETTINGS.format(name=name, callables=callables.format(name=name)),
+            space := {"log": LOG, name: value},
+        )
+        return nbsaga.saga(space["workflow"])
+
+    db.run(load(first), id=store.id)
+    LOG.clear()
+    if is_refused:
+        with pytest.raises(nbsaga.ConfigError, match=f"the global '{name}'"):
+            db.run(load(later), id=store.cut_after(cut).id)
+        assert LOG == []
+        assert [run.status for run in db.recover(load(first))] == ["rolled_back"]
+        assert LOG.pop() == ("drop", first)
+    db.run(load(later, "renamed" if is_refused else name), id=store.cut_after(cut).id)
+    assert [("drop", later)] == LOG
 
 
 async def appended(step):
