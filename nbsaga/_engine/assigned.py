@@ -3,7 +3,7 @@
 import threading
 
 from nbsaga._engine.reach import UNBOUND, Variable
-from nbsaga._engine.state import StepState
+from nbsaga._engine.state import Call, StepState
 from nbsaga._engine.trails import follow, note_updating
 
 # The variables of the actions that are at work, in all runs, since those share their globals. True of one that
@@ -12,8 +12,23 @@ _AT_WORK: dict[Variable, bool] = {}
 _ending = threading.RLock()
 
 
-def action_begins(step: StepState) -> None:
-    """Told before each attempt. The action is at work from its first to the end of its last."""
+def attempt_begins(step: StepState, call: Call) -> None:
+    """An action is at work from its first attempt to the end of its last, and a handler during each."""
+    if call is step.undo and step.watched:
+        action_has_ended(step)
+        note_updating(step.watched.shared, True)
+    elif step.assigned:
+        _action_begins(step)
+
+
+def attempt_has_ended(step: StepState, call: Call, has_failed: bool) -> None:
+    if call is step.undo and step.watched:
+        note_updating(step.watched.shared, False)
+    elif not has_failed:
+        action_has_ended(step)  # before the next action has its turn
+
+
+def _action_begins(step: StepState) -> None:
     for each in set(step.assigned).difference(_AT_WORK):
         each.keep()
         each.before = each.value
@@ -24,6 +39,8 @@ def action_begins(step: StepState) -> None:
 
 def action_has_ended(step: StepState) -> None:
     """Told again by the thread that ends last, and before the undo, which may come first."""
+    if not step.assigned:
+        return
     if running := step.still_running:
         running[0].add_done_callback(lambda _: action_has_ended(step))
         return

@@ -75,9 +75,11 @@ class Freezer:
 
 def _identity(value: Any) -> object:
     """A lambda that holds the same cells is the same each time that it is made."""
-    if type(value) is not FunctionType or value.__defaults__ or value.__kwdefaults__:
+    if type(value) is not FunctionType:
         return None if value is None else object()
-    return (id(value.__code__), *map(id, value.__closure__ or ())) if value.__name__ == "<lambda>" else value
+    if value.__name__ != "<lambda>" or value.__defaults__ or value.__kwdefaults__:
+        return value
+    return id(value.__code__), *map(id, value.__closure__ or ())
 
 
 def _workflow_at(frame: FrameType | None) -> tuple[_Callers, set[str | None], dict[Facts, str | None]]:

@@ -3,7 +3,7 @@
 from asyncio import CancelledError
 
 from nbsaga._engine.already_exists import says_already_exists
-from nbsaga._engine.assigned import action_begins, action_has_ended
+from nbsaga._engine.assigned import attempt_begins, attempt_has_ended
 from nbsaga._engine.attempt import Attempt
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.errors import EXITS, INTERRUPTIONS, NonRetryableError, StepTimeoutError, replace_note
@@ -15,7 +15,6 @@ from nbsaga._engine.queueing import enter_gates, leave_gates
 from nbsaga._engine.reporting import global_was_rebound, inner_run_is_stuck, undo_is_in_doubt
 from nbsaga._engine.state import Call, Looks, StepState
 from nbsaga._engine.text import NO_OUTPUT_NOTE
-from nbsaga._engine.trails import note_updating
 
 # Steps that never wait would keep the event loop from all other work.
 _STEPS_PER_TURN = 64
@@ -54,16 +53,11 @@ async def make_attempt(run: Execution, step: StepState, call: Call) -> bool:
     call.error, call.is_running = None, True
     if run.gate.held:  # a signal has come while the start was written
         await run.next_turn()
-    attempt = Attempt(run, step, call, call.attempts, call.policy.timeout)
-    if (watched := step.watched) and call is step.undo:
-        action_has_ended(step)
-        note_updating(watched.shared, True)
-    elif watched and watched.assigned:
-        action_begins(step)
+    attempt, error = Attempt(run, step, call, call.attempts, call.policy.timeout), None
+    if step.watched:
+        attempt_begins(step, call)
     try:
-        if call.cancelled:  # by that, or since a durable run could not store the start
-            error: BaseException | None = CancelledError()
-        elif call is step.undo and (error := _why_it_might_undo_the_wrong_thing(step)) is not None:
+        if (error := _why_not_to_call(step, call)) is not None:
             call.stopped = True
         elif plan is not None and (fault := plan.choose(step, call.phase, call.attempts)) is not None:
             error = await strike(attempt, began, fault, plan)
@@ -73,12 +67,10 @@ async def make_attempt(run: Execution, step: StepState, call: Call) -> bool:
         error, call.stopped = crash, True
         await run.next_turn()  # which has a stack of its own
     finally:
-        if watched and call is step.undo:
-            note_updating(watched.shared, False)
-    attempt.end()
+        attempt.end()
+        if step.watched:
+            attempt_has_ended(step, call, has_failed=error is not None)
     has_blocked = end_attempt(run, step, call, error) - began > _LONG_BLOCK and not run.clock.virtual
-    if watched and watched.assigned and call.error is None:
-        action_has_ended(step)  # before the next action has its turn
 
     if plan is not None and plan.witness is not None:
         await plan.witness.after(step, call.phase, "attempt")
@@ -87,11 +79,15 @@ async def make_attempt(run: Execution, step: StepState, call: Call) -> bool:
     return not attempt.has_waited and (has_blocked or step.order % _STEPS_PER_TURN == 0)
 
 
-def _why_it_might_undo_the_wrong_thing(step: StepState) -> BaseException | None:
-    if step.doubt:
+def _why_not_to_call(step: StepState, call: Call) -> BaseException | None:
+    """It has been cancelled while its start was written, or it is a handler that might undo the wrong thing."""
+    if call.cancelled:
+        return CancelledError()
+    if call is step.undo and step.doubt:
         return undo_is_in_doubt(step)
-    names = step.watched and step.watched.rebound()
-    return global_was_rebound(step, names) if names else None
+    if call is step.undo and step.watched and (names := step.watched.rebound()):
+        return global_was_rebound(step, names)
+    return None
 
 
 def end_attempt(run: Execution, step: StepState, call: Call, error: BaseException | None) -> int:
