@@ -28,7 +28,7 @@ from nbsaga._engine.run import (
     take_this_task,
     what_is_left,
 )
-from nbsaga._engine.scopes import undo_scope
+from nbsaga._engine.scopes import undo_cell
 from nbsaga._engine.state import Cell, Scope
 from nbsaga._engine.steps import Step
 from nbsaga._engine.waiting import own
@@ -151,7 +151,7 @@ class CellScope:
         if error is not None:
             run.stage, run.outcome, run.error, run.walk.back_to = "grace", "rolling_back", error, self._name
             run.note("cell_failed", run.step_that_raised(error), detail=run.describer.error(error))
-            is_clean = await undo_scope(run, run.scope, error)
+            is_clean = await undo_cell(run, run.scope, error)
             if is_clean and first >= run.committed:
                 del run.cells[self._name]
                 run.note("cell_undone", detail=self._name)

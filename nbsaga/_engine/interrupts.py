@@ -160,8 +160,8 @@ def _runs_now(watch: Watch) -> bool:
 
 
 def _is_undoing(watch: Watch) -> bool:
-    attempt = ATTEMPT.get()
-    return watch.execution.stage == "closing" or (attempt is not None and attempt.call.phase == "undo")
+    attempt, stage = ATTEMPT.get(), watch.execution.stage
+    return stage == "closing" or (stage == "walk" if attempt is None else attempt.call.phase == "undo")
 
 
 def _is_stock(handler: Any) -> bool:

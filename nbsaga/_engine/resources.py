@@ -1,13 +1,17 @@
 """Leaving what `step.enter` has entered."""
 
 from asyncio import CancelledError
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from typing import TypeAlias
 
 from nbsaga._engine.errors import replace_note
 from nbsaga._engine.execution import SCOPE, Execution
 from nbsaga._engine.reporting import log
-from nbsaga._engine.state import Entered
+from nbsaga._engine.state import Entered, Scope, StepState
 from nbsaga._engine.user_code import outcome_of
+
+Leaving: TypeAlias = Callable[[Execution, list[Entered], BaseException | None], Awaitable[object]]
 
 
 async def close_resources(run: Execution) -> BaseException | None:
@@ -16,6 +20,12 @@ async def close_resources(run: Execution) -> BaseException | None:
         return None
     run.resources_closed = True
     return await leave(run, run.resources, run.error)
+
+
+def entered_since(run: Execution, step: StepState, scope: Scope | None) -> list[Entered]:
+    """What was entered after the step began. It may hold a lock for which that step's undo would wait for ever."""
+    entered = [each for each in run.resources or () if each.after >= step.order]
+    return [each for each in entered if scope is None or scope.holds(each.scope)]
 
 
 async def leave(run: Execution, entered: list[Entered], error: BaseException | None) -> BaseException | None:

@@ -11,9 +11,9 @@ from nbsaga._engine.definition import Definition
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.forgotten import take_forgotten_error
 from nbsaga._engine.gate import Gate
-from nbsaga._engine.resources import leave
+from nbsaga._engine.resources import Leaving, leave
 from nbsaga._engine.settling import give_grace, wait_for_the_rest
-from nbsaga._engine.state import Scope
+from nbsaga._engine.state import Entered, Scope
 from nbsaga._engine.walk import may_begin, note_what_is_owed, steps_to_walk, walk_back
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ async def close_scope(run: Execution, scope: Scope, error: BaseException | None)
         scope.has_ended = True
         return None
 
-    cancellation = await _see_through(beside_the_workflow(run, _undo_or_halt(run, scope, error)))
+    cancellation = await _see_the_walk_through(run, scope, error)
     await _leave_what_it_entered(run, scope)
     follow_error_of_branch(run, scope.task)
     if run.walk.has_halted_the_run:
@@ -63,24 +63,24 @@ def is_overtaken(run: Execution, scope: Scope) -> bool:
     return scope.error is not None or run.interruption is not None or not run.goes_forward
 
 
-async def undo_scope(run: Execution, scope: Scope, error: BaseException) -> bool:
-    """For a cell. True if nothing of it is left owed."""
+async def undo_cell(run: Execution, scope: Scope, error: BaseException) -> bool:
+    """True if nothing of it is left owed."""
     fail_scope(run, scope, error)
     try:
-        await _walk(run, scope, error)
+        await walk_scope(run, scope, error, leave)
     finally:
         _end_walk(run, scope)
     await _leave_what_it_entered(run, scope)
     return scope.is_undone
 
 
-async def _undo_or_halt(run: Execution, scope: Scope, error: BaseException) -> None:
+async def _undo_or_halt(run: Execution, scope: Scope, error: BaseException, leaving: Leaving) -> None:
     if run.storage is not None and await run.storage.replays_walk(scope, error):
         return
     if scope not in run.walking:  # else its walk began in a process that died
         fail_scope(run, scope, error)
     try:
-        await _walk(run, scope, error)
+        await walk_scope(run, scope, error, leaving)
         if run.storage is not None:
             await run.storage.wait_for_rest()
     finally:
@@ -95,13 +95,13 @@ def fail_scope(run: Execution, scope: Scope, error: BaseException) -> None:
     _note(run, scope, "scope_failed", run.step_that_raised(error), (run.describer.error(error), scope.name))
 
 
-async def _walk(run: Execution, scope: Scope, error: BaseException) -> None:
+async def walk_scope(run: Execution, scope: Scope, error: BaseException, leaving: Leaving) -> None:
     """The run's own rollback, for these steps alone."""
     await give_grace(run, scope, cancel=isinstance(error, CancelledError))
     steps = steps_to_walk(run, scope.all_steps())
     note_what_is_owed(run, steps)
     if may_begin(run, error, steps):
-        await walk_back(run, steps)
+        await walk_back(run, steps, scope, leaving)
 
 
 def end_or_halt(run: Execution, scope: Scope) -> None:
@@ -159,13 +159,26 @@ def beside_the_workflow(run: Execution, coroutine: Coroutine[Any, Any, T]) -> as
     return future
 
 
-async def _see_through(future: asyncio.Future[None]) -> CancelledError | None:
+async def _see_the_walk_through(run: Execution, scope: Scope, error: BaseException) -> CancelledError | None:
     """No cancellation stops a walk. Gives the first one, to be raised after it."""
-    first = None
-    while not future.done():
+    to_leave: EngineFuture[list[Entered]] = EngineFuture(loop=run.loop)
+
+    async def leave_in_this_task(run: Execution, entered: list[Entered], _: object) -> None:
+        to_leave.set_result(entered)
+        await run.until(lambda: not to_leave.done(), key=to_leave)
+
+    walk, first = beside_the_workflow(run, _undo_or_halt(run, scope, error, leave_in_this_task)), None
+    while not walk.done():
         try:
-            await asyncio.wait([future])
+            if to_leave.done():
+                try:
+                    await leave(run, to_leave.result(), scope.error)
+                finally:
+                    run.wake(to_leave)
+                    to_leave = EngineFuture(loop=run.loop)
+            either: list[asyncio.Future[Any]] = [walk, to_leave]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         except CancelledError as cancel:
             first = first or cancel
-    future.result()
+    walk.result()
     return first

@@ -287,6 +287,8 @@ class Entered:
 
     scope: Scope
     stack: AsyncExitStack
+    # How many steps had started when it was entered.
+    after: int
     is_committed: bool = False
 
 

@@ -154,7 +154,7 @@ class Step:
         return start_step(self._execution, step)
 
     async def enter(self, context_manager: AbstractAsyncContextManager[T] | AbstractContextManager[T]) -> T:
-        """Enter a context manager, sync or async, and keep it open until no undo is owed.
+        """Enter a context manager, sync or async, and keep it open for the later steps and their undos.
 
         A `with` block would close before the undos run. Like one, this passes on the run's error, so a
         transaction rolls back, and an undo that writes through it has to commit for itself.
@@ -173,7 +173,7 @@ class Step:
         else:
             value = stack.enter_context(context_manager)
         run.resources = run.resources or []
-        run.resources.append(Entered(scope, stack))
+        run.resources.append(Entered(scope, stack, len(run.steps)))
         return value
 
     def scope(self, name: str | None = None) -> StepScope:

@@ -147,6 +147,94 @@ def watched(log, name, *, swallows=False):
         log.append((name, None))
 
 
+async def as_a_run(step, body):
+    await body(step)
+
+
+async def as_a_scope(step, body):
+    with suppress(ValueError):
+        async with step.scope():
+            await body(step)
+
+
+@pytest.mark.parametrize("around", [as_a_run, as_a_scope])
+@each_transaction
+def test_a_transaction_does_not_lock_out_the_undo_of_an_earlier_step(orders, how, around):
+    def commit(statement):
+        with closing(sqlite3.connect(orders.path, timeout=0)) as db:
+            db.executescript(statement)
+
+    async def body(step):
+        await step.do(
+            "add",
+            lambda: commit("insert into orders values (3)"),
+            rollback=lambda: commit("delete from orders where id = 3"),
+        )
+        await deletes(orders, how, lambda step: step.do("check", lambda: int("x")))(step)
+
+    ran = nbsaga.saga(around).run({"body": body})
+    assert (ran.owed, orders.committed()) == ([], [1, 2])
+
+
+def in_turns(log):
+    @asynccontextmanager
+    async def opened(name):
+        task = asyncio.current_task()
+        try:
+            yield
+        finally:
+            await nbsaga.sleep("1 ms")
+            log.append(name if asyncio.current_task() is task else f"{name} in another task")
+
+    async def body(step):
+        for name in "abc":
+            await step.do(name, lambda: None, rollback=lambda: nbsaga.sleep(log.append(name) or 0))
+            await step.enter(opened(name.upper()))
+        raise ValueError
+
+    return body
+
+
+@pytest.mark.parametrize("virtual_time", [False, True])
+@pytest.mark.parametrize("mode", ["sequential", "parallel"])
+@pytest.mark.parametrize("around", [as_a_run, as_a_scope])
+def test_what_was_entered_is_left_at_its_place_in_the_walk(around, mode, virtual_time):
+    log = []
+    nbsaga.saga(around, rollback_mode=mode).run({"body": in_turns(log)}, virtual_time=virtual_time)
+    assert log == [*"CcBbAa"]
+
+
+@in_a_loop
+async def test_a_cell_leaves_what_it_entered_at_its_place_in_the_walk():
+    log, opened = [], nbsaga.begin("cells")
+    with pytest.raises(ValueError):
+        async with opened.scope("one") as step:
+            await in_turns(log)(step)
+    assert (log, opened.finish().status) == ([*"CcBbAa"], "complete")
+
+
+@pytest.mark.parametrize(("on_error", "at_first"), [("stop", "CcB"), ("continue", "CcBa")])
+def test_what_an_owed_undo_may_need_stays_open(on_error, at_first):
+    log = []
+    ran = nbsaga.saga(in_turns(log), on_rollback_error=on_error).run(faults="undo:b")
+    assert (ran.status, log) == ("stuck", [*at_first])
+    assert ran.rollback().status == "rolled_back"
+    assert log[len(at_first) :][:2] == ["b", "A in another task"]
+
+
+def test_a_scope_leaves_only_what_it_has_entered_itself(world):
+    async def workflow(step):
+        async def fails():
+            with suppress(ValueError):
+                async with step.scope():
+                    await step.do("a", lambda: nbsaga.sleep(1), rollback=lambda: world.log.append("undo"))
+                    raise ValueError
+
+        await asyncio.gather(fails(), step.enter(watched(world.log, "beside")))
+
+    assert (run(workflow, virtual_time=True).status, world.log) == ("complete", ["undo", ("beside", None)])
+
+
 @pytest.mark.parametrize("has_undo", [False, True])
 def test_what_was_entered_gets_the_runs_own_error_after_the_undos_and_newest_first(world, has_undo):
     async def workflow(step):
