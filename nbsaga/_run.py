@@ -23,6 +23,7 @@ from nbsaga._engine import (
     did_you_mean,
     finish,
     how_it_ended,
+    inner_run_is_stuck,
     join,
     parse_faults,
     replace_note,
@@ -88,9 +89,16 @@ class Run(Frames, Generic[T]):
 
     @property
     def rollback_errors(self) -> dict[tuple[str, int], BaseException]:
-        """The last error of each handler that has failed and is still owed, by (name, occurrence)."""
-        failed = {} if self._execution is None else self._execution.failed_undos()
-        return {step.label: error for step, error in failed.items()}
+        """The last error of each handler that has failed and is still owed, by (name, occurrence).
+
+        A step that ran a saga which is stuck has an error that says so.
+        """
+        if (execution := self._execution) is None:
+            return {}
+        stuck = [inner for inner in execution.stuck_inside() if inner.ended]
+        starters = {execution.inner_runs[inner]: inner for inner in stuck}
+        errors = {step: inner_run_is_stuck(step.title(), inner) for step, inner in starters.items()}
+        return {step.label: error for step, error in (errors | execution.failed_undos()).items()}
 
     @property
     def outputs(self) -> Mapping[StepRef, Any]:
@@ -171,7 +179,7 @@ class Run(Frames, Generic[T]):
         check_name(name, "a cell's name")
         execution = self._whole("takes no cells")
         cell = CellScope(execution, name, parse_faults(faults), virtual_time, self._revived)
-        self._faults = cell.faults
+        self._faults, cell.on_failure = cell.faults, self._add_note_to
         return cell
 
     def finish(self) -> Self:
@@ -338,7 +346,7 @@ class _Note(str):
 
 
 def run_of(error: BaseException) -> Run[Any] | None:
-    """The run for which `await saga()` or `run.result()` raised this error, or None if there is none.
+    """The run for which `await saga()`, `run.result()` or `run.scope()` raised this error, or else None.
 
     An error that was raised from such errors, or groups them, gives the run of one: a stuck one before any other.
     """

@@ -51,7 +51,16 @@ from nbsaga._engine.reach import globals_reached
 from nbsaga._engine.ready import NOTHING_TO_UNDO, ReadyUndo
 from nbsaga._engine.rebound import is_immutable
 from nbsaga._engine.reopening import walk_again
-from nbsaga._engine.reporting import NOTE_START, how_it_ended, list_steps, literals_of, log, report_exit
+from nbsaga._engine.reporting import (
+    NOTE_START,
+    call_to_go_on,
+    how_it_ended,
+    inner_run_is_stuck,
+    list_steps,
+    literals_of,
+    log,
+    report_exit,
+)
 from nbsaga._engine.resources import close_resources
 from nbsaga._engine.results import failure_of_handler, failure_of_workflow, http_status
 from nbsaga._engine.retries import end_attempt
@@ -119,6 +128,7 @@ __all__ = [
     "Watch",
     "begin",
     "begin_walk",
+    "call_to_go_on",
     "calling_step",
     "causes",
     "check_name",
@@ -149,6 +159,7 @@ __all__ = [
     "how_it_ended",
     "how_to_pass_ctx",
     "http_status",
+    "inner_run_is_stuck",
     "is_failing",
     "is_immutable",
     "is_injected",

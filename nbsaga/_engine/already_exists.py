@@ -51,9 +51,16 @@ def says_already_exists(error: BaseException) -> bool:
 def _says_so(error: BaseException) -> bool:
     parts = (_QUOTED.sub("", part[:_LONGEST_TEXT]) for part in (_own_text(error), _reply_in(error)))
     text = "\n".join([type(error).__name__, *parts])
-    if isinstance(error, FileExistsError) or _WORDS.search(text):
+    if isinstance(error, FileExistsError) or _WORDS.search(text) or _was_to_create_only(error):
         return True
     return status_of_error(error) == 409 and bool(_TAKEN.search(text) or not _OTHER_CONFLICT.search(text))
+
+
+def _was_to_create_only(error: BaseException) -> bool:
+    """S3 refuses a write with `IfNoneMatch="*"` with status 412, as it does one that has lost a race."""
+    response = vars(error).get("response")
+    details = response.get("Error") if isinstance(response, dict) else None
+    return isinstance(details, dict) and details.get("Condition") == "If-None-Match"
 
 
 def _own_text(error: BaseException) -> str:

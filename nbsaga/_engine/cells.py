@@ -52,6 +52,9 @@ def finish(run: Execution, loop: asyncio.AbstractEventLoop) -> None:
 class CellScope:
     """What `run.scope(name)` gives, for `async with`. `on_live` is told each time that the run is live again."""
 
+    # Is given the error that the block is about to raise.
+    on_failure: Callable[[BaseException], None] | None = None
+
     def __init__(
         self, run: Execution, name: str, faults: tuple[Fault, ...], virtual: bool, on_live: Callable[[], None]
     ) -> None:
@@ -111,6 +114,8 @@ class CellScope:
         finally:
             self._give_back_the_task()
             self._watch.close()
+        if run.error is not None and self.on_failure is not None:
+            self.on_failure(run.error)
         try:
             self._watch.raise_again()
             if run.error is not None and run.error is not error:

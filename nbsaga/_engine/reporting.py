@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from types import CodeType
 
-from nbsaga._engine.execution import Execution
+from nbsaga._engine.execution import Execution, current_run
 from nbsaga._engine.faults import FaultPlan, explain_unmatched
 from nbsaga._engine.journal import Event
 from nbsaga._engine.state import Cell, StepState
@@ -62,13 +62,12 @@ def how_it_ended(run: Execution) -> str:
     reasons = [f"{step.title('undo')} failed ({describe(error, step.sensitive)})" for step, error in failed]
     reasons += [f"{step.title()} is still running" for step in reversed(run.steps) if step.still_running][:3]
     reasons += [f"{_subject(inner)}, which it ran, is stuck" for inner in run.stuck_inside()][:3]
-    to = "" if cell is None else f"to={cell[0]!r}"
-    finish = f"{handle_of(run)}.rollback({to})"
+    finish, skip_all = (f"{handle_of(run)}.{call_to_go_on(how, run)}" for how in ("", 'skip="*"'))
     if run.walk.is_held_back:
         return (
             f"{subject} is stuck, and no undo ran: something already exists, and a complete run of this saga came "
             f"before, so the undos of {list_steps(owed)} could remove that run's work. To undo anyway: {finish}. "
-            f'To leave all as it is: {finish[:-1]}{to and ", "}skip="*")'
+            f"To leave all as it is: {skip_all}"
         )
     if run.store_error is not None:
         reasons, finish = ["its journal could not be stored"], "connect again, and call db.recover(saga)"
@@ -83,10 +82,18 @@ def handle_of(run: Execution) -> str:
     return run.variable or f"nbsaga.history[{run.journal.run_id!r}]"
 
 
+def call_to_go_on(argument: str = "", run: Execution | None = None) -> str:
+    """The call that takes up the walk of this run, or the running handler's, and spares earlier cells."""
+    run = run or current_run()
+    cell = None if run is None else _stuck_cell(run)
+    return f"rollback({', '.join(filter(None, [cell and f'to={cell[0]!r}', argument]))})"
+
+
 def _stuck_cell(run: Execution) -> tuple[str, Cell] | None:
-    """The cell to whose start an open run was going back."""
-    cell = (run.cells or {}).get(run.walk.back_to or "")
-    return None if cell is None or cell.first_step < run.committed else (run.walk.back_to or "", cell)
+    """The cell to whose start an open run is going back, or will be if a scope in it is stuck."""
+    name = run.scope.name if run.goes_forward else run.walk.back_to or ""
+    cell = (run.cells or {}).get(name)
+    return None if cell is None or cell.first_step < run.committed else (name, cell)
 
 
 def _subject(run: Execution) -> str:
@@ -132,18 +139,19 @@ def inner_run_is_stuck(title: str, inner: Execution) -> RuntimeError:
     return error
 
 
-def global_was_rebound(step: StepState, names: list[str]) -> RuntimeError:
+def global_was_rebound(run: Execution, step: StepState, names: list[str]) -> RuntimeError:
     return RuntimeError(
         f"{step.title('undo')} was not run: it reads {', '.join(map(repr, names))}, where it might find another "
         "value than its step's, and undo the wrong thing. If that was rebound, restore it and call "
-        "run.rollback(). Or use replace={...}. With force=True it runs all the same, on today's globals."
+        f"run.{call_to_go_on(run=run)}. Or add replace={{...}}. "
+        "With force=True it runs all the same, on today's globals."
     )
 
 
-def undo_is_in_doubt(step: StepState) -> RuntimeError:
+def undo_is_in_doubt(run: Execution, step: StepState) -> RuntimeError:
     return RuntimeError(
         f"{step.title('undo')} was not run: {step.doubt}. To finish this run, use "
-        "run.rollback(replace={...}) or skip=.... With force=True it runs all the same."
+        f"run.{call_to_go_on('replace={...}', run)} or skip=.... With force=True it runs all the same."
     )
 
 

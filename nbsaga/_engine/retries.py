@@ -57,7 +57,7 @@ async def make_attempt(run: Execution, step: StepState, call: Call) -> bool:
     if step.watched:
         attempt_begins(step, call)
     try:
-        if (error := _why_not_to_call(step, call)) is not None:
+        if (error := _why_not_to_call(run, step, call)) is not None:
             call.stopped = True
         elif plan is not None and (fault := plan.choose(step, call.phase, call.attempts)) is not None:
             error = await strike(attempt, began, fault, plan)
@@ -79,14 +79,14 @@ async def make_attempt(run: Execution, step: StepState, call: Call) -> bool:
     return not attempt.has_waited and (has_blocked or step.order % _STEPS_PER_TURN == 0)
 
 
-def _why_not_to_call(step: StepState, call: Call) -> BaseException | None:
+def _why_not_to_call(run: Execution, step: StepState, call: Call) -> BaseException | None:
     """It has been cancelled while its start was written, or it is a handler that might undo the wrong thing."""
     if call.cancelled:
         return CancelledError()
     if call is step.undo and step.doubt:
-        return undo_is_in_doubt(step)
+        return undo_is_in_doubt(run, step)
     if call is step.undo and step.watched and (names := step.watched.rebound()):
-        return global_was_rebound(step, names)
+        return global_was_rebound(run, step, names)
     return None
 
 

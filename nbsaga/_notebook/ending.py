@@ -34,13 +34,11 @@ def raise_real_failure(run: Run[object], *, only_of_undos: bool) -> None:
     if (error := run.error) is None:
         return
     # Only a stuck run has any, and looking for them takes as long as an open run is.
-    undo_errors = run.rollback_errors if run.status == "stuck" else {}
+    undo_errors = execution.failed_undos() if run.status == "stuck" else {}
     # A slip in an `except` or `finally` block is real, whatever was being handled.
     real = [each for each in undo_errors.items() if not is_injected(each[1], context=False)]
     if real:
-        (label, failure), original = real[0], error
-        step = next(step for step in execution.steps if step.label == label)
-        error = _following(failure, original)
+        step, error = real[0][0], _following(real[0][1], error)
         replace_note(error, NOTE_START, f"{NOTE_START}raised by the undo of {list_steps([step])}.")
     elif only_of_undos or (is_injected(error, context=False) and (undo_errors or run.status != "stuck")):
         return

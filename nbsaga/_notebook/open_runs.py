@@ -83,6 +83,7 @@ class CellInRun:
     async def run(self) -> None:
         run, execution, namespace, output = self._run, self._execution, self._shell.user_ns, None
         timeline = CellTimeline(self._shell, run)
+        self._scope.on_failure = None  # the timeline says how the cell has ended
         with timeline.outliving_clear_output(run), said_once(execution), _lending_step(namespace):
             try:
                 async with self._scope as namespace["step"]:
@@ -108,7 +109,13 @@ def _run_to_go_on_with(variable: str, options: Options, namespace: Namespace) ->
     if isinstance(run, Run) and run.status in ("complete", "rolled_back", "failed"):
         return None
     if not isinstance(run, Run) or run._execution is None or run._execution.cells is None:
-        what = f"a saga's run that is {run.status}" if isinstance(run, Run) else f"a {type(run).__name__}"
+        what = f"a {type(run).__name__}"
+        if isinstance(run, Run):
+            what = (
+                "only the journal of a run"
+                if run._execution is None
+                else f"a saga's run that is {run.status}"
+            )
         raise UsageError(f"--in {variable}: that name holds {what}, not an open run. Choose another name.")
     definition = run._execution.definition
     differs = {

@@ -66,7 +66,16 @@ def _how_to_mend(answer: Any) -> str | None:
         return "Write: ....returncode == 0"
     if _is_a_row_of_zero(answer):
         return "Take the value out of the row, as with .fetchone()[0]."
+    if isinstance(answer, dict) and _is_an_empty_reply_of_aws(answer):
+        return 'Test what it holds, as in: "Item" in table.get_item(...)'
     return None
+
+
+def _is_an_empty_reply_of_aws(answer: dict[Any, Any]) -> bool:
+    """A lookup or a listing that finds nothing has status 200 there."""
+    headers = answer.get("ResponseMetadata", {}).get("HTTPHeaders")
+    is_empty = 0 in (answer.get("Count"), answer.get("KeyCount"))
+    return headers is not None and (is_empty or ("x-amz-crc32" in headers and len(answer) == 1))
 
 
 def _is_a_row_of_zero(answer: object) -> bool:

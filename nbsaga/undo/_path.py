@@ -20,6 +20,7 @@ from nbsaga._engine import (
     ReadyUndo,
     RollbackContext,
     StepContext,
+    call_to_go_on,
 )
 from nbsaga.undo import _copies as copies
 from nbsaga.undo import _trees as trees
@@ -46,6 +47,10 @@ def path(path: str | os.PathLike[str]) -> ReadyUndo:
         raise ConfigError(
             f"undo.path was given {written!r:.200}, which is no path on this machine. "
             "For an object in a store, use undo.if_new or undo.value."
+        )
+    if "*" in written and not os.path.lexists(os.path.expanduser(written)):
+        raise ConfigError(
+            f"undo.path was given {written!r:.200}, but takes no pattern. Name the folder of those files."
         )
     _roots(written)
     return PathUndo(written)
@@ -99,10 +104,11 @@ class PathUndo(ReadyUndo):
     def undo(self, ctx: RollbackContext[Any]) -> str | None:
         before: Before = ctx.before
         roots, copy = before["paths"], before["copy"]
+        again, skip = call_to_go_on(), call_to_go_on(f"skip={ctx.name!r}")
         if database := first_open_database(roots):
             raise NonRetryableError(
                 f"{roots[0]} was not touched: the SQLite database {database} is open, and would not notice. Close "
-                "its connections (for SQLAlchemy, engine.dispose()), and call run.rollback()."
+                f"its connections (for SQLAlchemy, engine.dispose()), and call run.{again}."
             )
         now = trees.scan(roots)
         # Without its copy, there may still be nothing to put back.
@@ -111,14 +117,14 @@ class PathUndo(ReadyUndo):
         if earlier is None or not all(_is_kept(earlier, name, copy) for name in trees.to_write(earlier, now)):
             raise NonRetryableError(
                 f"{roots[0]} was not touched: its copy in {copy} is gone or damaged. A copy is on the machine that "
-                f"ran the step, and goes when a complete run is let go. To go on: run.rollback(skip={ctx.name!r})"
+                f"ran the step, and goes when a complete run is let go. To go on: run.{skip}"
             )
         if foreign := _written_by_others(ctx, earlier, now):
             raise NonRetryableError(
                 f"{foreign[0]}{f' (and {len(foreign) - 1:,} more)' if foreign[1:] else ''} is neither as step "
                 f"{ctx.name!r} found it nor as it left it, so nothing was touched: someone else, or a step with no "
-                "undo, has written since. Take that change back and call run.rollback(), or leave it all with "
-                f"run.rollback(skip={ctx.name!r}). Until then, what was there before is in {copy}"
+                f"undo, has written since. Take that change back and call run.{again}, or leave it all with "
+                f"run.{skip}. Until then, what was there before is in {copy}"
             )
         with suppress(OSError):  # on a full disk, which the undo may be about to free
             Path(copy, "restoring").touch()

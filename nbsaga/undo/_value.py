@@ -10,6 +10,7 @@ from nbsaga._engine import (
     ReadyUndo,
     RollbackContext,
     StepContext,
+    call_to_go_on,
     http_status,
 )
 from nbsaga.undo._asking import Asked, ask, check_callables, says_not_there, unless_uncalled
@@ -76,10 +77,11 @@ class Value(ReadyUndo):
                 if ctx.rollback_attempt == 1
                 else "someone else, or a `set` that was cut short,"
             )
+            skip, replace = f"skip={ctx.name!r}", f"replace={{{ctx.name!r}: lambda ctx: ...ctx.before...}}"
             raise NonRetryableError(
                 f"the value is neither as step {ctx.name!r} found it nor as it left it, so it was not touched: "
-                f"{who} has written since. To leave it: run.rollback(skip={ctx.name!r}). To put the earlier "
-                f"value back anyway: run.rollback(replace={{{ctx.name!r}: lambda ctx: ...ctx.before...}})"
+                f"{who} has written since. To leave it: run.{call_to_go_on(skip)}. To put the earlier "
+                f"value back anyway: run.{call_to_go_on(replace)}"
             )
         set = self.functions[1]
         return unless_uncalled(

@@ -2,12 +2,13 @@
 
 import asyncio
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 from effects import boom, in_a_loop, until
 
 import nbsaga
+from nbsaga import undo
 
 
 async def cells(run, world, *names):
@@ -152,3 +153,25 @@ async def test_a_step_of_an_earlier_cell_starts_nothing():
         pass
     with pytest.raises(RuntimeError, match="the scope 'a' has ended"):
         step.do("late", boom)
+
+
+@pytest.mark.parametrize("in_a_scope", [False, True])
+@pytest.mark.parametrize("ready", ["value", "path"])
+@in_a_loop
+async def test_the_advice_of_a_stuck_undo_spares_earlier_cells(
+    world, tmp_path, monkeypatch, ready, in_a_scope
+):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    (file := tmp_path / "config").write_text("old")
+    restore = undo.path(file) if ready == "path" else undo.value(file.read_text, file.write_text)
+    run = nbsaga.begin("migration")
+    await cells(run, world, "a")
+    with pytest.raises(ValueError) as raised:
+        async with run.scope("b") as step, step.scope() if in_a_scope else nullcontext():
+            await step.do("write", lambda: file.write_text("new"), rollback=restore)
+            file.write_text("by hand")
+            boom()
+    assert nbsaga.run_of(raised.value) is run
+    assert "run.rollback(to='b', skip='b/write')" in str(run.rollback_errors["b/write", 1])
+    await run.rollback_async(to="b", skip="b/write")
+    assert (run.finish().status, world.present, file.read_text()) == ("complete", {"A"}, "by hand")

@@ -964,3 +964,16 @@ def test_a_task_that_begins_threads_for_ever_is_cancelled_after_the_grace_and_th
     assert workflow.run().status == "rolled_back"
     time.sleep(0.03)
     assert log[-1] == "undone"
+
+
+def test_a_step_whose_saga_is_stuck_is_among_the_rollback_errors(world):
+    @nbsaga.saga
+    async def inner(step):
+        await world.do(step, "a", fails=True, undo_fails=True)
+
+    async def outer(step):
+        await step.do("inner", lambda: inner())
+
+    ran = run(outer)
+    assert ran.status == "stuck" and "Undos owed: 'a'" in str(ran.rollback_errors["inner", 1])
+    assert ran.rollback(skip="inner").rollback_errors == {}

@@ -141,6 +141,7 @@ def test_boto3(aws):
         lambda: s3.create_bucket(Bucket="abc", CreateBucketConfiguration={"LocationConstraint": "eu-west-1"}),
         lambda: dynamodb.create_table(TableName="abc", **table),
         lambda: sqs.create_queue(QueueName="abc", Attributes={"DelaySeconds": next(delays)}),
+        lambda: s3.put_object(Bucket="abc", Key="once", IfNoneMatch="*"),
         lambda: iam.create_user(UserName="abc"),
         lambda: iam.create_group(GroupName="abc"),
     ]:

@@ -198,6 +198,14 @@ def test_exists_may_be_the_describe_call_of_aws(aws):
     assert (provision.run().status, counts()) == ("complete", [1, 1, 1])
     assert (provision.run().status, counts()) == ("rolled_back", [1, 1, 1])
 
+    for finds_nothing in [
+        lambda: dynamodb.get_item(TableName="abc", Key={"id": {"S": "a"}}),
+        lambda: dynamodb.scan(TableName="abc"),
+        lambda: s3.list_objects_v2(Bucket="abc"),
+    ]:
+        run = undone(lambda: None, undo.if_new(finds_nothing, lambda: None))
+        assert run.status == "failed" and "neither yes nor no" in str(run.error)
+
 
 @pytest.mark.parametrize("error", [ModuleNotFoundError("boto"), KeyError("bukcet"), ConnectionError()])
 def test_any_other_error_of_exists_is_not_a_no(error):

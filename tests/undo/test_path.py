@@ -437,6 +437,13 @@ def test_what_is_no_local_path_is_refused_at_once(path):
         undo.path(path)
 
 
+def test_a_pattern_is_refused_unless_a_file_has_that_name(tmp_path):
+    with pytest.raises(nbsaga.ConfigError, match="takes no pattern"):
+        undo.path(starred := tmp_path / "part-*.csv")
+    starred.touch()
+    assert undone(starred.unlink, undo.path(starred)).status == "rolled_back" and starred.exists()
+
+
 def test_a_sensitive_step_shows_no_name(tmp_path):
     file = tmp_path / "patient-4711"
     run = undone(file.touch, undo.path(file), sensitive=True)
