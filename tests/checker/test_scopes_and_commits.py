@@ -143,3 +143,70 @@ def test_the_steps_of_a_called_saga_get_faults_and_are_packed():
     assert found(check(calling(1, bug=True), empty)) == [("leftover", ["child/email:lost-reply"])]
     few, many = (check(calling(steps), empty) for steps in (5, 10))
     assert few.ok and many.ok and len(many.scenarios) < 2.2 * len(few.scenarios)
+
+
+def never_undone(step, made, name):
+    return send(step, made, name, rollback=lambda ctx: made.pop(ctx.output, None))
+
+
+@pytest.mark.parametrize("then", [keyed, send])
+def test_an_undo_after_a_commit_has_to_work(then):
+    async def order(step, made):
+        await keyed(step, made, "order")
+        await step.commit()
+        await never_undone(step, made, "charge")
+        await then(step, made, "ship")
+
+    assert [(each.kind, each.step) for each in check(order, empty).findings] == [("leftover", "charge")]
+
+
+@pytest.mark.parametrize("pack", [True, False])
+def test_one_wrong_undo_in_a_scope_with_a_fallback_is_one_finding(pack):
+    async def travel(step, made):
+        try:
+            async with step.scope("train"):
+                await never_undone(step, made, "seat")
+                await keyed(step, made, "bed")
+        except Exception:
+            await keyed(step, made, "bus")
+
+    (finding,) = check(travel, empty, pack=pack).findings
+    assert finding.title == "The undo of 'train/seat' does not restore what the step changed"
+
+
+@pytest.mark.parametrize("shape", ["gather", "best effort", "nested", "as completed"])
+def test_parallel_branches_may_use_the_same_names(shape):
+    async def trip(step, made):
+        def do(name, what):
+            return step.do(
+                name, lambda ctx: made.setdefault(ctx.key, what), rollback=lambda ctx: made.pop(ctx.key, None)
+            )
+
+        async def book(what):
+            async with step.scope():
+                await do("hold", what)
+                await (
+                    asyncio.gather(do("pay", what), do("mail", what))
+                    if shape == "nested"
+                    else do("pay", what)
+                )
+
+        if shape == "as completed":
+            for held in asyncio.as_completed([do("hold", "hotel"), do("hold", "car")]):
+                await do("pay", await held)
+        else:
+            await asyncio.gather(book("hotel"), book("car"), return_exceptions=shape == "best effort")
+
+    report = check(trip, empty)
+    assert report.ok, str(report)
+
+
+def test_branches_with_the_same_names_that_do_race_are_found():
+    async def trip(step, made):
+        async def book(what):
+            await step.do("look", lambda: None)
+            await step.do("set", lambda: made.update(last=what), rollback=made.clear)
+
+        await asyncio.gather(book("hotel"), book("car"))
+
+    assert any("how fast" in each.title for each in check(trip, empty, rerun=False).findings)

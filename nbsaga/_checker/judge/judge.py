@@ -9,7 +9,7 @@ from nbsaga._checker.judge.grouping import Group, Groups, Verdict
 from nbsaga._checker.judge.slips import may_lack_details, slip_in
 from nbsaga._checker.lab.lab import Lab
 from nbsaga._checker.lab.trial import FaultSet, Trial, aims_at
-from nbsaga._checker.lab.witnesses import Recorder
+from nbsaga._checker.lab.witnesses import Recorder, Renumberer
 from nbsaga._checker.states import nearest, same
 from nbsaga._engine import Fault, StepState
 
@@ -90,7 +90,8 @@ class Judge:
         if not allowed or any(same(state, trial.state) for state in allowed):
             return []
         expected = nearest(allowed, trial.state)
-        if trial.faults and trial.faults[-1].phase == "undo" and not accepted:
+        is_left_anyway = await self._is_left_anyway(trial)
+        if trial.faults and trial.faults[-1].phase == "undo" and not (accepted or is_left_anyway):
             # Without this fault the rollback was clean.
             culprits = [Culprit(_last_struck(trial), "late" if trial.faults[-1].kind == "late" else "undo")]
         else:
@@ -98,7 +99,7 @@ class Judge:
         return [
             Verdict(
                 "leftover" if trial.first is None else "clobbered",
-                _leftover_cause(trial, culprit),
+                _leftover_cause(trial, culprit, is_left_anyway),
                 culprit.step or _last_struck(trial),
                 expected,
                 other_step=culprit.aliased,
@@ -106,10 +107,21 @@ class Judge:
             for culprit in culprits
         ]
 
+    async def _is_left_anyway(self, trial: Trial) -> bool:
+        """A fault on a scope's undo fails a run that would have gone on, and so shows what that walk leaves anyway."""
+        if not trial.places_of("scope_stuck") or not self._lab.options.saga._definition.stop_on_error:
+            return False
+        plain = [
+            replace(each, kind="error", point=None, delay=None) if each.phase == "undo" else each
+            for each in trial.faults
+        ]
+        return same((await self._reference(tuple(plain), twice=bool(trial.first)))[0].state, trial.state)
+
     async def _after_the_commit(self, trial: Trial) -> list[Any]:
         """The states that the run passes through from its last commit on, when it has fewer of its faults.
 
-        Beside a step that fails, others may go on: so it is also run with that step slow.
+        Beside a step that fails, others may go on: so it is also run with that step slow. A state that a step with
+        an undo has just made is left out, or an undo that does nothing would pass.
         """
         faults, commits = trial.faults, len(trial.places_of("committed"))
         slow = [
@@ -127,7 +139,12 @@ class Judge:
             reference, recorder = await self._reference(form, twice=bool(trial.first), followed=True)
             ends = reference.places_of("workflow_failed")
             for place in reference.places_of("committed")[commits - 1 : commits]:
-                allowed += [each.state for each in recorder.since(place) if not ends or each.place <= ends[0]]
+                at_the_commit, *later = recorder.since(place)
+                allowed.append(at_the_commit.state)
+                undoable = {(step.order, "do") for step in reference.execution.steps if step.undo is not None}
+                for actors, state, reached_at in later:
+                    if not (ends and reached_at > ends[0]) and not (actors and actors <= undoable):
+                        allowed.append(state)
             if any(same(state, trial.state) for state in allowed):
                 break
         return allowed
@@ -143,8 +160,9 @@ class Judge:
             return []
         step = trial.struck_by(suspects[-1])
         references = []
-        for choice in product(*(_harmless_forms(fault, fault in accepted) for fault in trial.faults)):
-            faults = tuple(filter(None, choice))
+        choices = product(*(_harmless_forms(fault, fault in accepted) for fault in trial.faults))
+        forms = [tuple(filter(None, choice)) for choice in choices]
+        for faults in forms:
             reference = (await self._reference(faults))[0] if faults else self._lab.baseline
             if reference.status == "complete":
                 if same(reference.state, trial.state):
@@ -152,6 +170,10 @@ class Judge:
                         self.unjudged_answers[step.name] = None
                     return []
                 references.append(reference)
+        for faults in forms if len(trial.execution.occurrences) < len(trial.execution.steps) else ():
+            reference = await self._lab.trial("reference", faults, witness=Renumberer(trial.execution))
+            if reference.status == "complete" and same(reference.state, trial.state):
+                return []
         alike = [reference for reference in references if _returns(reference) == _returns(trial)]
         if not alike and any(fault.delay is not None for fault in suspects):
             return []  # a workflow that takes another path when a step misses its deadline has chosen its end
@@ -222,14 +244,14 @@ def _divergence_cause(fault: Fault, step: StepState | None) -> str:
     return "late-retry" if fault.kind == "late" else "retry"
 
 
-def _leftover_cause(trial: Trial, culprit: Culprit) -> str:
+def _leftover_cause(trial: Trial, culprit: Culprit, is_left_anyway: bool) -> str:
     step, by = culprit[:2]
     if step is None:
         return "outside-steps" if by == "workflow" else "unknown"
     if step.undo is None:
         return "no-undo"
     on_action, on_undo = _kinds_on(trial, step, "do"), _kinds_on(trial, step, "undo")
-    if on_undo and (by != "late" or "late" in on_undo):
+    if on_undo and not is_left_anyway and (by != "late" or "late" in on_undo):
         if on_undo & {"lost-reply", "late"}:
             return "undo-repeats"
         return "undo-halfway" if "partial" in on_undo else "undo-order"

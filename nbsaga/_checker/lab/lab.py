@@ -10,7 +10,7 @@ from nbsaga._checker.lab.reads import Reads, note_reads_of
 from nbsaga._checker.lab.runner import Runner
 from nbsaga._checker.lab.trial import FaultSet, Trial
 from nbsaga._checker.lab.turns import Meeting, Usual
-from nbsaga._checker.lab.witnesses import Eye, Recorder, RepeatWatcher
+from nbsaga._checker.lab.witnesses import Eye, Recorder, Renumberer, RepeatWatcher
 from nbsaga._checker.options import Options
 from nbsaga._checker.states import Diff, Unreadable, same, secrets_in, snapshot
 from nbsaga._checker.worlds import fresh_world, resolved
@@ -60,7 +60,7 @@ class Lab:
         faults: FaultSet,
         *,
         twice: bool = False,
-        witness: Recorder | RepeatWatcher | None = None,
+        witness: Recorder | RepeatWatcher | Renumberer | None = None,
     ) -> Trial:
         """With `twice`, the faults strike the second of two runs in one world, which is the one to be given."""
         await self.runner.take_a_break()
@@ -138,7 +138,7 @@ class Lab:
         faults: FaultSet,
         before: Any,
         first: Trial | None = None,
-        witness: Recorder | RepeatWatcher | None = None,
+        witness: Recorder | RepeatWatcher | Renumberer | None = None,
         token: str | None = None,
     ) -> Trial:
         # Time goes on from where the first run left it.
@@ -147,7 +147,7 @@ class Lab:
         trial.first, trial.before, clock = first, before, trial.execution.clock
         trial.plan.witness, trial.plan.on_ctx = witness, note_reads_of
         trial.plan.resumes_undos = purpose == "pack"
-        if witness is not None:
+        if isinstance(witness, Recorder | RepeatWatcher):
             witness.eye = self._eye(trial, world)
         if isinstance(witness, Recorder):
             witness.note(before)

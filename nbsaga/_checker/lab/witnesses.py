@@ -1,13 +1,15 @@
-"""Looking at the world in the middle of a run."""
+"""Taking part in a run at each of its calls, mostly to look at the world."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from contextvars import copy_context
+from functools import partial
+from types import FunctionType
 from typing import Any, NamedTuple, TypeAlias
 
 from nbsaga._checker.states import ABSENT, same, snapshot
-from nbsaga._engine import Execution, Occasion, Phase, StepState
+from nbsaga._engine import Execution, Occasion, Phase, StepState, is_immutable, variables_of
 
 # A step's start order, and "do", "undo" or "late".
 Actor: TypeAlias = tuple[int, str]
@@ -146,3 +148,40 @@ class RepeatWatcher:
             state = await self.eye.look()
             self.has_seen_a_change |= not (self._seen and same(self._seen[0], state))
             self._seen = [state]
+
+
+class Renumberer:
+    """Gives each step the occurrence that its like had in another run, and so that one's key and faults.
+
+    Where parallel branches use the same names, which of them gets which occurrence depends on their speed.
+    """
+
+    def __init__(self, model: Execution) -> None:
+        self._unmatched, self._count = list(model.steps), len(model.steps)
+        self._numbered: set[StepState] = set()
+        # By each task, the one in the model that it has stood for.
+        self._branches: dict[object, object] = {}
+
+    async def before(self, step: StepState, phase: Phase, occasion: Occasion) -> None:
+        def likeness(other: StepState) -> tuple[bool, bool]:
+            return _held_by(other) == _held_by(step), self._branches.get(step.starter) is other.starter
+
+        if step not in self._numbered:
+            self._numbered.add(step)
+            like = max(
+                (each for each in self._unmatched if each.name == step.name), key=likeness, default=None
+            )
+            step.occurrence = self._count + step.order if like is None else like.occurrence
+            if like is not None:
+                self._unmatched.remove(like)
+                self._branches[step.starter] = like.starter
+
+    async def after(self, step: StepState, phase: Phase, occasion: Occasion) -> None:
+        pass
+
+
+def _held_by(step: StepState) -> list[object]:
+    action = step.action.function
+    own = variables_of(action)[0] if isinstance(action, FunctionType) else {}
+    held = (*action.args, *action.keywords.values()) if isinstance(action, partial) else own.values()
+    return list(filter(is_immutable, held))
