@@ -103,14 +103,9 @@ def test_imports_run_down_only():
                 assert LAYERS.index(other.split(".")[1]) <= LAYERS.index(name.split(".")[1]), (name, other)
 
 
-def test_there_is_no_import_cycle():
-    assert set(graphlib.TopologicalSorter(IMPORTS).static_order()) >= set(MODULES)
-
-
-def test_the_engine_has_no_import_cycle_in_its_types_either():
-    engine = {name: path for name, path in MODULES.items() if name.startswith("nbsaga._engine.")}
-    graph = {name: set(imports(ast.parse(path.read_text()), True)) for name, path in engine.items()}
-    assert set(graphlib.TopologicalSorter(graph).static_order()) >= set(engine)
+def test_there_is_no_import_cycle_even_in_types():
+    graph = {name: set(imports(ast.parse(path.read_text()), True)) for name, path in MODULES.items()}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) >= set(MODULES)
 
 
 def test_other_layers_import_the_engine_through_its_face():

@@ -12,7 +12,6 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
-import nbsaga
 from nbsaga import durable
 from nbsaga._engine import ConfigError, Execution, Watch, own
 from nbsaga._history import history
@@ -81,7 +80,9 @@ class Invocation:
             self._shell.user_ns[self._options["-o"]] = result
 
     def _show_panel(self) -> None:
-        panel = nbsaga.Panel(
+        from nbsaga._notebook.panel import Panel
+
+        panel = Panel(
             self._saga,
             # What a setup gives wins over the header.
             self._defaults if self._setup is None else None,
@@ -94,9 +95,11 @@ class Invocation:
         display(panel)
 
     async def _check(self) -> None:
+        from nbsaga._checker import check_async
+
         assert self._setup is not None
         try:
-            report = await nbsaga.check_async(
+            report = await check_async(
                 self._saga,
                 setup=self._setup,
                 observe=self._observe,

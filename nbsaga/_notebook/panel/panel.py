@@ -10,8 +10,9 @@ from typing import Any, Self
 import ipywidgets as widgets
 from IPython.display import display
 
-from nbsaga import History, Report, Run, Saga
+from nbsaga._checker import Report
 from nbsaga._engine import Faults, parse_faults
+from nbsaga._history import History
 from nbsaga._notebook.panel.event_bar import EventBar
 from nbsaga._notebook.panel.fault_list import FaultsTrait
 from nbsaga._notebook.panel.fault_table import FaultTable
@@ -23,6 +24,8 @@ from nbsaga._notebook.panel.results import Results
 from nbsaga._notebook.panel.runner import Runner
 from nbsaga._notebook.panel.saved_copy import SavedCopy, after_a_later_cell
 from nbsaga._notebook.panel.toolbar import Toolbar
+from nbsaga._run import Run
+from nbsaga._saga import Saga
 from nbsaga._step_names import read_steps
 from nbsaga._views.markup import MUTED, div, escape, span
 

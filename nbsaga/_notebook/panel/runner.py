@@ -6,13 +6,16 @@ from contextlib import nullcontext, suppress
 from contextvars import copy_context
 from typing import Any, Literal
 
-from nbsaga import History, Report, Run, Saga, check_async
+from nbsaga._checker import Report, check_async
 from nbsaga._checker.worlds import fresh_world
 from nbsaga._engine import Fault, Watch, end_of, outcome_of, running_loop, start_task
+from nbsaga._history import History
 from nbsaga._notebook.ending import said_once
 from nbsaga._notebook.live import follow
 from nbsaga._notebook.panel.home_loop import HomeLoop
 from nbsaga._notebook.panel.trial import Afresh, Trial
+from nbsaga._run import Run
+from nbsaga._saga import Saga
 
 # How long a run in a fresh world may go on once the controls have changed.
 _TIME_TO_END = 0.25
