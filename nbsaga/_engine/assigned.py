@@ -24,7 +24,10 @@ def attempt_begins(step: StepState, call: Call) -> None:
 def attempt_has_ended(step: StepState, call: Call, has_failed: bool) -> None:
     if call is step.undo and step.watched:
         note_updating(step.watched.shared, False)
-    elif not has_failed:
+        return
+    if step.watched and (names := step.watched.changed_under(call.function)):
+        step.doubt = f"{names[0]!r} was rebound while its action ran, so it is unclear which value to undo"
+    if not has_failed:
         action_has_ended(step)  # before the next action has its turn
 
 

@@ -10,12 +10,13 @@ from collections.abc import Callable, Coroutine, Generator, Iterator
 from concurrent.futures import Executor
 from concurrent.futures import Future as ThreadFuture
 from contextvars import Context
+from functools import partial
 from types import FrameType, FunctionType
 from typing import Any, Literal, TypeAlias, TypeVar
 
 T = TypeVar("T")
 AnyFuture: TypeAlias = Future[Any]
-# Something that goes on by itself: a task, or a call in a thread.
+# Something that goes on by itself: a task, a process, or a call in a thread.
 Work: TypeAlias = Future[Any] | ThreadFuture[Any]
 Wait: TypeAlias = Literal["engine", "lock", "signal", "outside"]
 
@@ -192,7 +193,7 @@ def survive_nested_runs(loop: Any) -> None:
 
 
 def report_new_work(loop: Any, listener: Callable[[], Callable[[Work], None] | None]) -> None:
-    """From now on, tell `listener()`, unless that is None, of each task and each `to_thread` as it begins."""
+    """From now on, tell `listener()`, unless that is None, of each task, process and `to_thread` as it begins."""
     if "run_in_executor" in vars(loop):
         return
     create_task, run_in_executor = loop.create_task, loop.run_in_executor
@@ -209,7 +210,18 @@ def report_new_work(loop: Any, listener: Callable[[], Callable[[Work], None] | N
             executor = _Reporting(executor or _DefaultExecutor(run_in_executor), report)
         return run_in_executor(executor, func, *args)
 
+    async def start_and_report(start: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        transport, protocol = await start(*args, **options)
+        report = listener()
+        if report is not None and transport.get_returncode() is None and hasattr(protocol, "__dict__"):
+            ended, process_exited = loop.create_future(), protocol.process_exited
+            protocol.process_exited = lambda: (ended.cancel(), process_exited())
+            report(ended)
+        return transport, protocol
+
     loop.create_task, loop.run_in_executor = create_and_report, run_and_report
+    loop.subprocess_exec = partial(start_and_report, loop.subprocess_exec)
+    loop.subprocess_shell = partial(start_and_report, loop.subprocess_shell)
 
 
 class _Reporting(Executor):

@@ -33,6 +33,10 @@ _NOT_KEPT = (
     "the global {name!r}, which the workflow assigns again, in {function}(). That function assigns globals, or uses "
     "eval, globals() or a class body, so it cannot keep the present value. Give it {name!r} as an argument."
 )
+_NAMESAKE = (
+    "the {its} {name!r}, but the action reads the {actions} of that name, which has another value. A function "
+    "that is written outside the workflow or its cell cannot see their variables. Give it {name!r} as an argument."
+)
 
 
 class Freezer:
@@ -62,15 +66,22 @@ class Freezer:
         moving = _moving(acting, undoing, writers)
         for key, variable in moving.items():
             if refusal := _settle(key, acting, undoing, callers):
-                if self.unclear is None:
-                    raise ConfigError(f"the rollback of step {step_name!r} reads {refusal}")
-                self.unclear.append(variable.name)
+                self._refuse(step_name, variable.name, refusal)
+        if name := _namesake(undoing, acting, callers):
+            self._refuse(step_name, name, _NAMESAKE.format(name=name, its="global", actions="local"))
+        elif name := _namesake(acting, undoing, callers):
+            self._refuse(step_name, name, _NAMESAKE.format(name=name, its="local", actions="global"))
         frozen = _copy_both(action, handler, acting, undoing, moving)
         if not moving and acting.is_closed and undoing.is_closed:
             # The functions are held too, so that the ids in `given` stay their own.
             self._given, self._frozen, self._held = given, frozen, (action, handler)
             self._globals = [*acting.variables.values(), *undoing.variables.values()]
         return frozen
+
+    def _refuse(self, step_name: str, variable: str, refusal: str) -> None:
+        if self.unclear is None:
+            raise ConfigError(f"the rollback of step {step_name!r} reads {refusal}")
+        self.unclear.append(variable)
 
 
 def _identity(value: Any) -> object:
@@ -118,6 +129,19 @@ def _moving(acting: Reach, undoing: Reach, writers: dict[Facts, str | None]) -> 
             if type(key) is int or variable.owner or variable.is_assigned or key in moving:
                 moving[key] = variable
     return moving
+
+
+def _namesake(one: Reach, other: Reach, callers: _Callers) -> str | None:
+    """A global that only `one` reads, where only `other` reads a like variable of the workflow's by that name."""
+    for function, facts in other.functions.items():
+        for name in facts.free:
+            key = id(function.__globals__), name
+            if key in one.variables and key not in other.variables and facts.owners.get(name) in callers:
+                local, value = contents(cells_of(function)[name]), one.variables[key].value
+                is_like = type(local) is type(value) and not callable(value) and not is_equal(local, value)
+                if is_like and not any(name in each.free for each in one.functions.values()):
+                    return name
+    return None
 
 
 def _settle(key: Key, acting: Reach, undoing: Reach, callers: _Callers) -> str | None:
@@ -277,6 +301,13 @@ class Watched:
                     names.add(now.variables[key].name)
             names.update(self._stored_since(now))
         return sorted(names)
+
+    def changed_under(self, action: object) -> list[str]:
+        """The globals that the handler has as they were, while a helper of the action's reads another value."""
+        changed = self._changed() - self.then.pinned
+        read = Reach(action, self.then.modules).variables if changed else {}
+        both = [(read[key], self.then.variables[key]) for key in changed & read.keys() if type(key) is tuple]
+        return sorted(acted.name for acted, undone in both if not (acted.is_assigned or undone.is_assigned))
 
     def changed_by_force(self) -> set[str]:
         """The names of the variables that `force=True` would give the handler another value of."""

@@ -71,6 +71,7 @@ class Copier:
             return other.helper(value)
         twin = _Twin(self.copy(value))
         twin.original, twin.__dict__ = value, getattr(value, "__dict__", {})
+        twin.variables = [self.reach.variables[key] for key in pinned]
         return twin
 
     def _function(self, function: FunctionType) -> FunctionType:
@@ -139,8 +140,10 @@ class Copier:
 class _Twin(partial[Any]):
     """A helper's copy that equals the helper, so that any step finds it in a list of listeners, or as a key."""
 
-    __slots__ = ("original",)
+    __slots__ = ("original", "variables")
     original: Any
+    # Those for which it was copied.
+    variables: list[Variable]
 
     def __eq__(self, other: object) -> bool:
         return bool(self.original == other)
@@ -150,7 +153,7 @@ class _Twin(partial[Any]):
 
     # In all else it acts as a function does: it has a name, becomes a method in a class, and can be sent away.
     def __getattribute__(self, name: str) -> Any:
-        if name in ("func", "args", "keywords", "original", "__reduce__", "__reduce_ex__"):
+        if name in ("func", "args", "keywords", "original", "variables", "__reduce__", "__reduce_ex__"):
             return super().__getattribute__(name)
         if name == "__signature__":
             return signature(self.original)
@@ -161,7 +164,10 @@ class _Twin(partial[Any]):
         return MethodType(self, instance) if is_bound else self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(self.func, *self.args, **self.keywords).__reduce__()  # type: ignore[return-value]
+        # `pickle` sends a function by its name, which only the helper itself has.
+        has_moved = any(each.value is not each.now() for each in self.variables)
+        sent = partial(self.func, *self.args, **self.keywords) if has_moved else partial(self.original)
+        return sent.__reduce__()  # type: ignore[return-value]
 
 
 def _is_fixed(variable: Variable) -> bool:

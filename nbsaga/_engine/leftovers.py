@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
-from nbsaga._engine.asyncio_internals import Work
+from nbsaga._engine.asyncio_internals import Work, is_task
 from nbsaga._engine.durations import SECOND
 from nbsaga._engine.execution import Execution
 from nbsaga._engine.state import StepState
@@ -35,6 +35,7 @@ async def wait_for_leftovers(
 ) -> None:
     """Give what still runs of these steps `grace` to end. Then cancel the tasks; a thread cannot be.
 
+    A process is left running, since it may be a server that the undo is to stop.
     `gives_up` is asked after each `run.wake(key)`.
     """
     steps = [step for step in steps if step.has_leftovers]
@@ -51,7 +52,9 @@ async def wait_for_leftovers(
         tasks = [
             cast(Task[Any], work) for work in [*running, *survivors] if not isinstance(work, ThreadFuture)
         ]
-        if cancelled := [task for task in tasks if not task.cancelling() and task.cancel()]:
+        if cancelled := [
+            task for task in tasks if not (is_task(task) and task.cancelling()) and task.cancel()
+        ]:
             threads = [work for work in _running(steps) if isinstance(work, ThreadFuture)]
             await _all_end(run, [*threads, *cancelled], run.clock.timer_time() + CLEANUP_TIME, gives_up, key)
     for step in steps:

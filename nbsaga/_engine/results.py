@@ -24,7 +24,8 @@ _GONE_ALREADY = (404, 410)
 def failure_of_action(title: str, result: object, began: Callable[[Work], None]) -> TypeError | None:
     """`began` is told of what the action has submitted to a pool, which its undo has to wait for."""
     found = _members(result)
-    for value in found:
+    # A pool's `map` gives a generator that holds its futures.
+    for value in _members(inspect.getgeneratorlocals(result)) if type(result) is GeneratorType else found:
         if isinstance(value, concurrent.futures.Future):
             began(value)
     if any(map(_is_a_batch_of_tasks, found)):
@@ -32,7 +33,7 @@ def failure_of_action(title: str, result: object, began: Callable[[Work], None])
             f"{title} returned a {type(result).__name__} of tasks that nothing awaited, so their work is not done. "
             "Return asyncio.gather(*them), or await each."
         )
-    if not any(map(_is_unawaited, found)):
+    if not any(map(_is_unawaited, found)) and not _would_make_coroutines(result):
         return None
     discard_coroutines(*found)
     return TypeError(
@@ -164,6 +165,18 @@ def _is_a_batch_of_tasks(value: Any) -> bool:
         else ()
     )
     return bool(tasks) and all(asyncio.isfuture(task) and not task.done() for task in tasks)
+
+
+def _would_make_coroutines(result: Any) -> bool:
+    """True of `map(put, xs)` and `(client.put(x) for x in xs)`, where `put` is async."""
+    if type(result) is map:
+        return inspect.iscoroutinefunction(result.__reduce__()[1][0])
+    if type(result) is not GeneratorType or result.__name__ != "<genexpr>" or result.gi_frame is None:
+        return False
+    names, frame = result.gi_code.co_names, result.gi_frame
+    used = [*frame.f_locals.values(), *map(frame.f_globals.get, names)]
+    used += [inspect.getattr_static(each, name, None) for each in used for name in names]
+    return any(map(inspect.iscoroutinefunction, used))
 
 
 def _is_unawaited(value: object) -> bool:

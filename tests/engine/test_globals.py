@@ -2,6 +2,8 @@
 
 import asyncio
 import gc
+import pickle
+import sys
 import textwrap
 import types
 import weakref
@@ -598,3 +600,84 @@ def test_a_run_does_not_keep_a_global_that_no_handler_reads(notebook, faults):
     gc.collect()
     assert (frame(), run.status) == (None, "complete")
     assert (run.rollback().status, notebook.cancelled) == ("rolled_back", [("b", 42), ("a", 42)])
+
+
+@pytest.mark.parametrize(
+    ("local", "callables", "is_refused"),
+    [
+        ("'staging'", "lambda: cancel(table), rollback=by_global", True),
+        ("'staging'", "lambda: cancel(table), rollback=lambda: by_global()", True),
+        ("'staging'", "by_global, rollback=lambda: cancel(table)", True),
+        ("'prod'", "lambda: cancel(table), rollback=by_global", False),
+        ("['staging']", "lambda: cancel(table), rollback=by_global", False),
+        ("'staging'", "lambda: cancel(table), rollback=lambda: (by_global(), table)", False),
+    ],
+)
+def test_an_action_and_its_handler_may_not_read_two_variables_of_one_name(local, callables, is_refused):
+    notebook = Notebook()
+    notebook.cell(f"""
+        table = "prod"
+        def by_global(): cancel(table)
+
+        @nbsaga.saga
+        async def load(step):
+            table = {local}
+            await step.do("create", {callables})
+        run = load.run()
+    """)
+    run = notebook.names["run"]
+    assert (run.status, len(notebook.cancelled)) == (("failed", 0) if is_refused else ("complete", 1))
+    assert not is_refused or "Give it 'table' as an argument" in str(run.error)
+
+
+@pytest.mark.parametrize(
+    ("action", "status", "calls"),
+    [("lambda: stage()", "stuck", [43]), ("stage", "rolled_back", [42, 42])],
+    ids=["through a helper", "by itself"],
+)
+def test_a_global_that_is_rebound_under_an_actions_helper_puts_its_undo_in_doubt(action, status, calls):
+    notebook = Notebook()
+    notebook.cell(f"""
+        import asyncio
+        async def stage():
+            await asyncio.sleep(0)
+            cancel(order_id)
+
+        @nbsaga.saga
+        async def order(step):
+            await step.do("stage", {action}, rollback=lambda: cancel(order_id))
+            raise ValueError
+    """)
+
+    async def main():
+        run = notebook.names["order"].start()
+        while not len(run.steps):
+            await asyncio.sleep(0)
+        notebook.cell("order_id = 43")
+        return await run
+
+    run = asyncio.run(main())
+    assert (run.status, notebook.cancelled) == (status, calls)
+    assert all("'order_id' was rebound" in str(error) for error in run.rollback_errors.values())
+    run.rollback(skip="*")
+
+
+def test_a_helper_that_reads_a_loops_global_can_be_pickled_while_that_has_its_value(monkeypatch):
+    module = types.ModuleType("cells")
+    monkeypatch.setitem(sys.modules, "cells", module)
+    vars(module).update(nbsaga=nbsaga, pickle=pickle)
+    source = """
+        def scale(x): return x * factor
+        def send(function): return pickle.loads(pickle.dumps(function))(1)
+
+        @nbsaga.saga
+        async def workflow(step):
+            global factor
+            for factor in (2, 3):
+                await step.do("scale", lambda: send(scale), rollback=lambda: send(scale))
+    """
+    exec(textwrap.dedent(source), vars(module))
+    run = module.workflow.run()
+    assert [*run.outputs.values()] == [2, 3]
+    assert run.rollback().owed == [("scale", 1)]  # which would have been sent with the last factor
+    run.rollback(skip="*")

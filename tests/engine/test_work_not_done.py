@@ -977,3 +977,74 @@ def test_a_step_whose_saga_is_stuck_is_among_the_rollback_errors(world):
     ran = run(outer)
     assert ran.status == "stuck" and "Undos owed: 'a'" in str(ran.rollback_errors["inner", 1])
     assert ran.rollback(skip="inner").rollback_errors == {}
+
+
+class Client:
+    async def put(self, item):
+        raise AssertionError("never awaited")
+
+
+@pytest.mark.parametrize(
+    ("make", "status"),
+    [
+        (lambda client: (client.put(x) for x in "xy"), "failed"),
+        (lambda client: (asyncio.sleep(x) for x in (0, 0)), "failed"),
+        (lambda client: map(client.put, "xy"), "failed"),
+        (lambda client: (x.upper() for x in "xy" if client), "complete"),
+        (lambda client: map(str.upper, "xy"), "complete"),
+    ],
+)
+def test_an_action_that_returns_coroutines_lazily_has_failed_too(make, status):
+    async def workflow(step):
+        return list(await step.do("upload", lambda: make(Client())))
+
+    ran = run(workflow)
+    assert (ran.status, ran.output) == (status, ["X", "Y"] if status == "complete" else None)
+    assert status == "complete" or "nothing awaited" in str(ran.error)
+
+
+def test_an_undo_waits_for_the_map_of_a_pool(world):
+    def put(item):
+        time.sleep(0.05)
+        world.present.add(item)
+
+    async def workflow(step):
+        await step.do("upload", lambda: pool.map(put, "xy"), rollback=world.present.clear)
+        boom()
+
+    with ThreadPoolExecutor(1) as pool:
+        status = run(workflow).status
+    assert (status, world.present) == ("rolled_back", set())
+
+
+@pytest.mark.parametrize("virtual_time", [False, True])
+def test_an_undo_waits_for_a_process_that_its_action_gave_up_on(tmp_path, virtual_time):
+    file, processes, seen = tmp_path / "dump", [], []
+
+    async def dump():
+        processes.append(await asyncio.create_subprocess_shell(f"sleep 0.3; touch '{file}'"))
+        await asyncio.wait_for(processes[0].wait(), 0.01)
+
+    async def workflow(step):
+        await step.do("dump", dump, rollback=lambda: seen.append(file.exists()))
+
+    assert (run(workflow, virtual_time=virtual_time).status, seen) == ("rolled_back", [True])
+
+
+@pytest.mark.parametrize(("is_healthy", "grace"), [(True, "1 hour"), (False, 0.05)])
+def test_an_undo_can_stop_a_process_that_its_action_began(is_healthy, grace):
+    processes = []
+
+    async def serve():
+        processes.append(await asyncio.create_subprocess_exec("sleep", "1000"))
+        assert is_healthy
+
+    async def stop():
+        processes[0].kill()
+        await processes[0].wait()
+
+    async def workflow(step):
+        await step.do("serve", serve, rollback=stop)
+        boom()
+
+    assert (run(workflow, grace=grace).status, processes[0].returncode) == ("rolled_back", -9)
