@@ -210,3 +210,159 @@ def test_branches_with_the_same_names_that_do_race_are_found():
         await asyncio.gather(book("hotel"), book("car"))
 
     assert any("how fast" in each.title for each in check(trip, empty, rerun=False).findings)
+
+
+def after_a_commit(rest):
+    async def order(step, made):
+        await keyed(step, made, "pay")
+        await step.commit()
+        await rest(step, made)
+
+    return order
+
+
+def slowly(step, made, name, seconds, **options):
+    async def action(ctx):
+        await nbsaga.sleep(seconds)
+        made[ctx.key] = name
+
+    return step.do(name, action, **options)
+
+
+async def at_three_speeds(step, made):
+    await asyncio.gather(*(slowly(step, made, name, n) for n, name in enumerate(["mail", "text", "push"], 1)))
+
+
+async def two_branches_of_one_helper(step, made):
+    async def notify(user):
+        await step.do("render", lambda: user)
+        await step.do("email", lambda ctx: made.setdefault(ctx.key, user))
+
+    await asyncio.gather(notify("ann"), notify("bo"))
+
+
+async def flagged_meanwhile(step, made):
+    await step.do("on", lambda ctx: made.update(flag=1), rollback=lambda: made.pop("flag", None))
+    await send(step, made, "migrate")
+    await step.do("off", lambda: made.pop("flag"), rollback=lambda: made.update(flag=1))
+
+
+@pytest.mark.parametrize(
+    ("rest", "concurrent"),
+    [(at_three_speeds, False), (two_branches_of_one_helper, True), (flagged_meanwhile, False)],
+)
+def test_after_a_commit_branches_may_stop_in_any_order(rest, concurrent):
+    report = check(after_a_commit(rest), empty, concurrent=concurrent)
+    assert report.ok, str(report)
+
+
+def test_an_undo_after_a_commit_has_to_work_beside_a_step_without_one():
+    async def rest(step, made):
+        label = slowly(step, made, "label", 1, rollback=lambda: None)
+        await asyncio.gather(label, step.do("quote", lambda: nbsaga.sleep(2)))
+
+    (finding,) = check(after_a_commit(rest), empty).findings
+    assert finding.title == "The undo of 'label' does not restore what the step changed"
+
+
+@pytest.mark.parametrize(
+    ("retries", "title"),
+    [
+        (2, "A retry of 'email' does its work twice"),
+        (0, "'email' can leave its work half done, and has no undo"),
+    ],
+)
+def test_a_step_just_after_a_commit_is_not_told_to_commit(retries, title):
+    async def rest(step, made):
+        def email():
+            made["sent"] = made.get("sent", 0) + 1
+            if not retries:
+                nbsaga.fault_point("logging")
+                made["logged"] = True
+
+        await step.do("email", email, config={"retries": retries})
+
+    assert [each.title for each in check(after_a_commit(rest), empty).findings] == [title]
+
+
+def test_a_later_commit_does_not_change_what_an_unscoped_fallback_is_told():
+    async def ship(step, made):
+        try:
+            await keyed(step, made, "post")
+        except ConnectionError:
+            await keyed(step, made, "courier")
+        await step.commit()
+
+    (finding,) = check(ship, empty).findings
+    assert finding.title == "The workflow goes on as if a failed 'post' had done nothing"
+
+
+def test_a_pool_of_workers_may_take_its_items_in_any_order():
+    async def fulfil(step, made):
+        todo = [{"sku": sku} for sku in "xyzu"]
+
+        async def work():
+            while todo:
+                item = todo.pop(0)
+                await step.do("price", lambda: 1)
+                await step.do(
+                    "charge",
+                    lambda ctx: made.setdefault(ctx.key, item["sku"]),
+                    rollback=lambda ctx: made.pop(ctx.key, None),
+                )
+
+        await asyncio.gather(work(), work())
+
+    assert check(fulfil, empty, max_faults=1).ok
+
+
+def test_a_branch_that_goes_by_its_occurrence_depends_on_its_speed():
+    async def upload(step, made):
+        async def part(chunk):
+            await step.do("compress", lambda: chunk)
+            await step.do("put", lambda ctx: made.update({ctx.occurrence: chunk}), rollback=made.clear)
+
+        await asyncio.gather(part("head"), part("tail"))
+
+    assert any("how fast" in each.title for each in check(upload, empty, rerun=False).findings)
+
+
+def test_a_step_that_only_waits_is_not_blamed_for_what_a_plain_one_did_meanwhile():
+    async def order(step, made):
+        async def item(name, seconds):
+            await slowly(step, made, name, seconds, rollback=lambda ctx: made.pop(ctx.key, None))
+            await never_undone(step, made, "charge")
+
+        await asyncio.gather(item("x", 2), item("y", 1))
+
+    assert [each.step for each in check(order, empty).findings] == ["charge"]
+
+
+def seats(release):
+    async def book(step, made):
+        def seat(number):
+            def take(ctx):
+                if made.setdefault(number, ctx.key) != ctx.key:
+                    raise LookupError("taken")
+
+            return step.do("seat", take, rollback=lambda ctx: release(made, number, ctx.key))
+
+        try:
+            async with step.scope():
+                await seat("1A")
+        except LookupError:
+            await seat("1B")
+        await keyed(step, made, "pay")
+
+    return book
+
+
+def test_what_a_resumed_undo_did_is_not_blamed_on_the_workflow():
+    (finding,) = check(seats(lambda made, number, key: made.pop(number, None)), empty).findings
+    assert (finding.kind, finding.step) == ("clobbered", "seat")
+
+
+def test_an_undo_of_its_own_work_is_not_said_to_destroy_anothers():
+    book = seats(lambda made, number, key: made.get(number) == key and made.pop(number))
+    (race,) = check(book, empty, concurrent=True).findings
+    assert race.title == "Another run acts on work that the undo of 'seat' takes back"

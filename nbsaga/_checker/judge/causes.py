@@ -72,6 +72,13 @@ CAUSES = {
         family="undo",
         code="action",
     ),
+    "half-after-commit": Cause(
+        "{step} can leave its work half done, and has no undo",
+        "After a commit, a step without an undo has to do all or nothing. Give each of its effects a step of its "
+        "own, or give it a `rollback`.",
+        family="undo",
+        code="action",
+    ),
     "alias": Cause(
         "The undo of {step} restores from a snapshot that has changed with the original",
         "{other} returns the object itself, not a copy, so it no longer holds the old value when the undo needs "
@@ -175,6 +182,11 @@ CAUSES = {
         "The undo of {step} destroys the work of another run",
         "An undo cannot assume that nothing has changed since its action. Reverse the change itself, filed under "
         "`ctx.key`, rather than put back an old value. Or keep other runs out with a lock, taken in a first step.",
+    ),
+    "undo-seen": Cause(
+        "Another run acts on work that the undo of {step} takes back",
+        "A run can see work that another has yet to finish. Keep other runs out with a lock, taken in a first "
+        "step. Or give each run things of its own, filed under `ctx.key`.",
     ),
     "interleaves": Cause(
         "Two runs at once get in each other's way",

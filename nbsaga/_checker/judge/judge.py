@@ -1,16 +1,18 @@
 """Whether a trial went wrong, and why."""
 
 from dataclasses import replace
-from itertools import combinations, product
+from itertools import combinations, pairwise, product
+from math import inf
 from typing import Any
 
 from nbsaga._checker.judge.blame import Culprit, Detective
 from nbsaga._checker.judge.grouping import Group, Groups, Verdict
 from nbsaga._checker.judge.slips import may_lack_details, slip_in
+from nbsaga._checker.lab.imitation import may_differ_by_speed
 from nbsaga._checker.lab.lab import Lab
-from nbsaga._checker.lab.trial import FaultSet, Trial, aims_at
-from nbsaga._checker.lab.witnesses import Recorder, Renumberer
-from nbsaga._checker.states import nearest, same
+from nbsaga._checker.lab.trial import UNSEEN_EFFECTS, FaultSet, Trial
+from nbsaga._checker.lab.witnesses import Recorder
+from nbsaga._checker.states import differing_parts, nearest, same
 from nbsaga._engine import Fault, StepState
 
 # After these the callable was not called, and the saga was told so: whatever it then completes with, it chose.
@@ -120,33 +122,20 @@ class Judge:
     async def _after_the_commit(self, trial: Trial) -> list[Any]:
         """The states that the run passes through from its last commit on, when it has fewer of its faults.
 
-        Beside a step that fails, others may go on: so it is also run with that step slow. A state that a step with
-        an undo has just made is left out, or an undo that does nothing would pass.
+        Parallel steps may end in any order, so it is also run in the order that suits this one.
         """
-        faults, commits = trial.faults, len(trial.places_of("committed"))
-        slow = [
-            replace(fault, kind="slow", delay="1 day", point=None, error=None)
-            if fault.phase == "do"
-            else fault
-            for fault in faults
-        ]
+        faults, twice, allowed = trial.faults, bool(trial.first), []
         forms = [faults[:size] for size in range(len(faults))]
-        forms += [(*faults[:size], *slow[size:]) for size in range(len(faults))]
-        allowed: list[Any] = []
-        for form in [*forms, faults]:
-            if form is faults and allowed:  # it stands for itself only where no other run gets to its commit
-                break
-            reference, recorder = await self._reference(form, twice=bool(trial.first), followed=True)
-            ends = reference.places_of("workflow_failed")
-            for place in reference.places_of("committed")[commits - 1 : commits]:
-                at_the_commit, *later = recorder.since(place)
-                allowed.append(at_the_commit.state)
-                undoable = {(step.order, "do") for step in reference.execution.steps if step.undo is not None}
-                for actors, state, reached_at in later:
-                    if not (ends and reached_at > ends[0]) and not (actors and actors <= undoable):
-                        allowed.append(state)
+        for form in forms:
+            allowed += _passed_through(*await self._reference(form, twice=twice, followed=True), trial)
             if any(same(state, trial.state) for state in allowed):
-                break
+                return allowed
+        # It stands for itself only where no other run gets to its commit.
+        for form in forms if allowed else [faults]:
+            reference = await self._lab.trial(
+                "reference", form, twice=twice, witness=(recorder := Recorder()), like=trial
+            )
+            allowed += _passed_through(reference, recorder, trial)
         return allowed
 
     async def _divergence(self, trial: Trial, accepted: frozenset[Fault]) -> list[Verdict]:
@@ -170,8 +159,8 @@ class Judge:
                         self.unjudged_answers[step.name] = None
                     return []
                 references.append(reference)
-        for faults in forms if len(trial.execution.occurrences) < len(trial.execution.steps) else ():
-            reference = await self._lab.trial("reference", faults, witness=Renumberer(trial.execution))
+        for faults in forms if may_differ_by_speed(trial) else ():
+            reference = await self._lab.trial("reference", faults, like=trial)
             if reference.status == "complete" and same(reference.state, trial.state):
                 return []
         alike = [reference for reference in references if _returns(reference) == _returns(trial)]
@@ -212,8 +201,20 @@ def _last_struck(trial: Trial) -> StepState | None:
     return trial.struck_by(trial.faults[-1]) if trial.faults else None
 
 
-def _kinds_on(trial: Trial, step: StepState, phase: str) -> set[str]:
-    return {fault.kind for fault in trial.plan.fired if fault.phase == phase and aims_at(fault, step)}
+def _passed_through(reference: Trial, recorder: Recorder, trial: Trial) -> list[Any]:
+    """From the trial's last commit on. Those that show the work of a step with an undo do not count."""
+    places = reference.places_of("committed")[trial.execution.commits - 1 :]
+    if not places:
+        return []
+    end = min(reference.places_of("workflow_failed"), default=inf)
+    makers = {(step.order, "do") for step in reference.execution.steps if step.undo is not None}
+    stretches = recorder.since(places[0])
+    states = [at_the_commit := stretches[0].state]
+    for earlier, (actors, state, place) in pairwise(stretches):
+        made = differing_parts(earlier.state, state) if makers & actors else []
+        if place <= end and not (made and set(made).intersection(differing_parts(at_the_commit, state))):
+            states.append(state)
+    return states
 
 
 def _why_stuck(trial: Trial) -> list[Verdict]:
@@ -223,7 +224,7 @@ def _why_stuck(trial: Trial) -> list[Verdict]:
             cause = "stub"
         elif isinstance(error, NameError) and "is not defined" in str(error):
             cause = "raises"
-        elif _kinds_on(trial, step, "undo") & {"lost-reply", "partial", "late"}:
+        elif trial.kinds_on(step, "undo") & UNSEEN_EFFECTS:
             cause = "raises-again"
         else:
             cause = "raises" if step.action.returned else "raises-without-output"
@@ -237,7 +238,7 @@ def _divergence_cause(fault: Fault, step: StepState | None) -> str:
         return "race"
     if step is not None and fault.phase == "undo":
         return "undo-halfway" if fault.kind == "partial" else "undo-repeats"
-    if step is not None and step.settled:  # a scope has undone it
+    if step is not None and step.undo is not None and step.undo.attempts:  # a scope has undone it
         return "late" if fault.kind == "late" else "depends"
     if step is None or not step.action.returned:
         return "caught"
@@ -248,9 +249,12 @@ def _leftover_cause(trial: Trial, culprit: Culprit, is_left_anyway: bool) -> str
     step, by = culprit[:2]
     if step is None:
         return "outside-steps" if by == "workflow" else "unknown"
+    on_action, on_undo = trial.kinds_on(step, "do"), trial.kinds_on(step, "undo")
     if step.undo is None:
-        return "no-undo"
-    on_action, on_undo = _kinds_on(trial, step, "do"), _kinds_on(trial, step, "undo")
+        since = trial.execution.steps[trial.execution.committed : step.order]
+        if not trial.has_committed or any(each.undo for each in since):
+            return "no-undo"
+        return "retry" if step.action.attempts > 1 and "partial" not in on_action else "half-after-commit"
     if on_undo and not is_left_anyway and (by != "late" or "late" in on_undo):
         if on_undo & {"lost-reply", "late"}:
             return "undo-repeats"

@@ -6,6 +6,7 @@ from itertools import permutations
 from typing import Any, Literal
 
 from nbsaga._checker.judge.blame import moves_in, net_change
+from nbsaga._checker.lab.imitation import may_differ_by_speed
 from nbsaga._checker.lab.lab import Lab
 from nbsaga._checker.lab.trial import FaultSet, Trial
 from nbsaga._checker.lab.turns import Meeting, Turn, Usual
@@ -17,7 +18,7 @@ from nbsaga._checker.states import ABSENT, differing_parts, nearest, parts_of, s
 class Race:
     """`meeting` is a repeat of the wrong schedule, with the state before each turn."""
 
-    cause: Literal["undo-over", "interleaves", "deadlock"]
+    cause: Literal["undo-over", "undo-seen", "interleaves", "deadlock"]
     meeting: Meeting
     is_accepted: bool
     expected: Any = None
@@ -38,7 +39,7 @@ class Race:
     def key(self) -> Hashable:
         step = self.undo and self.undo.step
         code = step and step.undo and (place_of(step.undo.function) or step.name)
-        return self.cause, code, self.violation is None, self.is_accepted
+        return "undo" if code else self.cause, code, self.violation is None, self.is_accepted
 
 
 class RaceJudge:
@@ -48,8 +49,12 @@ class RaceJudge:
         self._lab = lab
         self._serial: dict[tuple[tuple[str, FaultSet], ...], Meeting] = {}
 
-    async def one_after_the_other(self, faults: Mapping[str, FaultSet]) -> Meeting:
+    async def one_after_the_other(
+        self, faults: Mapping[str, FaultSet], like: Meeting | None = None
+    ) -> Meeting:
         key = tuple(faults.items())
+        if like is not None:
+            return await self._lab.meeting("reference", faults, key[0][0], like=like)
         if key not in self._serial:
             self._serial[key] = await self._lab.meeting("reference", faults, key[0][0])
         return self._serial[key]
@@ -63,6 +68,10 @@ class RaceJudge:
             return Race("deadlock", meeting, is_accepted)
         kept = [letter for letter, trial in trials.items() if _stands(trial)]
         allowed, breaks = await self._states_of(meeting, kept), await self._breaks_the_invariant(meeting)
+        if not self._leaves_one_of(allowed, meeting) and any(
+            may_differ_by_speed(trials[each]) for each in kept
+        ):
+            allowed += await self._states_of(meeting, kept, like=meeting)
         if self._leaves_one_of(allowed, meeting) and not breaks:
             return None
 
@@ -85,19 +94,23 @@ class RaceJudge:
             )
         return race
 
-    async def _in_each_order(self, meeting: Meeting, letters: Iterable[str]) -> list[Meeting]:
+    async def _in_each_order(
+        self, meeting: Meeting, letters: Iterable[str], like: Meeting | None = None
+    ) -> list[Meeting]:
         return [
             await self.one_after_the_other(
-                {letter: tuple(meeting.trials[letter].plan.fired) for letter in order}
+                {letter: tuple(meeting.trials[letter].plan.fired) for letter in order}, like
             )
             for order in permutations(letters)
         ]
 
-    async def _states_of(self, meeting: Meeting, letters: list[str]) -> list[Any]:
+    async def _states_of(
+        self, meeting: Meeting, letters: list[str], like: Meeting | None = None
+    ) -> list[Any]:
         """What these runs leave one after the other, in the orders in which all of them stand."""
         if not letters:
             return [self._lab.baseline.before]
-        serials = await self._in_each_order(meeting, letters)
+        serials = await self._in_each_order(meeting, letters, like)
         return [each.state for each in serials if not each.hangs and all(map(_stands, each.trials.values()))]
 
     def _leaves_one_of(self, states: list[Any], meeting: Meeting) -> bool:
@@ -154,12 +167,12 @@ def _blame_an_undo(race: Race) -> None:
             if undo.role == "undo" and (
                 change or (last == moves[-1] and (change is None or len(moves) == 2))
             ):
-                race.cause, race.undo = "undo-over", undo
+                race.cause, race.undo = "undo-seen", undo
                 for victim in [move for move in moves if move < last and turns[move].letter != undo.letter][
                     -1:
                 ]:
                     # After an action whose write was lost, a relative undo lands on an earlier value too.
                     is_telling = values[last] is not ABSENT and (len(own) > 1 or not acted)
-                    race.victim = turns[victim]
+                    race.cause, race.victim = "undo-over", turns[victim]
                     race.puts_back = is_telling and any(same(values[last], each) for each in values[:victim])
                 return

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from nbsaga._checker.lab.imitation import imitate
 from nbsaga._checker.lab.reads import Reads, note_reads_of
 from nbsaga._checker.lab.runner import Runner
 from nbsaga._checker.lab.trial import FaultSet, Trial
 from nbsaga._checker.lab.turns import Meeting, Usual
-from nbsaga._checker.lab.witnesses import Eye, Recorder, Renumberer, RepeatWatcher
+from nbsaga._checker.lab.witnesses import Eye, Recorder, RepeatWatcher
 from nbsaga._checker.options import Options
 from nbsaga._checker.states import Diff, Unreadable, same, secrets_in, snapshot
 from nbsaga._checker.worlds import fresh_world, resolved
@@ -60,9 +61,10 @@ class Lab:
         faults: FaultSet,
         *,
         twice: bool = False,
-        witness: Recorder | RepeatWatcher | Renumberer | None = None,
+        witness: Recorder | RepeatWatcher | None = None,
+        like: Trial | None = None,
     ) -> Trial:
-        """With `twice`, the faults strike the second of two runs in one world, which is the one to be given."""
+        """With `twice`, the faults strike the second of two runs in one world. That one is given, and goes `like`."""
         await self.runner.take_a_break()
         async with fresh_world(self.options.setup) as world:
             self.setup_gives_params = world is not None
@@ -73,8 +75,8 @@ class Lab:
                 first = await self._run("fault-free", world, (), before)
                 if first.status != "complete":
                     return first
-                return await self._run(purpose, world, faults, first.state, first, witness)
-            trial = await self._run(purpose, world, faults, before, None, witness)
+                return await self._run(purpose, world, faults, first.state, first, witness, like=like)
+            trial = await self._run(purpose, world, faults, before, None, witness, like=like)
             if purpose not in ("reference", "diagnosis") and trial.hang is None:
                 trial.violation = await self._test_invariant(world, trial)
             return trial
@@ -94,13 +96,21 @@ class Lab:
         return True
 
     async def meeting(
-        self, purpose: Purpose, faults: Mapping[str, FaultSet], schedule: str, usual: Usual | None = None
+        self,
+        purpose: Purpose,
+        faults: Mapping[str, FaultSet],
+        schedule: str,
+        usual: Usual | None = None,
+        like: Meeting | None = None,
     ) -> Meeting:
         """Two runs at once. For a diagnosis, the world is looked at before each turn."""
         await self.runner.take_a_break()
         async with fresh_world(self.options.setup) as world:
             trials = {letter: self._prepare(world, letter, own) for letter, own in faults.items()}
             meeting = Meeting(trials, schedule, usual)
+            for letter, trial in trials.items():
+                if like is not None:
+                    imitate(trial, like.trials[letter])
             if purpose == "diagnosis":
                 meeting.eyes = {letter: self._eye(trial, world) for letter, trial in trials.items()}
             await self.runner.run_together(meeting)
@@ -138,8 +148,9 @@ class Lab:
         faults: FaultSet,
         before: Any,
         first: Trial | None = None,
-        witness: Recorder | RepeatWatcher | Renumberer | None = None,
+        witness: Recorder | RepeatWatcher | None = None,
         token: str | None = None,
+        like: Trial | None = None,
     ) -> Trial:
         # Time goes on from where the first run left it.
         clock = clock_after(first.execution.clock, first.execution.loop, True) if first else None
@@ -147,10 +158,12 @@ class Lab:
         trial.first, trial.before, clock = first, before, trial.execution.clock
         trial.plan.witness, trial.plan.on_ctx = witness, note_reads_of
         trial.plan.resumes_undos = purpose == "pack"
-        if isinstance(witness, Recorder | RepeatWatcher):
+        if witness is not None:
             witness.eye = self._eye(trial, world)
         if isinstance(witness, Recorder):
             witness.note(before)
+        if like is not None:
+            imitate(trial, like)
         await self.runner.run(trial, resumes=True)
         self.reads.update(["now", "time"] if clock.was_read else ["time"] if clock.was_slept_on else [])
         if trial.hang is None:

@@ -125,7 +125,10 @@ class Runner:
             await self._wait_for(trial)
         if resumes and _is_stuck_by_a_fault(trial) and not self._is_stopping:
             walk_again(trial.execution, self._loop, [])
+            trial.execution.faults = without_faults = FaultPlan((), None)
+            without_faults.witness, without_faults.on_ctx = trial.plan.witness, trial.plan.on_ctx
             await self._wait_for(trial)
+            trial.execution.faults = None
         if endless := trial.execution.steps[self.watchdog.most_steps :]:
             trial.hang = Hang(True, endless[0].action, endless[0])
         await self._raise_if_stopped(trial)

@@ -8,6 +8,8 @@ from nbsaga._engine import Call, Execution, Fault, FaultPlan, StepState, message
 from nbsaga._run import Run
 
 FaultSet: TypeAlias = tuple[Fault, ...]
+# The kinds of fault after which a call that failed has done its work, or some of it.
+UNSEEN_EFFECTS = frozenset({"lost-reply", "partial", "late"})
 
 
 class ExactFault(Fault):
@@ -84,6 +86,13 @@ class Trial:
 
     def struck_by(self, fault: Fault) -> StepState | None:
         return next((step for step in self.execution.steps if aims_at(fault, step)), None)
+
+    def kinds_on(self, step: StepState, phase: str) -> set[str]:
+        """Those of the faults that struck its action or its undo."""
+        return {fault.kind for fault in self.plan.fired if fault.phase == phase and aims_at(fault, step)}
+
+    def took_effect(self, step: StepState) -> bool:
+        return step.action.returned or not self.kinds_on(step, "do").isdisjoint(UNSEEN_EFFECTS)
 
     def step_that_raised(self, error: BaseException) -> StepState | None:
         return next((step for step in self.execution.failures if step.action.error is error), None)

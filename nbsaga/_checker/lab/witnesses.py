@@ -1,15 +1,13 @@
-"""Taking part in a run at each of its calls, mostly to look at the world."""
+"""Looking at the world in the middle of a run."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from contextvars import copy_context
-from functools import partial
-from types import FunctionType
+from contextvars import Context, copy_context
 from typing import Any, NamedTuple, TypeAlias
 
 from nbsaga._checker.states import ABSENT, same, snapshot
-from nbsaga._engine import Execution, Occasion, Phase, StepState, is_immutable, variables_of
+from nbsaga._engine import Execution, Occasion, Phase, StepState
 
 # A step's start order, and "do", "undo" or "late".
 Actor: TypeAlias = tuple[int, str]
@@ -82,6 +80,8 @@ class Recorder:
         self._state: Any = object()
         self._running: set[Actor] = set()
         self._unseen: set[Actor] = set()
+        # The call that began last, until the loop turns: whatever changes meanwhile is its doing.
+        self._alone: set[Actor] = set()
 
     async def before(self, step: StepState, phase: Phase, occasion: Occasion) -> None:
         # A wait for an async look would let a step beside this one end the run before this one has started.
@@ -90,11 +90,15 @@ class Recorder:
         else:
             self.note(await self.eye.look())
         if will_be_called(self.eye.execution, step, phase, occasion):
-            self._running.add((step.order, "late" if occasion == "late" else phase))
+            self._running.add(actor := (step.order, "late" if occasion == "late" else phase))
             self._unseen |= self._running
+            self._alone = set() if self.eye.is_async else {actor}
+            self.eye.execution.loop.call_soon(self._alone.clear, context=Context())
 
     async def after(self, step: StepState, phase: Phase, occasion: Occasion) -> None:
-        self._running.discard((step.order, "late" if occasion == "late" else phase))
+        self._running.discard(actor := (step.order, "late" if occasion == "late" else phase))
+        if actor in self._alone:
+            self._unseen = {actor}
         # Only a container is copied: to copy a cursor would be to read it.
         if step.undo is None and (
             isinstance(step.result, dict | list | set) or hasattr(step.result, "dtypes")
@@ -148,40 +152,3 @@ class RepeatWatcher:
             state = await self.eye.look()
             self.has_seen_a_change |= not (self._seen and same(self._seen[0], state))
             self._seen = [state]
-
-
-class Renumberer:
-    """Gives each step the occurrence that its like had in another run, and so that one's key and faults.
-
-    Where parallel branches use the same names, which of them gets which occurrence depends on their speed.
-    """
-
-    def __init__(self, model: Execution) -> None:
-        self._unmatched, self._count = list(model.steps), len(model.steps)
-        self._numbered: set[StepState] = set()
-        # By each task, the one in the model that it has stood for.
-        self._branches: dict[object, object] = {}
-
-    async def before(self, step: StepState, phase: Phase, occasion: Occasion) -> None:
-        def likeness(other: StepState) -> tuple[bool, bool]:
-            return _held_by(other) == _held_by(step), self._branches.get(step.starter) is other.starter
-
-        if step not in self._numbered:
-            self._numbered.add(step)
-            like = max(
-                (each for each in self._unmatched if each.name == step.name), key=likeness, default=None
-            )
-            step.occurrence = self._count + step.order if like is None else like.occurrence
-            if like is not None:
-                self._unmatched.remove(like)
-                self._branches[step.starter] = like.starter
-
-    async def after(self, step: StepState, phase: Phase, occasion: Occasion) -> None:
-        pass
-
-
-def _held_by(step: StepState) -> list[object]:
-    action = step.action.function
-    own = variables_of(action)[0] if isinstance(action, FunctionType) else {}
-    held = (*action.args, *action.keywords.values()) if isinstance(action, partial) else own.values()
-    return list(filter(is_immutable, held))

@@ -16,7 +16,7 @@ def sentence_of_race(race: Race, diff: Diff) -> str:
     if race.undo is not None:
         other = "B" if race.undo.letter == "A" else "A"
         if race.victim is None:
-            deed = f"takes away what {other} relies on"
+            deed = f"takes back what {other} has acted on"
         else:
             verb = "puts back an earlier value over" if race.puts_back else "overwrites"
             deed = f"{verb} what {_whose(meeting, race.victim)} did"
