@@ -23,6 +23,9 @@ def if_new(exists: Asked, delete: Asked) -> ReadyUndo:
 
 
 class IfNew(ReadyUndo):
+    # Then None is its yes, as with boto3's `load`.
+    _says_no_by_raising = False
+
     def __init__(self, exists: Asked, delete: Asked) -> None:
         self.functions = exists, delete
 
@@ -31,8 +34,11 @@ class IfNew(ReadyUndo):
             answer = await ask(self, self.functions[0], ctx)
         except Exception as error:
             if says_not_there(error):
+                self._says_no_by_raising = True
                 return False
             raise
+        if answer is None:
+            return self._says_no_by_raising
         return _is_yes(answer, f"the `exists` of step {ctx.name!r}")
 
     async def undo(self, ctx: RollbackContext[Any]) -> object:
@@ -60,7 +66,9 @@ def _how_to_mend(answer: Any) -> str | None:
     """For an answer that would count as yes whatever it holds, so that nothing would ever be deleted."""
     if inspect.isroutine(answer):
         return "Add the parentheses."
-    if hasattr(type(answer), "fetchone") or isinstance(answer, Iterator):
+    is_a_query = all(hasattr(type(answer), name) for name in ("filter", "all", "__iter__"))
+    is_lazy = is_a_query and not hasattr(type(answer), "__bool__")
+    if hasattr(type(answer), "fetchone") or isinstance(answer, Iterator) or is_lazy:
         return "Fetch from it, as with .fetchone() or any(...)."
     if "returncode" in getattr(answer, "__dict__", ()):
         return "Write: ....returncode == 0"
@@ -74,7 +82,10 @@ def _how_to_mend(answer: Any) -> str | None:
 def _is_an_empty_reply_of_aws(answer: dict[Any, Any]) -> bool:
     """A lookup or a listing that finds nothing has status 200 there."""
     headers = answer.get("ResponseMetadata", {}).get("HTTPHeaders")
-    is_empty = 0 in (answer.get("Count"), answer.get("KeyCount"))
+    is_a_listing = "MaxKeys" in answer and answer.keys().isdisjoint(
+        ["Contents", "CommonPrefixes", "Versions"]
+    )
+    is_empty = is_a_listing or answer.get("Count") == 0
     return headers is not None and (is_empty or ("x-amz-crc32" in headers and len(answer) == 1))
 
 

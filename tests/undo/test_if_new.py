@@ -7,7 +7,9 @@ from contextlib import closing
 
 import httpx
 import pytest
+import sqlalchemy
 from one_step import undo_error, undone
+from sqlalchemy.orm import Session
 
 import nbsaga
 from nbsaga import undo
@@ -202,6 +204,8 @@ def test_exists_may_be_the_describe_call_of_aws(aws):
         lambda: dynamodb.get_item(TableName="abc", Key={"id": {"S": "a"}}),
         lambda: dynamodb.scan(TableName="abc"),
         lambda: s3.list_objects_v2(Bucket="abc"),
+        lambda: s3.list_objects(Bucket="abc"),
+        lambda: Session().query(sqlalchemy.literal(1)),
     ]:
         run = undone(lambda: None, undo.if_new(finds_nothing, lambda: None))
         assert run.status == "failed" and "neither yes nor no" in str(run.error)
@@ -259,3 +263,12 @@ def test_a_ready_undo_that_was_not_given_its_arguments_is_refused(rollback):
     things = set()
     run = undone(lambda: things.add("a"), rollback)
     assert isinstance(run.error, nbsaga.ConfigError) and things == set()
+
+
+@pytest.mark.parametrize("was_there", [False, True])
+def test_exists_may_say_no_by_raising_and_yes_by_returning_nothing(tmp_path, was_there):
+    file = tmp_path / "a"
+    if was_there:
+        file.touch()
+    run = undone(file.touch, undo.if_new(lambda: file.open().close(), file.unlink))
+    assert (run.status, file.exists()) == ("rolled_back", was_there)
