@@ -61,7 +61,7 @@ from nbsaga._engine.reporting import (
     log,
     report_exit,
 )
-from nbsaga._engine.resources import close_resources
+from nbsaga._engine.resources import close_resources, is_in_a_transaction
 from nbsaga._engine.results import failure_of_handler, failure_of_workflow, http_status
 from nbsaga._engine.retries import end_attempt
 from nbsaga._engine.run import begin, close, roll_back
@@ -162,6 +162,7 @@ __all__ = [
     "inner_run_is_stuck",
     "is_failing",
     "is_immutable",
+    "is_in_a_transaction",
     "is_injected",
     "is_library_file",
     "is_overtaken",

@@ -74,6 +74,7 @@ class Reach:
 
     A module of the user's whose globals these functions assign is added to those. `classes` are classes whose
     instances it may meet. The functions of `workflow` are left out: what they assign, no step does.
+    The objects that it meets go into `met`, by their ids.
     """
 
     # Whether the same callable leads to the same for as long as its variables keep their values.
@@ -87,6 +88,7 @@ class Reach:
         modules: set[str | None],
         classes: tuple[type, ...] = (),
         workflow: Container[Facts] = (),
+        met: dict[int, object] | None = None,
     ) -> None:
         self.modules, self.classes = modules, classes
         self.functions: dict[FunctionType, Facts] = {}
@@ -94,7 +96,7 @@ class Reach:
         # The members of objects and classes are followed if the code that has been found names them.
         objects: list[_Members] = []
         todo: list[Any] = [root]
-        met: dict[int, object] = {}
+        met = {} if met is None else met
         count = 0
         while todo:
             value = todo.pop()
@@ -204,9 +206,20 @@ class Reach:
 
 def globals_reached(handler: object) -> set[str]:
     """The names of the notebook's globals that a handler reads, also through the functions that it calls."""
-    root = getattr(handler, "functions", ()) if type(handler).__module__.startswith("nbsaga.") else handler
-    variables = Reach(root, {"__main__"}).variables
+    variables = Reach(_callables_of(handler), {"__main__"}).variables
     return {each.name for key, each in variables.items() if type(key) is tuple and each.is_read}
+
+
+def objects_reached(handler: object) -> set[int]:
+    """The ids of the objects that a handler holds or names."""
+    met: dict[int, object] = {}
+    Reach(_callables_of(handler), {"__main__", getattr(handler, "__module__", None)}, met=met)
+    return set(met)
+
+
+def _callables_of(handler: object) -> object:
+    """A ready undo holds the user's."""
+    return getattr(handler, "functions", ()) if type(handler).__module__.startswith("nbsaga.") else handler
 
 
 def members_of(value: object) -> _Members:

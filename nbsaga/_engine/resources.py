@@ -1,12 +1,14 @@
 """Leaving what `step.enter` has entered."""
 
 from asyncio import CancelledError
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
-from typing import TypeAlias
+from contextlib import AsyncExitStack, suppress
+from typing import Any, TypeAlias, cast
 
 from nbsaga._engine.errors import replace_note
 from nbsaga._engine.execution import SCOPE, Execution
+from nbsaga._engine.reach import objects_reached
 from nbsaga._engine.reporting import log
 from nbsaga._engine.state import Entered, Scope, StepState
 from nbsaga._engine.user_code import outcome_of
@@ -28,6 +30,31 @@ def entered_since(run: Execution, step: StepState, scope: Scope | None) -> list[
     return [each for each in entered if scope is None or scope.holds(each.scope)]
 
 
+def keep_open_for_their_users(run: Execution, steps: list[StepState]) -> None:
+    """A client may have been used before it was entered, and then those steps' undos need it too."""
+    later: defaultdict[int, list[Entered]] = defaultdict(list)
+    for each in run.resources or ():
+        if each.after and each.value is not None:
+            later[id(each.value)].append(each)
+    for step in steps if later else ():
+        for reached in objects_reached(step.undo and step.undo.function).intersection(later):
+            for each in later[reached]:
+                each.after = min(each.after, step.order - 1)
+
+
+def is_in_a_transaction(entered: Entered) -> bool:
+    """By the names that sqlite3, psycopg, asyncpg, SQLAlchemy and Django use."""
+    value, kind = entered.value, type(entered.value)
+    if any(type(each).__name__.endswith(("Transaction", "Atomic")) for each in (value, entered.manager)):
+        return True
+    with suppress(Exception):  # it may have been closed
+        for name in ("in_transaction", "is_in_transaction"):
+            if hasattr(kind, name):
+                return bool(answer() if callable(answer := getattr(value, name)) else answer)
+        return kind.__module__.startswith("psycopg") and bool(cast(Any, value).info.transaction_status)
+    return False
+
+
 async def leave(run: Execution, entered: list[Entered], error: BaseException | None) -> BaseException | None:
     """As `with` would, newest first. What was entered before a commit gets no error, so that its work stays."""
     stack, leaving = AsyncExitStack(), set(entered)
@@ -41,7 +68,8 @@ async def leave(run: Execution, entered: list[Entered], error: BaseException | N
     token = SCOPE.set(None)  # so that a saga that closing calls is a run of its own
     _, failure = await outcome_of(stack.__aexit__(kind, error, traceback))
     SCOPE.reset(token)
-    if failure is None or failure is error:
+    # A task group gives the error back in a group of its own.
+    if failure is None or failure is error or getattr(failure, "exceptions", None) == (error,):
         return None
     if isinstance(failure, CancelledError) and run.goes_forward:
         raise failure  # a scope's timeout, say, which need not stop the run

@@ -10,7 +10,7 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from nbsaga._engine.asyncio_internals import AnyFuture, Work, is_left_by_a_gather
+from nbsaga._engine.asyncio_internals import AnyFuture, Work, is_left_by_a_gather, is_task
 from nbsaga._engine.callables import Passing
 from nbsaga._engine.closures import Watched
 from nbsaga._engine.config import Policy
@@ -59,6 +59,10 @@ class Call:
         if self.error is None or self.cancelled or isinstance(self.error, INTERRUPTIONS):
             return "cancelled"
         return "failed"
+
+    @property
+    def was_cut_short(self) -> bool:
+        return isinstance(self.error, (TimeoutError, *INTERRUPTIONS))
 
     def cancel_task(self) -> None:
         task, self.task = self.task, None
@@ -167,7 +171,7 @@ class StepState:
         """An undo waits for its action: the threads and tasks that it, or a retry, must not overtake.
 
         Other tasks may be meant to outlast the attempt: the user's after a success, as a server is, and a
-        library's, as a client's own are.
+        library's, as a client's own are. So may a process, unless the attempt had no time to wait for it.
         """
         if not self.has_leftovers:
             return []
@@ -180,7 +184,7 @@ class StepState:
                 origin == "engine"
                 or isinstance(work, ThreadFuture)  # which nothing can stop
                 or is_left_by_a_gather(work)
-                or (origin == "user" and call.error is not None)
+                or (origin == "user" and call.error is not None and (is_task(work) or call.was_cut_short))
             )
         ]
 
@@ -287,7 +291,9 @@ class Entered:
 
     scope: Scope
     stack: AsyncExitStack
-    # How many steps had started when it was entered.
+    manager: object
+    value: object
+    # The walk leaves it before it undoes the step of this order, or any earlier one.
     after: int
     is_committed: bool = False
 

@@ -173,7 +173,7 @@ class Step:
         else:
             value = stack.enter_context(context_manager)
         run.resources = run.resources or []
-        run.resources.append(Entered(scope, stack, len(run.steps)))
+        run.resources.append(Entered(scope, stack, context_manager, value, len(run.steps)))
         return value
 
     def scope(self, name: str | None = None) -> StepScope:

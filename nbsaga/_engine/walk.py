@@ -9,7 +9,13 @@ from nbsaga._engine.injection import is_resumed
 from nbsaga._engine.leftovers import wait_before_undoing, wait_for_leftovers
 from nbsaga._engine.looks import let_go
 from nbsaga._engine.reporting import log
-from nbsaga._engine.resources import Leaving, entered_since, leave
+from nbsaga._engine.resources import (
+    Leaving,
+    entered_since,
+    is_in_a_transaction,
+    keep_open_for_their_users,
+    leave,
+)
 from nbsaga._engine.retries import with_retries
 from nbsaga._engine.state import Call, Scope, StepState
 
@@ -21,12 +27,17 @@ async def walk_back(
 
     What `scope`, or else the run, has entered is left at its place in that order.
     """
+    if run.resources:
+        keep_open_for_their_users(run, steps)
     by_end = sorted(steps, key=lambda step: step.ended_after) if run.definition.parallel else None
     for newest in steps:
         if not may_go_on(run):
             break
-        if run.resources and not run.walk.has_failed and (entered := entered_since(run, newest, scope)):
-            await leaving(run, entered, run.error if scope is None else scope.error)
+        if run.resources and (entered := entered_since(run, newest, scope)):
+            if not run.walk.has_failed:
+                await leaving(run, entered, run.error if scope is None else scope.error)
+            elif any(map(is_in_a_transaction, entered)):
+                break  # it stays open for the undo that is owed, and would lock this one out
         for step in [newest] if by_end is None else _take_those_that_overlap(by_end, newest):
             if step.has_leftovers:  # such as a heartbeat's thread, begun since the grace
                 await wait_before_undoing(run, [step], run.definition.grace)

@@ -26,6 +26,11 @@ from nbsaga.durable._recording import Recorder
 from nbsaga.durable._replay import Replay
 from nbsaga.durable._restoring import resume
 
+_LOST_TRANSACTION = (
+    "the run's process ended while it had a transaction open, so what its steps did in that is lost. "
+    "For a run that can go on after a crash, commit in each action, and give it an undo."
+)
+
 
 class DurableRun:
     """The engine's `Storage`. With no entries, the run is new."""
@@ -155,6 +160,8 @@ class DurableRun:
         self._pace.on_rest = None
         self._recorder.subscribe()
         run.note("recovered")
+        if replay.has_lost_a_transaction and replay.verdict is None and run.resources:
+            run.interrupt(TerminatedError(_LOST_TRANSACTION))
         for event_type, payloads in replay.undelivered.items():
             for payload in payloads:
                 run.mailboxes[event_type].put_nowait(payload)

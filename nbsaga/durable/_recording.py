@@ -5,7 +5,7 @@ from contextlib import suppress
 from contextvars import Context
 from typing import Any
 
-from nbsaga._engine import Event, Execution, StepState, copy_plain
+from nbsaga._engine import Event, Execution, StepState, copy_plain, is_in_a_transaction
 from nbsaga.durable._format import Entry, check_output
 from nbsaga.durable._pace import Pace
 from nbsaga.durable._places import place_of_commit
@@ -118,7 +118,8 @@ class Recorder:
             return None
         step = run.steps[event.step - 1]
         if name in STEP_ENDS:
-            return self._pace.is_at_rest, step.future.cancelled()
+            is_uncommitted = any(map(is_in_a_transaction, run.resources or ()))
+            return self._pace.is_at_rest, step.future.cancelled(), *[True] * is_uncommitted
         if name in ("attempt_error", "attempt_timeout", "look_failed", "undo_failed"):
             return step.call(event.phase or "do").error
         if step.looks is not None and name in ("looked", "looked_again"):

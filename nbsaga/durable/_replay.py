@@ -48,6 +48,8 @@ class Replay:
     interruption: BaseException | None = None
     # The entry in which the workflow returned or failed.
     verdict: Entry | None = None
+    # The latest step had ended in a transaction, which has gone with its process.
+    has_lost_a_transaction = False
     is_over = _is_advancing = False
 
     def __init__(
@@ -242,13 +244,21 @@ class Replay:
         self._stall.restart()
         return True
 
-    def _apply_end(self, step: StepState, name: str, was_at_rest: bool, awaiter_had_gone: bool) -> bool:
+    def _apply_end(
+        self,
+        step: StepState,
+        name: str,
+        was_at_rest: bool,
+        awaiter_had_gone: bool,
+        is_uncommitted: bool = False,
+    ) -> bool:
         if self.verdict is None:
             if not self._stall.is_time(was_at_rest):
                 return False
             # It was given up by a timer of the workflow's own, as in `asyncio.wait_for`, which must run out.
             if awaiter_had_gone and not step.future.cancelled() and not self._has_stalled():
                 return False
+        self.has_lost_a_transaction = is_uncommitted
         end_step(self._run, step, name.removeprefix("step_"))
         self._stall.restart()
         return True

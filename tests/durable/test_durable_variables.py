@@ -5,11 +5,14 @@ import contextlib
 import json
 import os
 import runpy
+import sqlite3
 import uuid
 from functools import partial
 from types import SimpleNamespace
 
+import psycopg
 import pytest
+import sqlalchemy
 from effects import boom
 from stored_runs import StoredRuns
 
@@ -390,3 +393,48 @@ def test_a_name_made_anew_is_refused_when_action_and_handler_each_build_their_ow
     with pytest.raises(nbsaga.ConfigError, match="'suffix'"):
         db.get(workflow, store.cut(store.count()).id).rollback()
     assert len(LOG) == 1
+
+
+@pytest.mark.parametrize(
+    ("commits", "status", "left"), [(False, "rolled_back", []), (True, "complete", [1, 2])]
+)
+@pytest.mark.parametrize(
+    "client", ["sqlite3", "sqlalchemy", pytest.param("psycopg", marks=pytest.mark.postgres)]
+)
+def test_a_recovery_does_not_commit_half_a_transaction(
+    db, store, tmp_path, request, client, commits, status, left
+):
+    connect = {
+        "sqlite3": lambda: contextlib.closing(sqlite3.connect(tmp_path / "shop")),
+        "sqlalchemy": sqlalchemy.create_engine(
+            f"sqlite:///{tmp_path}/shop", poolclass=sqlalchemy.NullPool
+        ).connect,
+        "psycopg": lambda: psycopg.connect(
+            request.getfixturevalue("postgres").new_url().rpartition("/")[0] + "/postgres"
+        ),
+    }[client]
+
+    def execute(connection, statement, commit=True):
+        cursor = getattr(connection, "exec_driver_sql", connection.execute)(statement)
+        rows = [row[0] for row in cursor] if statement.startswith("select") else None
+        return (commit and connection.commit()) or rows
+
+    @nbsaga.saga
+    async def load(step):
+        await step.do("notify", lambda: None, rollback=lambda: LOG.append("unnotify"))
+        connection = await step.enter(connect())
+        await step.do("one", lambda: execute(connection, "insert into halves values (1)", commits))
+        await step.do("two", lambda: execute(connection, "insert into halves values (2)"))
+
+    with connect() as connection:
+        execute(connection, "drop table if exists halves")
+        execute(connection, "create table halves (n int)")
+        assert db.run(load, id=store.id).status == "complete"
+        execute(
+            connection, f"delete from halves where n > {int(commits)}"
+        )  # as a crash after 'one' leaves it
+        run = db.run(load, id=store.cut_after("step_complete", 2).id)
+        assert (run.status, execute(connection, "select n from halves order by n")) == (status, left)
+    assert commits or ("transaction open" in str(run.error) and LOG == ["unnotify"])
+    db.close()
+    assert durable.connect(store.url).get(load, run.id).status == status

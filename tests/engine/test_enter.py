@@ -299,3 +299,38 @@ def test_a_commit_that_the_database_refuses_fails_the_run_and_its_steps_are_undo
     assert isinstance(ran.error, sqlite3.IntegrityError)
     assert (ran.status, world.present, orders.committed()) == ("rolled_back", set(), [1, 2])
     assert "FOREIGN KEY" in ran._repr_html_()
+
+
+def test_a_client_that_was_used_before_it_was_entered_stays_open_for_that_undo(orders):
+    db = sqlite3.connect(orders.path, isolation_level=None)
+
+    async def workflow(step):
+        await step.do(
+            "add",
+            lambda: db.execute("insert into orders values (3)"),
+            rollback=lambda: db.execute("delete from orders where id = 3"),
+        )
+        await step.do("between", lambda: None, rollback=lambda: None)
+        await step.enter(closing(db))
+        boom()
+
+    assert (run(workflow).status, orders.committed()) == ("rolled_back", [1, 2])
+
+
+@each_transaction
+def test_a_walk_that_goes_past_failures_stops_at_a_transaction_that_has_to_stay_open(orders, world, how):
+    async def workflow(step):
+        await world.do(step, "earlier")
+        await deletes(orders, how, lambda step: world.do(step, "later", fails=True))(step)
+
+    ran = run(workflow, faults="undo:later", on_rollback_error="continue")
+    assert (ran.status, world.undone) == ("stuck", [])
+    assert (ran.rollback().status, world.present, orders.committed()) == ("rolled_back", set(), [1, 2])
+
+
+def test_a_task_group_that_gives_the_runs_error_back_has_closed():
+    async def workflow(step):
+        await step.enter(asyncio.TaskGroup())
+        boom()
+
+    assert "close_failed" not in run(workflow).journal.event.tolist()
