@@ -35,7 +35,8 @@ _NOT_KEPT = (
 )
 _NAMESAKE = (
     "the {its} {name!r}, but the action reads the {actions} of that name, which has another value. A function "
-    "that is written outside the workflow or its cell cannot see their variables. Give it {name!r} as an argument."
+    "that is written outside the workflow or its cell cannot see their variables. Give it {name!r} as an argument. "
+    "If the two are meant to differ, rename one."
 )
 
 
@@ -132,16 +133,21 @@ def _moving(acting: Reach, undoing: Reach, writers: dict[Facts, str | None]) -> 
 
 
 def _namesake(one: Reach, other: Reach, callers: _Callers) -> str | None:
-    """A global that only `one` reads, where only `other` reads a like variable of the workflow's by that name."""
-    for function, facts in other.functions.items():
-        for name in facts.free:
-            key = id(function.__globals__), name
-            if key in one.variables and key not in other.variables and facts.owners.get(name) in callers:
-                local, value = contents(cells_of(function)[name]), one.variables[key].value
-                is_like = type(local) is type(value) and not callable(value) and not is_equal(local, value)
-                if is_like and not any(name in each.free for each in one.functions.values()):
-                    return name
+    """A global that only `one` reads, where `other` reads other data in a variable of the workflow's by that name."""
+    for key, each in one.variables.items():
+        if type(key) is tuple and key not in other.variables and _is_data(each.value):
+            for function, facts in other.functions.items():
+                may_hold_it = each.name in facts.free or function.__defaults__
+                if may_hold_it and facts.owners.get(each.name, facts.parent) in callers:
+                    local = variables_of(function)[0].get(each.name)
+                    if _is_data(local) and not is_equal(local, each.value):
+                        return each.name
     return None
+
+
+def _is_data(value: object) -> bool:
+    """Two clients or connections may lead to the same world."""
+    return is_immutable(value) or type(value) in CONTAINERS or hasattr(type(value), "shape")
 
 
 def _settle(key: Key, acting: Reach, undoing: Reach, callers: _Callers) -> str | None:

@@ -19,6 +19,8 @@ from nbsaga._engine.ready import AS_THE_ROLLBACK, ReadyUndo
 _LAZY = (GeneratorType, AsyncGeneratorType, map, filter)
 # What the undo was to remove is not there.
 _GONE_ALREADY = (404, 410)
+# The request has not been carried out, and httpx does not follow these by itself.
+_SEND_IT_ELSEWHERE = (307, 308)
 
 
 def failure_of_action(title: str, result: object, began: Callable[[Work], None]) -> TypeError | None:
@@ -61,6 +63,10 @@ def failure_of_handler(title: str, handler: object, result: object) -> BaseExcep
         )
     if type(result) is int and result and _gives_an_exit_code(handler):
         return RuntimeError(f"{title} returned the exit status {result} of a process")
+    if _attribute(result, "supports_execution") is True:
+        return TypeError(
+            f"{title} returned a SQL statement, and did not execute it. Give it to a connection."
+        )
     if isinstance(result, ReadyUndo):
         return TypeError(f"{title} returned a ready undo, and undid nothing. {AS_THE_ROLLBACK}")
     if callable(result) and _only_names_its_result(handler, result):
@@ -89,7 +95,9 @@ def failure_of_handler(title: str, handler: object, result: object) -> BaseExcep
 def _reported_failure(value: object) -> str | None:
     """Libraries that report a failure by a value, and raise nothing, agree on a few names."""
     status = http_status(value)
-    if status is not None and status >= 400 and status not in _GONE_ALREADY:
+    if status is not None and (
+        status in _SEND_IT_ELSEWHERE or (status >= 400 and status not in _GONE_ALREADY)
+    ):
         return f"an HTTP response with status {status}"
     code = _attribute(value, "returncode")
     if type(code) is int and code != 0:
@@ -173,10 +181,16 @@ def _would_make_coroutines(result: Any) -> bool:
         return inspect.iscoroutinefunction(result.__reduce__()[1][0])
     if type(result) is not GeneratorType or result.__name__ != "<genexpr>" or result.gi_frame is None:
         return False
-    names, frame = result.gi_code.co_names, result.gi_frame
-    used = [*frame.f_locals.values(), *map(frame.f_globals.get, names)]
-    used += [inspect.getattr_static(each, name, None) for each in used for name in names]
-    return any(map(inspect.iscoroutinefunction, used))
+    frame, used = result.gi_frame, None
+    for op in dis.get_instructions(result.gi_code):
+        if op.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            used = inspect.getattr_static(used, op.argval, None)
+        else:
+            variables = {"LOAD_GLOBAL": frame.f_globals, "LOAD_DEREF": frame.f_locals}.get(op.opname)
+            used = None if variables is None else variables.get(op.argval)
+        if inspect.iscoroutinefunction(used):
+            return True
+    return False
 
 
 def _is_unawaited(value: object) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 import pytest
 from test_trust import check, empty, found, keyed
@@ -191,9 +192,14 @@ def test_parallel_branches_may_use_the_same_names(shape):
                     else do("pay", what)
                 )
 
+        async def offer(what, seconds):
+            await nbsaga.sleep(seconds)
+            return what
+
         if shape == "as completed":
-            for held in asyncio.as_completed([do("hold", "hotel"), do("hold", "car")]):
-                await do("pay", await held)
+            offers = [step.do("ask", partial(offer, *each)) for each in [("hotel", 0.25), ("car", 0.5)]]
+            for offered in asyncio.as_completed(offers):
+                await do("pay", await offered)
         else:
             await asyncio.gather(book("hotel"), book("car"), return_exceptions=shape == "best effort")
 

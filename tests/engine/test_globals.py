@@ -609,8 +609,15 @@ def test_a_run_does_not_keep_a_global_that_no_handler_reads(notebook, faults):
         ("'staging'", "lambda: cancel(table), rollback=lambda: by_global()", True),
         ("'staging'", "by_global, rollback=lambda: cancel(table)", True),
         ("'prod'", "lambda: cancel(table), rollback=by_global", False),
-        ("['staging']", "lambda: cancel(table), rollback=by_global", False),
-        ("'staging'", "lambda: cancel(table), rollback=lambda: (by_global(), table)", False),
+        ("b'staging'", "lambda: cancel(table), rollback=by_global", True),
+        ("'staging'", "lambda table=table: cancel(table), rollback=by_global", True),
+        (
+            "'staging'",
+            "lambda: cancel(table), rollback=nbsaga.undo.if_new(lambda: not table, by_global)",
+            True,
+        ),
+        ("object()", "lambda: cancel(table), rollback=by_global", False),
+        ("'staging'", "lambda: (by_global(), table), rollback=lambda: (by_global(), table)", False),
     ],
 )
 def test_an_action_and_its_handler_may_not_read_two_variables_of_one_name(local, callables, is_refused):

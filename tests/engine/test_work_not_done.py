@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 import tracemalloc
+from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from functools import partial
@@ -18,6 +19,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 import requests
+import sqlalchemy
 from effects import World, boom, in_a_loop, run, turns, until
 
 import nbsaga
@@ -979,6 +981,9 @@ def test_a_step_whose_saga_is_stuck_is_among_the_rollback_errors(world):
     assert ran.rollback(skip="inner").rollback_errors == {}
 
 
+Shelf = namedtuple("Shelf", "put")
+
+
 class Client:
     async def put(self, item):
         raise AssertionError("never awaited")
@@ -991,6 +996,7 @@ class Client:
         (lambda client: (asyncio.sleep(x) for x in (0, 0)), "failed"),
         (lambda client: map(client.put, "xy"), "failed"),
         (lambda client: (x.upper() for x in "xy" if client), "complete"),
+        (lambda client: (x.put for x in map(Shelf, "XY") if client), "complete"),
         (lambda client: map(str.upper, "xy"), "complete"),
     ],
 )
@@ -1031,13 +1037,14 @@ def test_an_undo_waits_for_a_process_that_its_action_gave_up_on(tmp_path, virtua
     assert (run(workflow, virtual_time=virtual_time).status, seen) == ("rolled_back", [True])
 
 
-@pytest.mark.parametrize(("is_healthy", "grace"), [(True, "1 hour"), (False, 0.05)])
-def test_an_undo_can_stop_a_process_that_its_action_began(is_healthy, grace):
+@pytest.mark.parametrize(("error", "grace"), [(None, "1 hour"), (OSError, "1 hour"), (TimeoutError, 0.05)])
+def test_an_undo_can_stop_a_process_that_its_action_began(error, grace):
     processes = []
 
     async def serve():
         processes.append(await asyncio.create_subprocess_exec("sleep", "1000"))
-        assert is_healthy
+        if error:
+            raise error
 
     async def stop():
         processes[0].kill()
@@ -1048,3 +1055,17 @@ def test_an_undo_can_stop_a_process_that_its_action_began(is_healthy, grace):
         boom()
 
     assert (run(workflow, grace=grace).status, processes[0].returncode) == ("rolled_back", -9)
+
+
+@pytest.mark.parametrize(
+    ("result", "says"),
+    [(httpx.Response(307), "status 307"), (sqlalchemy.table("orders").delete(), "did not execute it")],
+    ids=["redirect", "statement"],
+)
+def test_a_request_that_was_not_carried_out_undoes_nothing(result, says):
+    async def workflow(step):
+        await step.do("create", boom, rollback=lambda: result)
+
+    ran = run(workflow)
+    assert ran.status == "stuck" and says in str(ran.rollback_errors["create", 1])
+    ran.rollback(skip="*")
