@@ -25,7 +25,7 @@ def attempt_has_ended(step: StepState, call: Call, has_failed: bool) -> None:
     if call is step.undo and step.watched:
         note_updating(step.watched.shared, False)
         return
-    if step.watched and (names := step.watched.changed_under(call.function)):
+    if step.is_left_to_itself and step.watched and (names := step.watched.changed_under(call.function)):
         step.doubt = f"{names[0]!r} was rebound while its action ran, so it is unclear which value to undo"
     if not has_failed:
         action_has_ended(step)  # before the next action has its turn

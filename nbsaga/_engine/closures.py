@@ -134,14 +134,17 @@ def _moving(acting: Reach, undoing: Reach, writers: dict[Facts, str | None]) -> 
 
 def _namesake(one: Reach, other: Reach, callers: _Callers) -> str | None:
     """A global that only `one` reads, where `other` reads other data in a variable of the workflow's by that name."""
-    for key, each in one.variables.items():
-        if type(key) is tuple and key not in other.variables and _is_data(each.value):
-            for function, facts in other.functions.items():
-                may_hold_it = each.name in facts.free or function.__defaults__
-                if may_hold_it and facts.owners.get(each.name, facts.parent) in callers:
-                    local = variables_of(function)[0].get(each.name)
-                    if _is_data(local) and not is_equal(local, each.value):
-                        return each.name
+    for function, facts in other.functions.items():
+        for name in (*facts.free, *defaults_of(function)) if function.__defaults__ else facts.free:
+            key = id(function.__globals__), name
+            if (
+                key in one.variables
+                and key not in other.variables
+                and facts.owners.get(name, facts.parent) in callers
+            ):
+                local, value = variables_of(function)[0].get(name), one.variables[key].value
+                if _is_data(local) and _is_data(value) and not is_equal(local, value):
+                    return name
     return None
 
 

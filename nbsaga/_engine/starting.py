@@ -20,6 +20,7 @@ def start_step(run: Execution, step: StepState) -> asyncio.Future[Any]:
     step.scope.steps.append(step)
     if run.storage is None or not run.storage.replays(step):
         run.drive(run_step(run, step))
+    step.is_left_to_itself = True
     return step.future
 
 

@@ -91,7 +91,9 @@ class StepState:
     sensitive: bool = False
     # The globals that its handler depends on.
     watched: Watched | None = None
-    # Why its handler, as a recovery has rebuilt it, might undo the wrong thing.
+    # `step.do` has returned, so other code may have run since.
+    is_left_to_itself: bool = False
+    # Why its handler might undo the wrong thing.
     doubt: str | None = None
     looks: Looks | None = None
     kind: StepKind = "do"
