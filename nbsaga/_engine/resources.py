@@ -4,6 +4,7 @@ from asyncio import CancelledError
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
+from itertools import takewhile
 from typing import Any, TypeAlias, cast
 
 from nbsaga._engine.errors import replace_note
@@ -26,8 +27,8 @@ async def close_resources(run: Execution) -> BaseException | None:
 
 def entered_since(run: Execution, step: StepState, scope: Scope | None) -> list[Entered]:
     """What was entered after the step began. It may hold a lock for which that step's undo would wait for ever."""
-    entered = [each for each in run.resources or () if each.after >= step.order]
-    return [each for each in entered if scope is None or scope.holds(each.scope)]
+    newest_first = takewhile(lambda each: each.after >= step.order, reversed(run.resources or ()))
+    return [each for each in newest_first if scope is None or scope.holds(each.scope)][::-1]
 
 
 def keep_open_for_their_users(run: Execution, steps: list[StepState]) -> None:
@@ -57,13 +58,13 @@ def is_in_a_transaction(entered: Entered) -> bool:
 
 async def leave(run: Execution, entered: list[Entered], error: BaseException | None) -> BaseException | None:
     """As `with` would, newest first. What was entered before a commit gets no error, so that its work stays."""
-    stack, leaving = AsyncExitStack(), set(entered)
+    stack = AsyncExitStack()
     for each in entered:
         if each.is_committed:
             stack.push_async_callback(each.stack.aclose)
         else:
             stack.push_async_exit(each.stack)
-    run.resources = [each for each in run.resources or () if each not in leaving] or None
+    _forget(run, set(entered))
     kind, traceback = (None, None) if error is None else (type(error), error.__traceback__)
     token = SCOPE.set(None)  # so that a saga that closing calls is a run of its own
     _, failure = await outcome_of(stack.__aexit__(kind, error, traceback))
@@ -83,3 +84,15 @@ async def leave(run: Execution, entered: list[Entered], error: BaseException | N
         note = f"nbsaga could not close what the run entered: {text}"
         replace_note(error, note, note)
     return failure
+
+
+def _forget(run: Execution, left: set[Entered]) -> None:
+    """From the newest down, so that a walk does not look at all the rest each time."""
+    still_open, newer = run.resources or [], []
+    while left and still_open:
+        if (each := still_open.pop()) in left:
+            left.remove(each)
+        else:
+            newer.append(each)
+    still_open += reversed(newer)
+    run.resources = still_open or None
