@@ -34,7 +34,7 @@ _NOT_KEPT = (
     "eval, globals() or a class body, so it cannot keep the present value. Give it {name!r} as an argument."
 )
 _NAMESAKE = (
-    "the {its} {name!r}, but the action reads the {actions} of that name, which has another value. A function "
+    "the {its} {name!r}, but the action reads the {actions} of that name, which is not the same. A function "
     "that is written outside the workflow or its cell cannot see their variables. Give it {name!r} as an argument. "
     "If the two are meant to differ, rename one."
 )

@@ -62,7 +62,9 @@ class Call:
 
     @property
     def was_cut_short(self) -> bool:
-        return isinstance(self.error, (TimeoutError, *INTERRUPTIONS))
+        return isinstance(self.error, (TimeoutError, *INTERRUPTIONS)) and not getattr(
+            self.error, "injected", False
+        )
 
     def cancel_task(self) -> None:
         task, self.task = self.task, None

@@ -160,7 +160,7 @@ class DurableRun:
         self._pace.on_rest = None
         self._recorder.subscribe()
         run.note("recovered")
-        if replay.has_lost_a_transaction and replay.verdict is None and run.resources:
+        if replay.verdict is None and any(each in replay.uncommitted for each in run.resources or ()):
             run.interrupt(TerminatedError(_LOST_TRANSACTION))
         for event_type, payloads in replay.undelivered.items():
             for payload in payloads:

@@ -118,8 +118,10 @@ class Recorder:
             return None
         step = run.steps[event.step - 1]
         if name in STEP_ENDS:
-            is_uncommitted = any(map(is_in_a_transaction, run.resources or ()))
-            return self._pace.is_at_rest, step.future.cancelled(), *[True] * is_uncommitted
+            uncommitted = [
+                place for place, each in enumerate(run.resources or ()) if is_in_a_transaction(each)
+            ]
+            return self._pace.is_at_rest, step.future.cancelled(), *uncommitted
         if name in ("attempt_error", "attempt_timeout", "look_failed", "undo_failed"):
             return step.call(event.phase or "do").error
         if step.looks is not None and name in ("looked", "looked_again"):

@@ -48,8 +48,8 @@ class Replay:
     interruption: BaseException | None = None
     # The entry in which the workflow returned or failed.
     verdict: Entry | None = None
-    # The latest step had ended in a transaction, which has gone with its process.
-    has_lost_a_transaction = False
+    # What the run had entered and was in a transaction as the latest step ended, which has gone with its process.
+    uncommitted: Sequence[object] = ()
     is_over = _is_advancing = False
 
     def __init__(
@@ -250,7 +250,7 @@ class Replay:
         name: str,
         was_at_rest: bool,
         awaiter_had_gone: bool,
-        is_uncommitted: bool = False,
+        *uncommitted: int,
     ) -> bool:
         if self.verdict is None:
             if not self._stall.is_time(was_at_rest):
@@ -258,7 +258,8 @@ class Replay:
             # It was given up by a timer of the workflow's own, as in `asyncio.wait_for`, which must run out.
             if awaiter_had_gone and not step.future.cancelled() and not self._has_stalled():
                 return False
-        self.has_lost_a_transaction = is_uncommitted
+        entered = self._run.resources or []
+        self.uncommitted = [entered[place] for place in uncommitted if place < len(entered)]
         end_step(self._run, step, name.removeprefix("step_"))
         self._stall.restart()
         return True

@@ -23,8 +23,8 @@ def if_new(exists: Asked, delete: Asked) -> ReadyUndo:
 
 
 class IfNew(ReadyUndo):
-    # Then None is its yes, as with boto3's `load`.
-    _says_no_by_raising = False
+    # Once it has raised AWS's "not found", None is its yes, as with boto3's `load`.
+    _is_of_aws = False
 
     def __init__(self, exists: Asked, delete: Asked) -> None:
         self.functions = exists, delete
@@ -34,11 +34,11 @@ class IfNew(ReadyUndo):
             answer = await ask(self, self.functions[0], ctx)
         except Exception as error:
             if says_not_there(error):
-                self._says_no_by_raising = True
+                self._is_of_aws = isinstance(getattr(error, "response", None), dict)
                 return False
             raise
         if answer is None:
-            return self._says_no_by_raising
+            return self._is_of_aws
         return _is_yes(answer, f"the `exists` of step {ctx.name!r}")
 
     async def undo(self, ctx: RollbackContext[Any]) -> object:

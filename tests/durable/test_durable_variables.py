@@ -438,3 +438,31 @@ def test_a_recovery_does_not_commit_half_a_transaction(
     assert commits or ("transaction open" in str(run.error) and LOG == ["unnotify"])
     db.close()
     assert durable.connect(store.url).get(load, run.id).status == status
+
+
+@pytest.mark.parametrize("how", ["autocommit", "committed", "left"])
+def test_a_transaction_that_is_over_does_not_stop_a_recovery(db, store, tmp_path, how):
+    engine = sqlalchemy.create_engine(
+        f"sqlite:///{tmp_path}/shop",
+        poolclass=sqlalchemy.NullPool,
+        isolation_level="AUTOCOMMIT" if how == "autocommit" else None,
+    )
+
+    def write(connection):
+        connection.exec_driver_sql("create table if not exists t (n)")
+        connection.exec_driver_sql("insert into t values (1)")
+
+    @nbsaga.saga
+    async def load(step):
+        connection = await step.enter(engine.connect())
+        with contextlib.suppress(ValueError):
+            async with step.scope():
+                transaction = None if how == "autocommit" else await step.enter(connection.begin())
+                used = await step.enter(engine.connect()) if how == "left" else connection
+                await step.do("write", lambda: write(used) or (how == "committed" and transaction.commit()))
+                if how == "left":
+                    boom()
+        await step.sleep("wait", 0)
+
+    assert db.run(load, id=store.id).status == "complete"
+    assert db.run(load, id=store.cut_after("attempt_started", 2).id).status == "complete"

@@ -2,6 +2,7 @@
 
 import asyncio
 import sqlite3
+import subprocess
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 
 import pytest
@@ -334,3 +335,25 @@ def test_a_task_group_that_gives_the_runs_error_back_has_closed():
         boom()
 
     assert "close_failed" not in run(workflow).journal.event.tolist()
+
+
+def test_what_a_step_returned_stays_open_for_its_undo():
+    async def workflow(step):
+        process = await step.do(
+            "serve", lambda: subprocess.Popen(["sleep", "20"]), rollback=lambda ctx: ctx.output.kill()
+        )
+        await step.enter(process)
+        boom()
+
+    assert run(workflow).outputs["serve"].returncode == -9
+
+
+def test_an_earlier_undo_does_not_commit_the_transaction_of_its_connection(orders):
+    async def workflow(step):
+        await step.do("earlier", lambda: None, rollback=lambda: db.commit())
+        await step.enter(db)
+        await step.do("delete", lambda: db.execute("delete from orders").rowcount)
+        boom()
+
+    with closing(sqlite3.connect(orders.path)) as db:
+        assert (run(workflow).status, orders.committed()) == ("rolled_back", [1, 2])

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import sqlite3
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from contextlib import closing
 import httpx
 import pytest
 import sqlalchemy
+from effects import boom
 from one_step import undo_error, undone
 from sqlalchemy.orm import Session
 
@@ -266,9 +268,22 @@ def test_a_ready_undo_that_was_not_given_its_arguments_is_refused(rollback):
 
 
 @pytest.mark.parametrize("was_there", [False, True])
-def test_exists_may_say_no_by_raising_and_yes_by_returning_nothing(tmp_path, was_there):
-    file = tmp_path / "a"
+def test_exists_may_raise_the_not_found_of_aws_and_else_return_nothing(aws, was_there):
+    s3, where = aws("s3"), {"Bucket": "abc", "Key": "a"}
+    s3.create_bucket(Bucket="abc", CreateBucketConfiguration={"LocationConstraint": "eu-west-1"})
     if was_there:
-        file.touch()
-    run = undone(file.touch, undo.if_new(lambda: file.open().close(), file.unlink))
-    assert (run.status, file.exists()) == ("rolled_back", was_there)
+        s3.put_object(**where)
+
+    def load():
+        s3.head_object(**where)
+
+    run = undone(lambda: s3.put_object(**where), undo.if_new(load, lambda: s3.delete_object(**where)))
+    assert (run.status, s3.list_objects_v2(Bucket="abc")["KeyCount"]) == ("rolled_back", was_there)
+
+
+def test_none_is_no_after_any_other_not_found(tmp_path):
+    file = tmp_path / "settings.json"
+    run = undone(
+        lambda: file.write_text("{}"), undo.if_new(lambda: json.loads(file.read_text()).get("a"), boom)
+    )
+    assert run.status == "rolled_back"
