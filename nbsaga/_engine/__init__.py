@@ -61,7 +61,7 @@ from nbsaga._engine.reporting import (
     log,
     report_exit,
 )
-from nbsaga._engine.resources import close_resources, is_in_a_transaction
+from nbsaga._engine.resources import close_resources
 from nbsaga._engine.results import failure_of_handler, failure_of_workflow, http_status
 from nbsaga._engine.retries import end_attempt
 from nbsaga._engine.run import begin, close, roll_back
@@ -70,6 +70,7 @@ from nbsaga._engine.starting import end_step, end_with_its_awaiter, enrol, run_s
 from nbsaga._engine.state import Call, Scope, StepState
 from nbsaga._engine.steps import Step, StepScope, calling_step, refuse_in_a_durable_workflow
 from nbsaga._engine.text import Describer, message_of
+from nbsaga._engine.transactions import is_in_a_transaction
 from nbsaga._engine.user_code import is_library_file, is_user_code, outcome_of
 from nbsaga._engine.waiting import end_of, join, own
 from nbsaga._engine.walk import begin_walk, end_undo, open_undo, run_undo, steps_to_walk, walk_back

@@ -3,9 +3,9 @@
 from asyncio import CancelledError
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from itertools import takewhile
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from nbsaga._engine.errors import replace_note
 from nbsaga._engine.execution import SCOPE, Execution
@@ -40,39 +40,10 @@ def keep_open_for_their_users(run: Execution, steps: list[StepState]) -> None:
             for held in filter(lambda held: held is not None, (each.value, each.manager)):
                 later[id(held)].append(each)
     for step in steps if later else ():
-        for reached in {id(step.result), *objects_reached(step.undo and step.undo.function)}.intersection(
-            later
-        ):
+        needed = {id(step.result), *objects_reached(step.undo and step.undo.function)}
+        for reached in needed & later.keys():
             for each in later[reached]:
                 each.after = min(each.after, step.order - 1)
-
-
-def is_in_a_transaction(entered: Entered) -> bool:
-    """By the names that sqlite3, psycopg, asyncpg, SQLAlchemy and Django use."""
-    for each in entered.value, entered.manager:
-        if type(each).__name__.endswith(("Transaction", "Atomic")):
-            return getattr(each, "is_active", True)
-    with suppress(Exception):  # it may have been closed
-        return bool(_says_it_is_in_one(entered.value))
-    return False
-
-
-def _says_it_is_in_one(client: Any) -> object:
-    package = type(client).__module__.partition(".")[0]
-    if package.startswith("psycopg"):
-        return client.info.transaction_status
-    name = next(
-        (name for name in ("in_transaction", "is_in_transaction") if hasattr(type(client), name)), None
-    )
-    answer = name and getattr(client, name)
-    answer = answer() if callable(answer) else answer
-    if answer and package == "sqlalchemy" and type(client).__name__ == "Connection":
-        # It says so after any statement, also with autocommit. Its driver knows better.
-        driver = client.connection.driver_connection
-        return (
-            _says_it_is_in_one(driver) if type(driver).__module__.startswith(("sqlite3", "psycopg")) else True
-        )
-    return answer
 
 
 async def leave(run: Execution, entered: list[Entered], error: BaseException | None) -> BaseException | None:

@@ -12,12 +12,12 @@ from nbsaga._engine.reporting import log
 from nbsaga._engine.resources import (
     Leaving,
     entered_since,
-    is_in_a_transaction,
     keep_open_for_their_users,
     leave,
 )
 from nbsaga._engine.retries import with_retries
 from nbsaga._engine.state import Call, Scope, StepState
+from nbsaga._engine.transactions import is_in_a_transaction
 
 
 async def walk_back(
