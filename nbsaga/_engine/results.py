@@ -27,7 +27,8 @@ def failure_of_action(title: str, result: object, began: Callable[[Work], None])
     """`began` is told of what the action has submitted to a pool, which its undo has to wait for."""
     found = _members(result)
     # A pool's `map` gives a generator that holds its futures.
-    for value in _members(inspect.getgeneratorlocals(result)) if type(result) is GeneratorType else found:
+    held = _members(dict(inspect.getgeneratorlocals(result))) if type(result) is GeneratorType else found
+    for value in held:
         if isinstance(value, concurrent.futures.Future):
             began(value)
     if any(map(_is_a_batch_of_tasks, found)):
