@@ -291,13 +291,9 @@ def has_unseen_error(future: AnyFuture) -> bool:
 def waiter_behind(callback: object) -> Literal["wait", "as_completed"] | None:
     """The function of asyncio's, of these two, that has added this callback to a future."""
     owner = getattr(callback, "__qualname__", "").partition(".")[0]
-    return (
-        "wait"
-        if owner == "_wait"
-        else "as_completed"
-        if owner in ("as_completed", "_AsCompletedIterator")
-        else None
-    )
+    if owner == "_wait":
+        return "wait"
+    return "as_completed" if owner in ("as_completed", "_AsCompletedIterator") else None
 
 
 def follow_error(future: Any, holders: dict[AnyFuture, None]) -> None:

@@ -163,6 +163,7 @@ async def _see_the_walk_through(run: Execution, scope: Scope, error: BaseExcepti
     """No cancellation stops a walk. Gives the first one, to be raised after it."""
     to_leave: EngineFuture[list[Entered]] = EngineFuture(loop=run.loop)
 
+    # The walk has no task, and a task group or a timeout has to be left in the one that entered it.
     async def leave_in_this_task(run: Execution, entered: list[Entered], _: object) -> None:
         to_leave.set_result(entered)
         await run.until(lambda: not to_leave.done(), key=to_leave)

@@ -62,9 +62,9 @@ class Call:
 
     @property
     def was_cut_short(self) -> bool:
-        return isinstance(self.error, (TimeoutError, *INTERRUPTIONS)) and not getattr(
-            self.error, "injected", False
-        )
+        """Whether the latest attempt really timed out or was cancelled, and no fault only said so."""
+        is_real = not getattr(self.error, "injected", False)
+        return is_real and isinstance(self.error, (TimeoutError, *INTERRUPTIONS))
 
     def cancel_task(self) -> None:
         task, self.task = self.task, None

@@ -113,11 +113,9 @@ class Judge:
         """A fault on a scope's undo fails a run that would have gone on, and so shows what that walk leaves anyway."""
         if not trial.places_of("scope_stuck") or not self._lab.options.saga._definition.stop_on_error:
             return False
-        plain = [
-            replace(each, kind="error", point=None, delay=None) if each.phase == "undo" else each
-            for each in trial.faults
-        ]
-        return same((await self._reference(tuple(plain), twice=bool(trial.first)))[0].state, trial.state)
+        plain = tuple(_as_an_error(each) if each.phase == "undo" else each for each in trial.faults)
+        reference, _ = await self._reference(plain, twice=bool(trial.first))
+        return same(reference.state, trial.state)
 
     async def _after_the_commit(self, trial: Trial) -> list[Any]:
         """The states that the run passes through from its last commit on, when it has fewer of its faults.
@@ -187,9 +185,13 @@ def subsets_of(faults: FaultSet) -> list[frozenset[Fault]]:
     return [frozenset(some) for size in range(1, len(faults)) for some in combinations(faults, size)]
 
 
+def _as_an_error(fault: Fault) -> Fault:
+    return replace(fault, kind="error", point=None, delay=None)
+
+
 def _harmless_forms(fault: Fault, is_accepted: bool) -> list[Fault | None]:
     forms: list[Fault | None] = [None, *([fault] if is_accepted or fault.kind == "timeout" else [])]
-    forms.append(replace(fault, kind="error", point=None, delay=None))
+    forms.append(_as_an_error(fault))
     return [*forms, replace(fault, kind="timeout", delay=None)] if fault.kind in ("late", "slow") else forms
 
 

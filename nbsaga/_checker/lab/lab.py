@@ -108,8 +108,8 @@ class Lab:
         async with fresh_world(self.options.setup) as world:
             trials = {letter: self._prepare(world, letter, own) for letter, own in faults.items()}
             meeting = Meeting(trials, schedule, usual)
-            for letter, trial in trials.items():
-                if like is not None:
+            if like is not None:
+                for letter, trial in trials.items():
                     imitate(trial, like.trials[letter])
             if purpose == "diagnosis":
                 meeting.eyes = {letter: self._eye(trial, world) for letter, trial in trials.items()}
