@@ -7,10 +7,8 @@ import asyncio
 import sys
 from asyncio import AbstractEventLoop, CancelledError, Future, Task
 from collections.abc import Callable, Coroutine, Generator, Iterator
-from concurrent.futures import Executor
 from concurrent.futures import Future as ThreadFuture
 from contextvars import Context
-from functools import partial
 from types import FrameType, FunctionType
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -192,84 +190,11 @@ def survive_nested_runs(loop: Any) -> None:
 # The threads and tasks that some code begins
 
 
-def report_new_work(loop: Any, listener: Callable[[], Callable[[Work], None] | None]) -> None:
-    """From now on, tell `listener()`, unless that is None, of each task, process and `to_thread` as it begins."""
-    if "run_in_executor" in vars(loop):
-        return
-    create_task, run_in_executor = loop.create_task, loop.run_in_executor
-
-    def create_and_report(coroutine: Any, **options: Any) -> Any:
-        task = create_task(coroutine, **options)
-        if (report := listener()) is not None:
-            report(task)
-        return task
-
-    def run_and_report(executor: Executor | None, func: Callable[..., Any], *args: Any) -> Any:
-        report = listener()
-        if report is not None:
-            executor = _Reporting(executor or _DefaultExecutor(run_in_executor), report)
-        return run_in_executor(executor, func, *args)
-
-    async def start_and_report(start: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        transport, protocol = await start(*args, **options)
-        report = listener()
-        if report is not None and transport.get_returncode() is None and hasattr(protocol, "__dict__"):
-            ended, process_exited = loop.create_future(), protocol.process_exited
-            protocol.process_exited = lambda: (ended.cancel(), process_exited())
-            report(ended)
-        return transport, protocol
-
-    loop.create_task, loop.run_in_executor = create_and_report, run_and_report
-    loop.subprocess_exec = partial(start_and_report, loop.subprocess_exec)
-    loop.subprocess_shell = partial(start_and_report, loop.subprocess_shell)
-
-
-class _Reporting(Executor):
-    """asyncio's future for a thread ends when it is cancelled. The executor's own ends with the thread."""
-
-    def __init__(self, executor: Executor, report: Callable[[Work], None]) -> None:
-        self._executor, self._report = executor, report
-
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> ThreadFuture[T]:
-        future = self._executor.submit(fn, *args, **kwargs)
-        self._report(future)
-        return future
-
-
-class _DefaultExecutor(Executor):
-    def __init__(self, run_in_executor: Callable[..., Any]) -> None:
-        self._run_in_executor = run_in_executor
-
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> ThreadFuture[T]:
-        future: ThreadFuture[T] = ThreadFuture()
-        self._run_in_executor(None, call_into, future, lambda: fn(*args, **kwargs))
-        return future
-
-
-def call_into(future: ThreadFuture[T], function: Callable[[], T]) -> None:
-    """Do a worker thread's part: give `future` the outcome of the call, unless it was cancelled first."""
-    if future.set_running_or_notify_cancel():
-        try:
-            future.set_result(function())
-        except BaseException as error:
-            future.set_exception(error)
-
-
 def stands_for_a_thread(awaitable: object) -> bool:
     """Whether it came from `asyncio.to_thread` or `run_in_executor`, so that its result is the thread's."""
     if asyncio.isfuture(awaitable):
         return any(_callbacks_from(awaitable, "_chain_future."))
     return getattr(awaitable, "cr_code", None) is asyncio.to_thread.__code__
-
-
-def creators_frame() -> FrameType | None:
-    """While a task is being reported: the code that asked asyncio for it."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_globals.get("__name__", "").startswith(
-        ("asyncio.", "nbsaga._engine.")
-    ):
-        frame = frame.f_back
-    return frame
 
 
 def is_left_by_a_gather(task: AnyFuture) -> bool:

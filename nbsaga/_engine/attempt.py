@@ -13,8 +13,7 @@ from typing import Any
 from nbsaga._engine.asyncio_internals import (
     HandlerTask,
     Work,
-    call_into,
-    creators_frame,
+    running_loop,
     stands_for_a_thread,
     start_task,
 )
@@ -23,6 +22,7 @@ from nbsaga._engine.durations import SECOND
 from nbsaga._engine.errors import StepTimeoutError, without_catcher
 from nbsaga._engine.execution import ATTEMPT, Execution
 from nbsaga._engine.leftovers import CLEANUP_TIME, LAST_CLEANUP_TIME, call_when_done, wait_for_thread
+from nbsaga._engine.new_work import creators_frame
 from nbsaga._engine.outputs import SCALARS, copy_plain
 from nbsaga._engine.results import failure_of_action, failure_of_handler
 from nbsaga._engine.state import Call, StepState
@@ -37,7 +37,7 @@ class Attempt:
     # Where an injected fault strikes: at a fault point, or in place of the reply.
     on_fault_point: Callable[[str], None] | None = None
     in_place_of_reply: Callable[[], BaseException] | None = None
-    # The latest thread that it began through asyncio.
+    # The latest call in a pool that it began on the loop, as `to_thread` does.
     _thread: ThreadFuture[Any] | None = None
 
     def __init__(self, run: Execution, step: StepState, call: Call, number: int, timeout: int | None) -> None:
@@ -181,7 +181,7 @@ class Attempt:
         if type(result) not in SCALARS or (result and call.phase == "undo"):
             failure: BaseException | None
             if call.phase == "do":
-                failure = failure_of_action(step.title(), result, self.began)
+                failure = failure_of_action(step.title(), result)
             else:
                 failure = failure_of_handler(step.title("undo"), call.function, result)
             if failure is not None:
@@ -247,7 +247,8 @@ class Attempt:
     def began(self, work: Work) -> None:
         """The callable has begun a thread or a task. `StepState.still_running` says which are waited for."""
         if isinstance(work, ThreadFuture):
-            self._thread = work
+            # A call that is in a thread may begin more of them.
+            self._thread = work if running_loop() is self.run.loop else self._thread
         elif self._context is None and self.call.error is None:
             return  # a task that has outlasted a success, such as a server, begins its own
         self.call.work[work] = "user" if self._is_the_users(creators_frame()) else "library"
@@ -266,8 +267,16 @@ class Attempt:
 
     def _start_thread(self, function: Callable[[], Any]) -> ThreadFuture[Any]:
         future: ThreadFuture[Any] = ThreadFuture()
+        future.set_running_or_notify_cancel()
+
+        def call() -> None:
+            try:
+                future.set_result(function())
+            except BaseException as error:
+                future.set_exception(error)
+
         # A daemon, so that an action that hangs cannot keep the process from exiting.
-        threading.Thread(target=call_into, args=(future, function), name="nbsaga", daemon=True).start()
+        threading.Thread(target=call, name="nbsaga", daemon=True).start()
         return future
 
 

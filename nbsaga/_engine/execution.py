@@ -100,14 +100,6 @@ def is_the_workflows(context: Context) -> bool:
     return context.get(ATTEMPT) is None
 
 
-def work_listener() -> Callable[[Work], None] | None:
-    attempt, scope = ATTEMPT.get(), SCOPE.get()
-    if attempt is None and scope is not None:
-        # The task may have yet to start its first step when the scope returns.
-        scope.may_have_work_left = True
-    return None if attempt is None else attempt.began
-
-
 def _need_stack(frames: int) -> None:
     """Raise `RecursionError` now, before any effect, and not in the middle of a rollback."""
     if frames:

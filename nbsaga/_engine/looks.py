@@ -70,7 +70,7 @@ async def _look(run: Execution, step: StepState, call: Call) -> Outcome:
     attempt, title = Attempt(run, step, call, 1, limit), f"the `before` of {step.title()}"
     seen, error = await attempt.make_aside()
     if error is None:
-        error = failure_of_action(title, seen, attempt.began)
+        error = failure_of_action(title, seen)
     if error is None and run.storage is not None:
         try:
             run.storage.check(seen)

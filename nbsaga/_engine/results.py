@@ -4,13 +4,12 @@ import asyncio
 import concurrent.futures
 import dis
 import inspect
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from functools import partial
 from itertools import islice
 from types import AsyncGeneratorType, CodeType, GeneratorType
 from typing import Any, cast
 
-from nbsaga._engine.asyncio_internals import Work
 from nbsaga._engine.callables import discard_coroutines
 from nbsaga._engine.limits import MAX_VALUES_SEARCHED
 from nbsaga._engine.outputs import SCALARS
@@ -23,14 +22,8 @@ _GONE_ALREADY = (404, 410)
 _SEND_IT_ELSEWHERE = (307, 308)
 
 
-def failure_of_action(title: str, result: object, began: Callable[[Work], None]) -> TypeError | None:
-    """`began` is told of what the action has submitted to a pool, which its undo has to wait for."""
+def failure_of_action(title: str, result: object) -> TypeError | None:
     found = _members(result)
-    # A pool's `map` gives a generator that holds its futures.
-    held = _members(dict(inspect.getgeneratorlocals(result))) if type(result) is GeneratorType else found
-    for value in held:
-        if isinstance(value, concurrent.futures.Future):
-            began(value)
     if any(map(_is_a_batch_of_tasks, found)):
         return TypeError(
             f"{title} returned a {type(result).__name__} of tasks that nothing awaited, so their work is not done. "

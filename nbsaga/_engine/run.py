@@ -6,17 +6,18 @@ from collections.abc import Callable, Coroutine
 from contextvars import Token, copy_context
 from typing import Any
 
-from nbsaga._engine.asyncio_internals import report_new_work, start_task
+from nbsaga._engine.asyncio_internals import start_task
 from nbsaga._engine.clock import CLOCK
 from nbsaga._engine.closures import Freezer
 from nbsaga._engine.errors import EXITS
-from nbsaga._engine.execution import ATTEMPT, RUN, SCOPE, Execution, work_listener
+from nbsaga._engine.execution import ATTEMPT, RUN, SCOPE, Execution
 from nbsaga._engine.forgotten import take_forgotten_error
 from nbsaga._engine.injection import make_late_calls
 from nbsaga._engine.journal import Status
 from nbsaga._engine.leftovers import CLEANUP_TIME, LAST_CLEANUP_TIME
 from nbsaga._engine.listening import connect, listeners
 from nbsaga._engine.looks import let_go_with_the_run
+from nbsaga._engine.new_work import report_new_work
 from nbsaga._engine.reporting import inner_run_is_stuck, report_end
 from nbsaga._engine.resources import close_resources
 from nbsaga._engine.results import failure_of_workflow
@@ -141,7 +142,7 @@ def take_this_task(run: Execution) -> Callable[[], None]:
     run.cancellations = earlier = task.cancelling()
     run.journal.now, run.journal.at_work = run.clock.now, run.steps_at_work
     run.clock.watch(task, False)
-    report_new_work(run.loop, work_listener)
+    report_new_work(run.loop)
     tokens: list[Token[Any]] = [RUN.set(weakref.ref(run)), ATTEMPT.set(None)]
     tokens += [CLOCK.set(run.clock), SCOPE.set(run.scope)]
     exits = [listener.enter(run) for listener in listeners] if listeners else ()

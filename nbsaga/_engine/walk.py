@@ -145,8 +145,8 @@ async def run_undo(run: Execution, step: StepState, undo: Call, wait: int | None
         if undo.error is not None and await _is_to_begin_again(run, step, undo):
             open_undo(run, step, undo)
             await with_retries(run, step, undo)
-        if undo.error is not None:
-            # The next undo must not overlap a handler that timed out and still runs.
+        if step.has_leftovers:
+            # The next undo must not overlap a handler that timed out and still runs, or that left its work to a pool.
             await wait_for_leftovers(run, [step], run.definition.grace)
         end_undo(run, step, undo, undo.outcome)
     finally:

@@ -84,18 +84,12 @@ async def test_a_cancellation_is_unseen_until_the_task_gets_it(is_asleep):
 
 
 @in_a_loop
-async def test_new_tasks_and_threads_are_reported_and_a_thread_outlives_its_cancellation():
-    """The loop's `create_task` and `run_in_executor`; `_chain_future`"""
-    begun, loop = [], asyncio.get_running_loop()
-    internals.report_new_work(loop, lambda: begun.append)
-    in_thread = loop.run_in_executor(None, time.sleep, 0.2)
+async def test_a_future_that_stands_for_a_thread_is_told_from_a_task():
+    """`_chain_future`"""
+    in_thread = asyncio.get_running_loop().run_in_executor(None, time.sleep, 0.02)
     task = asyncio.ensure_future(asyncio.sleep(0.02))
     assert internals.stands_for_a_thread(in_thread) and not internals.stands_for_a_thread(task)
-    await task
-    in_thread.cancel()
-    await turns()
-    assert begun[1] is task and not begun[0].done()
-    await asyncio.wrap_future(begun[0])
+    await asyncio.gather(in_thread, task)
 
 
 @in_a_loop

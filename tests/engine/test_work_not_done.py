@@ -1009,20 +1009,6 @@ def test_an_action_that_returns_coroutines_lazily_has_failed_too(make, status):
     assert status == "complete" or "nothing awaited" in str(ran.error)
 
 
-def test_an_undo_waits_for_the_map_of_a_pool(world):
-    def put(item):
-        time.sleep(0.05)
-        world.present.add(item)
-
-    async def workflow(step):
-        await step.do("upload", lambda: pool.map(put, "xy"), rollback=world.present.clear)
-        boom()
-
-    with ThreadPoolExecutor(1) as pool:
-        status = run(workflow).status
-    assert (status, world.present) == ("rolled_back", set())
-
-
 @pytest.mark.parametrize("virtual_time", [False, True])
 def test_an_undo_waits_for_a_process_that_its_action_gave_up_on(tmp_path, virtual_time):
     file, processes, seen = tmp_path / "dump", [], []
