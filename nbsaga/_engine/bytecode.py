@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import dis
 import os
+import re
 import sys
 import weakref
 from collections.abc import Container, Iterable, Iterator, Mapping
@@ -60,7 +61,7 @@ class Facts:
             self.uses.setdefault(name, []).append(offset)
 
         # From here on, the code that is nested in it counts too. `reads` and `assigns` are of globals.
-        self.reads = _names(ops, "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+        self.reads = _names(ops, "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS") | _queried(code)
         self.loads = self.reads | _names(ops, "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
         self.attributes = _names(ops, "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
         self.assigns = _names(ops, "STORE_GLOBAL", "DELETE_GLOBAL")
@@ -170,6 +171,14 @@ def _waiting_code() -> Iterator[CodeType]:
 
 def _names(ops: list[dis.Instruction], *opnames: str) -> set[str]:
     return {op.argval for op in ops if op.opname in opnames}
+
+
+def _queried(code: CodeType) -> set[str]:
+    """The globals that pandas is to look up, as for `df.query("region == @region")`."""
+    is_querying = "query" in code.co_names or "eval" in code.co_names
+    texts = [const for const in code.co_consts if type(const) is str] if is_querying else []
+    named = set(re.findall(r"@(\w+)", " ".join(texts)))
+    return named.difference(code.co_varnames, code.co_cellvars, code.co_freevars)
 
 
 def _loads(ops: list[dis.Instruction]) -> Iterator[tuple[str, int, bool]]:

@@ -241,6 +241,20 @@ def test_a_frozen_handler_can_import_and_lets_pandas_find_its_globals(notebook):
     assert notebook.cancelled == [(42, "[42]")]
 
 
+def test_a_global_that_only_a_pandas_query_names_is_kept_or_watched(notebook):
+    notebook.cell("""
+        import pandas
+        orders = pandas.DataFrame({"id": [42, 43]})
+        def helper():
+            cancel(orders.query("id == @order_id")["id"].tolist())
+        def with_a_local(order_id=42):
+            cancel(orders.query("id == @order_id")["id"].tolist())""")
+    kept, watched = notebook.run("helper", "lambda: with_a_local()"), notebook.run("lambda: helper()")
+    notebook.cell("order_id = 43")
+    notebook.assert_stuck(watched)
+    assert (kept.rollback().status, notebook.cancelled) == ("rolled_back", [[42], [42]])
+
+
 def test_duckdb_finds_the_frame_that_a_query_names(notebook):
     pytest.importorskip("duckdb")
     notebook.cell("""
