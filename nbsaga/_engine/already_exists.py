@@ -4,6 +4,8 @@ import re
 import sys
 from contextlib import suppress
 from subprocess import CalledProcessError
+from traceback import walk_tb
+from typing import Any
 
 from nbsaga._engine.callables import without_ctx
 from nbsaga._engine.errors import causes
@@ -38,6 +40,7 @@ _QUOTED = re.compile(
     r"|^cannot insert .*, already exists$",
     re.DOTALL,
 )
+_CREATES_ONLY = re.compile(r"([\s()]|AND|attribute_not_exists\s*\([^()]*\))+", re.IGNORECASE)
 _LONGEST_TEXT = 5_000
 
 
@@ -57,10 +60,24 @@ def _says_so(error: BaseException) -> bool:
 
 
 def _was_to_create_only(error: BaseException) -> bool:
-    """S3 refuses a write with `IfNoneMatch="*"` with status 412, as it does one that has lost a race."""
+    """S3 and DynamoDB refuse such a write as they do one that has lost a race. Only its condition tells."""
     response = vars(error).get("response")
     details = response.get("Error") if isinstance(response, dict) else None
-    return isinstance(details, dict) and details.get("Condition") == "If-None-Match"
+    if not isinstance(details, dict):
+        return False
+    if "ConditionalCheckFailed" not in str(details):
+        return details.get("Condition") == "If-None-Match"
+    # DynamoDB's reply leaves the condition out, and botocore's frame still has the request.
+    requests = [frame.f_locals.get("api_params", {}) for frame, _ in walk_tb(error.__traceback__)]
+    writes = [write for each in requests for write in _refused_writes(each, response)]
+    return any(_CREATES_ONLY.fullmatch(write.get("ConditionExpression", "")) for write in writes)
+
+
+def _refused_writes(request: Any, response: Any) -> list[Any]:
+    """Of a transaction, those whose condition failed."""
+    items = zip(request.get("TransactItems", ()), response.get("CancellationReasons", ()), strict=False)
+    refused = [item for item, reason in items if reason.get("Code") == "ConditionalCheckFailed"]
+    return [request, *(write for item in refused for write in item.values())]
 
 
 def _own_text(error: BaseException) -> str:

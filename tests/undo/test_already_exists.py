@@ -161,6 +161,31 @@ def test_boto3(aws):
         assert not is_skipped(conflict)
 
 
+def test_dynamodb_says_so_only_of_a_write_that_was_to_create(aws):
+    dynamodb, key = aws("dynamodb"), {"AttributeName": "id"}
+    dynamodb.create_table(
+        TableName="abc",
+        KeySchema=[key | {"KeyType": "HASH"}],
+        AttributeDefinitions=[key | {"AttributeType": "S"}],
+        BillingMode="PAY_PER_REQUEST",
+    )
+
+    def put(condition, item="there"):
+        return {"TableName": "abc", "Item": {"id": {"S": item}}, "ConditionExpression": condition}
+
+    def transaction(*puts):
+        return lambda: dynamodb.transact_write_items(TransactItems=[{"Put": each} for each in puts])
+
+    new, old = "attribute_not_exists(id)", "attribute_exists(id)"
+    dynamodb.put_item(**put(new))
+    assert is_skipped(lambda: dynamodb.put_item(**put(new)))
+    assert is_skipped(lambda: dynamodb.put_item(**put(f"({new} AND attribute_not_exists(sk))")))
+    assert is_skipped(transaction(put(new, "other"), put(new)))
+    assert not is_skipped(lambda: dynamodb.put_item(**put(old, "other")))
+    assert not is_skipped(lambda: dynamodb.put_item(**put(f"{old} AND attribute_not_exists(paid)", "other")))
+    assert not is_skipped(transaction(put(new, "other"), put(old, "third")))
+
+
 @pytest.mark.parametrize(
     ("status", "body", "skipped"),
     [
