@@ -66,6 +66,8 @@ class Retries:
         self._what = f"'delay' in {owner}"
         self._passing: Passing | None = None
         self._delay = written["delay"]
+        if inspect.iscoroutinefunction(self._delay):
+            raise ConfigError(f"{self._what} is an async function. Write a plain one: lambda ctx: ...")
         if callable(self._delay):
             self._passing = how_to_pass_ctx(self._delay, "delay", owner)
         else:

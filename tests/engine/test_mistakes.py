@@ -38,6 +38,7 @@ from nbsaga._engine.durations import nanoseconds
         (lambda: {"config": {"retries": 10**9}}, "to 100,000"),
         (lambda: {"config": {"retries": {"limit": 1, "delay": "-1 s"}}}, "negative"),
         (lambda: {"config": {"retries": {"limit": 1, "delay": lambda n: 1}}}, "takes 'n'"),
+        (lambda: {"config": {"retries": {"limit": 1, "delay": asyncio.sleep}}}, "is an async function"),
         (lambda: {"config": {"timeout": 0}}, "zero"),
         (lambda: {"config": {"timeout": True}}, "no duration"),
         (lambda: {"config": {"timeout": "5 secnds"}}, "Did you mean 'seconds'"),
