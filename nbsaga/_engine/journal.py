@@ -40,7 +40,7 @@ Text in an event is already bounded and redacted, so a journal holds no object o
     undo_blocked       n         None if the step's work still runs; else why the walk cannot pass it
     undo_skipped       n         the reason, unless the user asked for it
     walk_held_back     0         the saga seems to have run twice, so no undo runs
-    close_failed       0         error text: what the run entered could not be closed
+    close_failed       0         error text: closing what the run entered has raised it
     event_received     0         the event's type
     paused, resumed    0
     interrupted        0         error text

@@ -31,7 +31,7 @@ _LINES = {
     "committed": (logging.INFO, "its steps so far are committed"),
     "cell_undone": (logging.INFO, "the cell {detail!r} is undone"),
     "run_left_open": (logging.INFO, "it is open"),
-    "close_failed": (logging.INFO, "what it entered could not be closed: {detail}"),
+    "close_failed": (logging.INFO, "closing what it entered raised {detail}"),
     "recovered": (logging.INFO, "it goes on in this process"),
 }
 

@@ -55,7 +55,9 @@ async def close_scope(run: Execution, scope: Scope, error: BaseException | None)
     if run.walk.has_halted_the_run:
         await asyncio.sleep(0)  # which takes the run's cancellation, if that has yet to arrive
         return CancelledError()
-    return error if cancellation is None else cancellation
+    if cancellation is not None:
+        return cancellation
+    return error if scope.error is None else scope.error
 
 
 def is_overtaken(run: Execution, scope: Scope) -> bool:

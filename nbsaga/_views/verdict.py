@@ -34,7 +34,7 @@ class Verdict:
         if trace.status == "open":
             phrases.append(self._ways_on())
         if trace.close_error is not None:
-            phrases.append(f"What it entered could not be closed: {clip(trace.close_error, 160)}")
+            phrases.append(f"Closing what it entered raised {clip(trace.close_error, 160)}")
         if trace.status == "stuck":
             phrases += self._ways_out(button)
         return list(filter(None, phrases))

@@ -357,3 +357,47 @@ def test_an_earlier_undo_does_not_commit_the_transaction_of_its_connection(order
 
     with closing(sqlite3.connect(orders.path)) as db:
         assert (run(workflow).status, orders.committed()) == ("rolled_back", [1, 2])
+
+
+async def with_a_timeout(step):
+    await step.enter(asyncio.timeout(0.01))
+
+
+async def with_a_task_that_fails(step):
+    async def heartbeat():
+        await asyncio.sleep(0.01)
+        boom()
+
+    (await step.enter(asyncio.TaskGroup())).create_task(heartbeat())
+
+
+CANCELLING = [(with_a_timeout, TimeoutError), (with_a_task_that_fails, ExceptionGroup)]
+
+
+@pytest.mark.parametrize(("enter", "kind"), CANCELLING)
+@in_a_loop
+async def test_what_was_entered_and_has_cancelled_the_workflow_gives_the_runs_error(world, enter, kind):
+    @nbsaga.saga
+    async def workflow(step):
+        await world.do(step, "earlier")
+        await enter(step)
+        await world.do(step, "later")
+        await step.sleep("wait", 60)
+
+    with pytest.raises(kind) as raised:
+        await workflow()
+    assert (nbsaga.run_of(raised.value).status, world.undone) == ("rolled_back", ["later", "earlier"])
+
+
+@pytest.mark.parametrize(("enter", "kind"), CANCELLING)
+def test_what_a_scope_entered_and_has_cancelled_it_gives_its_error(world, enter, kind):
+    async def workflow(step):
+        await world.do(step, "earlier")
+        with suppress(kind):
+            async with step.scope():
+                await enter(step)
+                await world.do(step, "later")
+                await step.sleep("wait", 60)
+        await world.do(step, "fallback")
+
+    assert (run(workflow, virtual_time=False).status, world.present) == ("complete", {"earlier", "fallback"})
