@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from operator import index
+from types import UnionType
 from typing import Any, Literal, NotRequired, TypeAlias, TypedDict, cast, get_args
 
 from nbsaga._engine.callables import HasContext, Passing, how_to_pass_ctx
@@ -25,7 +26,9 @@ class RetryConfig(TypedDict):
     delay: NotRequired[Duration | Callable[..., Duration]]
     backoff: NotRequired[Literal["constant", "linear", "exponential"]]
     max_delay: NotRequired[Duration | None]
-    on: NotRequired[type[Exception] | tuple[type[Exception], ...] | Callable[[Any], object] | None]
+    on: NotRequired[
+        type[Exception] | tuple[type[Exception], ...] | UnionType | Callable[[Any], object] | None
+    ]
 
 
 class StepConfig(TypedDict, total=False):
@@ -76,6 +79,8 @@ class Retries:
     def are_for(self, error: BaseException) -> bool:
         # A fault that names no error stands for any, or a check would pass a step that is not safe to retry.
         stands_for_any = isinstance(error, InjectedError | StepTimeoutError) and error.injected
+        # Nor can `on` know the error that is made for a failure which a handler has returned.
+        stands_for_any |= "stands_for_a_result" in vars(error)
         return self._on is None or stands_for_any or bool(self._on(error))
 
     def wait_after(self, failures: int, failed: HasContext) -> int:

@@ -56,7 +56,7 @@ def failure_of_handler(title: str, handler: object, result: object) -> BaseExcep
             f"{title} returned a {kind}, which does nothing until it is consumed. Do the work in a loop or a list."
         )
     if type(result) is int and result and _gives_an_exit_code(handler):
-        return RuntimeError(f"{title} returned the exit status {result} of a process")
+        return _error_for(f"{title} returned the exit status {result} of a process")
     if _attribute(result, "supports_execution") is True:
         return TypeError(
             f"{title} returned a SQL statement, and did not execute it. Give it to a connection."
@@ -82,8 +82,14 @@ def failure_of_handler(title: str, handler: object, result: object) -> BaseExcep
         if isinstance(value, list | tuple) and (errors := [e for e in value if isinstance(e, BaseException)]):
             return errors[0]
         if failure := _reported_failure(value):
-            return RuntimeError(f"{title} returned {failure}")
+            return _error_for(f"{title} returned {failure}")
     return None
+
+
+def _error_for(returned_failure: str) -> RuntimeError:
+    error = RuntimeError(returned_failure)
+    vars(error)["stands_for_a_result"] = True
+    return error
 
 
 def _reported_failure(value: object) -> str | None:

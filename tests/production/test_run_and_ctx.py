@@ -128,6 +128,16 @@ def test_only_the_errors_of_on_are_retried(on):
     assert attempts(on, refused) == (1, 1, refused)
 
 
+def test_on_leaves_an_undo_its_retries_after_a_failure_that_it_returned():
+    replies = [httpx.Response(204), httpx.Response(503)]
+
+    @nbsaga.saga(rollback_config={"retries": {"limit": 2, "delay": 0, "on": httpx.HTTPError}})
+    async def deletes(step):
+        await step.do("a", fail, rollback=lambda: replies.pop())
+
+    assert (deletes.run().status, replies) == ("rolled_back", [])
+
+
 def test_on_does_not_override_a_non_retryable_error():
     assert attempts(Exception, nbsaga.NonRetryableError())[:2] == (1, 1)
 

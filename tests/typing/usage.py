@@ -26,6 +26,7 @@ def close(ctx: nbsaga.RollbackContext[str]) -> None:
 @nbsaga.saga(config={"retries": {"limit": 3, "on": (OSError, KeyError)}})
 async def configured(step: nbsaga.Step) -> None:
     await step.do("class", fetch, config={"retries": {"limit": 3, "on": OSError}}, rollback=forget)
+    await step.do("union", fetch, config={"retries": {"limit": 3, "on": OSError | KeyError}})
     await step.do("test", fetch, config={"retries": {"limit": 3, "on": lambda error: error.errno == 5}})
     await step.do("key", fetch, config={"retires": 3})  # type: ignore[call-overload]
     await step.do("inner key", fetch, config={"retries": {"limit": 3, "dealy": 1}})  # type: ignore[call-overload]
