@@ -20,22 +20,21 @@ class Frames:
     @property
     def steps(self) -> DataFrame:
         """One row per step, in start order: its orders of start, finish and undo, its times and its outcome."""
-        return self._frame("steps")
+        return self._frame("steps", self._journals())
 
     @property
     def attempts(self) -> DataFrame:
         """One row per attempt of an action or a handler, in start order."""
-        return self._frame("attempts")
+        return self._frame("attempts", self._journals())
 
     @property
     def journal(self) -> DataFrame:
         """One row per event."""
-        return self._frame("journal")
+        return self._frame("journal", self._journals())
 
-    def _frame(self, name: str) -> DataFrame:
+    def _frame(self, name: str, journals: Sequence[Journal]) -> DataFrame:
         from nbsaga._views import frames
 
-        journals = self._journals()
         version = [(journal, len(journal.events)) for journal in journals]
         if self._built is None:
             self._built = {}

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import atexit
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from inspect import Signature
 from itertools import compress
 from os import PathLike
 from pathlib import Path
+from threading import get_ident
 from typing import TYPE_CHECKING, Any, overload
 
 from nbsaga._engine import did_you_mean, is_immutable, report_exit
@@ -37,6 +38,8 @@ class History(Frames, Sequence[Run[Any]]):
         self._latest: dict[str, Run[Any]] = {}
         self._order: list[Journal] | None = None
         self._by_id: dict[str, Journal] | None = None
+        # By thread, the runs that it last saw in `runs`. Others may come and go before it has made a mask of those.
+        self._listed: dict[int, Sequence[Journal]] = {}
         for run in runs:
             if not isinstance(run, Run):
                 raise TypeError(
@@ -47,7 +50,8 @@ class History(Frames, Sequence[Run[Any]]):
     @property
     def runs(self) -> DataFrame:
         """One row per run: its status, its times, the step that failed and the faults that fired."""
-        return self._frame("runs")
+        journals = self._listed[get_ident()] = self._journals()
+        return self._frame("runs", journals)
 
     def clear(self) -> None:
         """Forget the runs that have ended. Live, open and stuck ones stay, so that no undo is lost."""
@@ -55,6 +59,7 @@ class History(Frames, Sequence[Run[Any]]):
             if journal.ended and journal.status not in _HELD:
                 self._drop(journal)
         self._latest.clear()
+        self._listed.clear()
         self._built = None
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -79,8 +84,9 @@ class History(Frames, Sequence[Run[Any]]):
     def __getitem__(self, index: int | str | slice | Series[bool] | list[bool]) -> Run[Any] | History:
         if isinstance(index, slice):
             return History(map(self._run_of, self._journals()[index]))
-        if isinstance(index, Iterable) and not isinstance(index, str):
-            journals = self._journals()
+        if isinstance(index, Collection) and not isinstance(index, str):
+            listed = self._listed.get(get_ident(), ())
+            journals = listed if len(listed) == len(index) else self._journals()
             return History(map(self._run_of, compress(journals, _flags(index, len(journals)))))
         if not isinstance(index, str):
             return self._run_of(self._journals()[index])
@@ -115,9 +121,9 @@ class History(Frames, Sequence[Run[Any]]):
         printer.text(history_text(self._journals()))
 
     def _journals(self) -> Sequence[Journal]:
-        if self._order is None:
-            self._order = list(self._runs)
-        return self._order
+        if (order := self._order) is None:
+            order = self._order = list(self._runs)
+        return order
 
     def _run_of(self, journal: Journal) -> Run[Any]:
         held = self._runs.get(journal)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from effects import in_a_loop
 from production_sagas import SECRET, order, runs_of_every_kind
 
 import nbsaga
@@ -85,3 +86,21 @@ def test_a_mask_picks_runs_by_its_index():
         history[history.steps.step == "charge"]
     with pytest.raises(TypeError, match="booleans"):
         history[runs.steps]
+
+
+@in_a_loop
+async def test_a_mask_picks_the_runs_that_it_was_made_of_while_others_come_and_go():
+    @nbsaga.saga
+    async def waits(step):
+        await step.wait_for_event("answer", type="answer")
+
+    first, stuck = waits.start(), await order.start(faults=["charge", "undo:charge"], virtual_time=True)
+    mask = nbsaga.history.runs.run_id == stuck.id
+    first.terminate()
+    await first
+    nbsaga.history._drop(first._journal)  # as happens by itself in a script
+    later = waits.start()
+    assert list(nbsaga.history[mask]) == [stuck]
+    later.terminate()
+    await later
+    await stuck.rollback_async()
