@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 from io import BytesIO
 from pathlib import Path
+from shutil import copymode
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -41,8 +43,17 @@ def save(journals: Sequence[Journal], path: Path) -> None:
         {name: pd.Series(cells[at :: len(_COLUMNS)], dtype=kind) for at, (name, kind) in columns}
     )
     table.attrs[_MARK] = VERSION
-    # An earlier file is touched only once the new one is known to be whole.
-    path.write_bytes(table.to_parquet(index=False))
+    _replace(path.resolve(), table.to_parquet(index=False))
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """An earlier file goes only once the new one is whole."""
+    with path.open("ab"):  # so that an error names this path, and a new file has the usual mode
+        pass
+    with TemporaryDirectory(dir=path.parent, prefix=".nbsaga-") as folder:
+        (new := Path(folder, path.name)).write_bytes(content)
+        copymode(path, new)
+        new.replace(path)
 
 
 def load(path: Path) -> list[Journal]:

@@ -1,3 +1,6 @@
+import resource
+from contextlib import ExitStack
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,6 +46,27 @@ def test_a_loaded_run_says_that_it_cannot_be_undone(path):
     nbsaga.History([order.run()]).save(path)
     with pytest.raises(RuntimeError, match="only its journal was kept"):
         nbsaga.History.load(path)[0].rollback()
+
+
+def test_a_save_that_fails_leaves_the_earlier_file(path):
+    nbsaga.History([order.run(id="earlier")]).save(path)
+    history, limits = nbsaga.History([order.run()]), resource.getrlimit(resource.RLIMIT_FSIZE)
+    with pytest.raises(OSError, match="too large"), ExitStack() as restoring:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+        restoring.callback(resource.setrlimit, resource.RLIMIT_FSIZE, limits)
+        history.save(path)
+    assert (nbsaga.History.load(path)[0].id, list(path.parent.iterdir())) == ("earlier", [path])
+
+
+def test_a_save_keeps_a_link_and_its_files_mode(path):
+    path.touch(0o600)
+    (link := path.with_name("latest.parquet")).symlink_to(path)
+    nbsaga.History([order.run(id="a")]).save(link)
+    assert (nbsaga.History.load(path)[0].id, link.is_symlink(), path.stat().st_mode & 0o777) == (
+        "a",
+        True,
+        0o600,
+    )
 
 
 def newer(path):
