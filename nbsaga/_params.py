@@ -9,7 +9,8 @@ from nbsaga._engine import REDACTED, Describer, Execution
 
 # A name, a key or a field that says so, or a URL that has a password.
 _SECRET = re.compile(
-    r"passw|pwd|secret|token|credential|authoriz|bearer|[a-z_-]key\b|://[^/\s]*:[^/\s]*@", re.I
+    r"pass(w|\b)|pwd|secret|token|cred(s\b|ential)|auth(\b|oriz)|bearer|cookie|key\b|://[^/\s]*:[^/\s]*@",
+    re.I,
 )
 
 

@@ -1,8 +1,10 @@
 """Any output or error as bounded text, with a run's secrets taken out."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
+from urllib.parse import quote
 
 from nbsaga._engine.errors import causes
 from nbsaga._engine.journal import REDACTED
@@ -17,6 +19,12 @@ NO_OUTPUT_NOTE = (
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", dict: "{}"}
 _SHORTEST_SECRET = 4
 _MOST_SECRETS = 256
+# HTTP clients quote the URL in their errors, with its password and its credentials.
+_IN_A_URL = re.compile(
+    r"(://[^/\s:@]*:(?=[^/\s]*@)|[?&][\w-]{0,30}(?:(?:api|access)[_-]?key|token|secret|password|signature)=|[?&](?:key|sig)=)"
+    r"[^&\s'\"@]+",
+    re.IGNORECASE,
+)
 
 
 class Describer:
@@ -48,6 +56,11 @@ class Describer:
             message = "; ".join(map(self.error, error.exceptions[:3]))
         else:
             message = "" if self._hidden_errors and self.hides(error) else message_of(error)
+            message = (
+                _IN_A_URL.sub(rf"\1{REDACTED}", message[: 10 * MAX_TEXT_LENGTH])
+                if "/" in message
+                else message
+            )
         text = self.clean(f"{type(error).__name__}: {message}" if message else type(error).__name__)
         if NO_OUTPUT_NOTE in getattr(error, "__notes__", ()):
             return f"{text[: MAX_TEXT_LENGTH - len(NO_OUTPUT_NOTE) - 1]}\n{NO_OUTPUT_NOTE}"
@@ -71,7 +84,8 @@ class Describer:
 
     def _remember(self, secret: str) -> None:
         if len(secret) >= _SHORTEST_SECRET:
-            self._secrets[secret] = self._secrets[repr(secret)[1:-1]] = None
+            in_a_url = [quote(secret, safe, errors="replace") for safe in ("", "/")]
+            self._secrets |= dict.fromkeys([secret, repr(secret)[1:-1], *in_a_url])
             # The first secrets and the latest stay, so that the cost of a text stays bounded.
             while len(self._secrets) > _MOST_SECRETS:
                 del self._secrets[next(islice(self._secrets, _MOST_SECRETS // 2, None))]

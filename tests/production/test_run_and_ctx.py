@@ -79,11 +79,35 @@ def test_params_show_no_secret():
         "api_key": SECRET,
         "db": f"postgresql://me:{SECRET}@db/x",
         "login": {"password": SECRET},
+        **dict.fromkeys(["auth", "creds", "db_pass", "key"], ("me", SECRET)),
+        "headers": {"Cookie": SECRET},
         "n": 1,
     }
     for run in [anything.run(params), secretive.run()]:
         assert SECRET in str(dict(run.params)) and SECRET not in repr(run.params)
     assert "'n': 1" in repr(anything.run(params).params)
+
+
+def refuse(url, **params):
+    httpx.Response(401, request=httpx.Request("GET", url, params=params)).raise_for_status()
+
+
+def test_a_sensitive_output_is_hidden_where_a_url_has_encoded_it():
+    @nbsaga.saga
+    async def logs_in(step):
+        ticket = await step.do("log in", lambda: "ab/cd+ef=gh12345", sensitive=True)
+        await step.do("call", lambda: refuse("http://shop.test/x", ticket=ticket))
+
+    assert "shop.test/x?ticket=<redacted>'" in logs_in.run().steps.error[1]
+
+
+@pytest.mark.parametrize("name", ["api_key", "apiKey", "key", "access_token", "X-Amz-Signature", "password"])
+def test_a_credential_in_the_url_of_an_error_is_hidden(name):
+    run = doomed.run(
+        {"action": lambda: refuse(f"http://me:{SECRET}@shop.test:80/x", **{name: SECRET, "page": 2})}
+    )
+    assert f"http://me:<redacted>@shop.test/x?{name}=<redacted>&page=2'" in run.steps.error[0]
+    assert SECRET in str(run.error) and SECRET not in run.journal.to_csv()
 
 
 def test_the_last_column_is_the_key_that_the_step_had():
