@@ -356,7 +356,7 @@ def run_of(error: BaseException) -> Run[Any] | None:
         )
     runs = {
         id(cause): note.run
-        for cause in causes(error, context=False)
+        for cause in causes(error, context=isinstance(error, TimeoutError))  # anyio's has no cause
         for note in getattr(cause, "__notes__", ())
         if isinstance(note, _Note)
     }

@@ -71,6 +71,8 @@ def how_it_ended(run: Execution) -> str:
         )
     if run.store_error is not None:
         reasons, finish = ["its journal could not be stored"], "connect again, and call db.recover(saga)"
+    elif run.storage is not None:
+        finish += f", or in any process db.get(saga, {run.journal.run_id!r}).rollback()"
     return (
         f"{subject} is stuck: {'; '.join(reasons) or 'its rollback was stopped'}. "
         f"Undos owed: {list_steps(owed) or 'none of its own'}. To finish: {finish}"

@@ -60,23 +60,23 @@ class Runtime:
 
     def close(self, end_turns: Callable[[], None]) -> None:
         """Take no more turns, end those that have begun, and give DBOS a while to store that."""
-        patience: float = _TIME_TO_END_TURNS
+        seconds: float = _TIME_TO_END_TURNS
         try:
             is_busy = self.is_own and self._tables.process in self._tables.queue.in_progress().values()
         except DurableError:
             # DBOS would wait out the outage. Other workers cancel the turns that it leaves pending.
-            is_busy, patience = False, 0.2
+            is_busy, seconds = False, 0.2
             DBOS.logger.setLevel(logging.CRITICAL)
         # The queues stop first, or each turn that ends would make room for another that is not taken.
         self._start(threading.Timer(0.1 if is_busy else 0, end_turns))
         if self.is_own:
-            self._start(threading.Thread(target=self._destroy, args=[patience if is_busy else 0]))
+            self._start(threading.Thread(target=self._destroy, args=[seconds if is_busy else 0]))
         for thread in self._threads:
-            thread.join(2 * patience)
+            thread.join(2 * seconds)
 
-    def _destroy(self, patience: int) -> None:
+    def _destroy(self, seconds: float) -> None:
         with self._shutdown:
-            DBOS.destroy(workflow_completion_timeout_sec=patience)
+            DBOS.destroy(workflow_completion_timeout_sec=seconds)
 
     def _start(self, thread: threading.Thread) -> None:
         thread.daemon = True

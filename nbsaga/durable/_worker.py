@@ -163,10 +163,8 @@ class Worker:
     def _ended(self, ready: Ready) -> None:
         if (failure := ready.store.failure) is not None:
             self._put_aside(ready.run.id, failure)
-            return
-        self._set_aside.pop(ready.run.id, None)
-        if ready.run.status == "stuck":
-            log.warning("from any process, db.get(saga, %r).rollback() finishes that run", ready.run.id)
+        else:
+            self._set_aside.pop(ready.run.id, None)
 
     def _is_aside(self, run_id: str) -> bool:
         return time.monotonic() < self._set_aside.get(run_id, _Aside()).until

@@ -4,6 +4,7 @@ import gc
 import pickle
 from functools import partial
 
+import anyio
 import httpx
 import pytest
 from production_sagas import SECRET, fail, secretive
@@ -37,11 +38,18 @@ def test_an_error_that_no_run_raised_has_none():
     assert nbsaga.run_of(unrelated) is nbsaga.run_of(raised_by(doomed(wrong=1))) is None
 
 
-def test_run_of_sees_through_the_callers_timeout():
-    async def impatient():
-        async with asyncio.timeout(0.01):
-            await doomed(fail, asyncio.Event().wait)
+async def under_asyncio():
+    async with asyncio.timeout(0.01):
+        await doomed(fail, asyncio.Event().wait)
 
+
+async def under_anyio():
+    with anyio.fail_after(0.01):
+        await doomed(fail, asyncio.Event().wait)
+
+
+@pytest.mark.parametrize("impatient", [under_asyncio, under_anyio])
+def test_run_of_sees_through_the_callers_timeout(impatient):
     error = raised_by(impatient())
     assert (type(error), nbsaga.run_of(error).owed) == (TimeoutError, [("a", 1)])
 
