@@ -126,7 +126,7 @@ class Saga(Generic[P, T]):
         execution = Execution(self._definition, asyncio.get_running_loop())
         workflow = self._workflow_of(execution, args, kwargs)
         run: Run[T] = Run(execution.journal, execution)
-        watch = Watch(execution)
+        watch = Watch(execution, owns=True)
         try:
             launch(run, workflow, at_once=True)
             cancel = None if execution.ended else await own(execution)

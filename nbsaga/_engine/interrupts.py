@@ -24,17 +24,21 @@ from nbsaga._engine.user_code import is_door, is_user_code
 
 # The open watches of the main thread, the only one that gets signals.
 _watches: dict["Watch", None] = {}
-# By signal, the handler that one of ours stands in for, and the watch that has put it there.
-_replaced: dict[int, tuple[Any, "Watch"]] = {}
+# Those of them whose run is to be rolled back before the process dies of SIGTERM.
+_owners: set["Watch"] = set()
+# By signal, the handler that one of ours stands in for.
+_replaced: dict[int, Any] = {}
+_must_die = False
 
 
 class Watch:
-    """While it is open, SIGINT interrupts the run. So does SIGTERM, if its caller blocks."""
+    """While it is open, SIGINT interrupts the run. So does SIGTERM, if its caller blocks or `owns` the run."""
 
     presses = 0
-    _must_die = False
 
-    def __init__(self, execution: Execution, blocking: bool = False, body: FrameType | None = None) -> None:
+    def __init__(
+        self, execution: Execution, blocking: bool = False, body: FrameType | None = None, owns: bool = False
+    ) -> None:
         # The frame with the `async with` of an open run's cell, which takes an exception as a workflow does.
         self.body = body
         self.blocking = blocking
@@ -45,10 +49,12 @@ class Watch:
             return
         _watches[self] = None
         if _is_stock(signal.getsignal(SIGINT)):
-            _replaced[SIGINT] = signal.signal(SIGINT, _on_sigint), self
+            _replaced[SIGINT] = signal.signal(SIGINT, _on_sigint)
         # A durable run is left for another process to finish.
-        if blocking and execution.storage is None and signal.getsignal(SIGTERM) is SIG_DFL:
-            _replaced[SIGTERM] = signal.signal(SIGTERM, _on_sigterm), self
+        if (blocking or owns) and execution.storage is None:
+            _owners.add(self)
+            if signal.getsignal(SIGTERM) is SIG_DFL:
+                _replaced[SIGTERM] = signal.signal(SIGTERM, _on_sigterm)
 
     def __enter__(self) -> "Watch":
         return self
@@ -63,12 +69,10 @@ class Watch:
             return
         if not _watches:
             _put_back(SIGINT)
-        if SIGTERM in _replaced and _replaced[SIGTERM][1] is self:
+        _owners.discard(self)
+        if not _owners:
             _put_back(SIGTERM)
-        if self._must_die:
-            with suppress(Exception):
-                sys.stdout.flush()
-            signal.raise_signal(SIGTERM)
+            _die_if_told_to()
 
     def escaped(self, interrupt: BaseException) -> None:
         """Some task has raised a KeyboardInterrupt or a SystemExit. Our handler has counted its own."""
@@ -115,10 +119,16 @@ def _on_sigint(number: int, frame: FrameType | None) -> None:
 
 
 def _on_sigterm(number: int, frame: FrameType | None) -> None:
-    error = SystemExit(128 + number)
-    outermost = _replaced[SIGTERM][1]
-    is_first, outermost._must_die = not outermost._must_die, True
-    watches = [watch for watch in _watches if not _is_part_of_an_undo(watch, passes_on_a_second=False)]
+    global _must_die
+    error, is_first, _must_die = SystemExit(128 + number), not _must_die, True
+    if not _owners:  # other code has saved this handler during a run, and has put it back
+        _die_if_told_to()
+    watches = [
+        watch
+        for watch in _watches
+        if (watch.blocking or watch.execution.storage is None)
+        and not _is_part_of_an_undo(watch, passes_on_a_second=False)
+    ]
     for watch in watches:
         _tell(watch.execution, partial(watch.execution.interrupt, error))
     if (
@@ -127,6 +137,14 @@ def _on_sigterm(number: int, frame: FrameType | None) -> None:
         and any(_runs_now(watch) and not _is_undoing(watch) for watch in watches)
     ):
         raise error
+
+
+def _die_if_told_to() -> None:
+    if _must_die:
+        with suppress(Exception):
+            sys.stdout.flush()
+        signal.signal(SIGTERM, SIG_DFL)
+        signal.raise_signal(SIGTERM)
 
 
 def _tell(run: Execution, change: Callable[[], None]) -> None:
@@ -171,7 +189,7 @@ def _is_stock(handler: Any) -> bool:
 
 def _handler_underneath(number: int) -> Any:
     """`asyncio.run` does not put back Python's handler if ours was in place when its main task ended."""
-    handler = _replaced[number][0]
+    handler = _replaced[number]
     main_task = main_task_of(handler)
     return signal.default_int_handler if main_task is not None and main_task.done() else handler
 
@@ -184,7 +202,10 @@ def _put_back(number: int) -> None:
 
 
 def _forget_the_parents_runs() -> None:
+    global _must_die
+    _must_die = False
     _watches.clear()
+    _owners.clear()
     _put_back(SIGINT)
     _put_back(SIGTERM)
 

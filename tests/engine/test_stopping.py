@@ -155,9 +155,39 @@ def test_a_second_stop_still_stops_the_walk_after_an_action_answered_the_first(s
 
 
 @pytest.mark.parametrize("action", ["blocks", "awaits", "fails"])
-def test_sigterm_rolls_back_and_then_the_process_dies_of_it(script, action):
-    ending = script(f"action = {action}\nwork.run()\nsay('went on')", signal.SIGTERM)
+@pytest.mark.parametrize("entry", ["work.run()", "asyncio.run(work())"])
+def test_sigterm_rolls_back_and_then_the_process_dies_of_it(script, action, entry):
+    ending = script(f"action = {action}\n{entry}\nsay('went on')", signal.SIGTERM)
     assert (ending.said, ending.code) == (UNDOS, -signal.SIGTERM)
+
+
+def test_sigterm_rolls_back_all_the_runs_that_are_awaited(script):
+    code = """
+@nbsaga.saga
+async def job(step, number):
+    async def undo():
+        await asyncio.sleep(number / 10)
+        say(f"undo {number}")
+
+    await step.do("a", awaits if number == 3 else lambda: asyncio.sleep(100), rollback=undo)
+
+async def main():
+    await asyncio.gather(*map(job, [0, 0, 1, 3]), return_exceptions=True)
+    say("went on")
+
+asyncio.run(main())
+"""
+    ending = script(code, signal.SIGTERM)
+    assert (ending.said, ending.code) == (["undo 0", "undo 0", "undo 1", "undo 3"], -signal.SIGTERM)
+
+
+def test_sigterm_kills_where_other_code_has_put_nbsagas_handler_back(script):
+    code = """
+action = lambda: signal.getsignal(signal.SIGTERM)
+signal.signal(signal.SIGTERM, work.run().outputs["credit"])
+blocks()
+"""
+    assert script(code, signal.SIGTERM)[:2] == ([], -signal.SIGTERM)
 
 
 def test_sigterm_cannot_be_caught_around_the_run(script):
