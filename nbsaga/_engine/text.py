@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from nbsaga._engine.errors import causes
 from nbsaga._engine.journal import REDACTED
@@ -18,7 +18,7 @@ NO_OUTPUT_NOTE = (
 
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", dict: "{}"}
 _SHORTEST_SECRET = 4
-_MOST_SECRETS = 256
+_MOST_SECRETS = 512
 # HTTP clients quote the URL in their errors, with its password and its credentials.
 _IN_A_URL = re.compile(
     r"(://[^/\s:@]*:(?=[^/\s]*@)|[?&][\w-]{0,30}(?:(?:api|access)[_-]?key|token|secret|password|signature)=|[?&](?:key|sig)=)"
@@ -38,7 +38,7 @@ class Describer:
 
     def output(self, value: Any, sensitive: bool = False) -> str | None:
         if sensitive:
-            for secret in islice(_leaves(value, 4), _MOST_SECRETS // 4):
+            for secret in islice(_leaves(value, 4), _MOST_SECRETS // 8):
                 self._remember(secret)
             return REDACTED
         if value is None:
@@ -56,11 +56,7 @@ class Describer:
             message = "; ".join(map(self.error, error.exceptions[:3]))
         else:
             message = "" if self._hidden_errors and self.hides(error) else message_of(error)
-            message = (
-                _IN_A_URL.sub(rf"\1{REDACTED}", message[: 10 * MAX_TEXT_LENGTH])
-                if "/" in message
-                else message
-            )
+            message = _IN_A_URL.sub(rf"\1{REDACTED}", self.scrub(message))
         text = self.clean(f"{type(error).__name__}: {message}" if message else type(error).__name__)
         if NO_OUTPUT_NOTE in getattr(error, "__notes__", ()):
             return f"{text[: MAX_TEXT_LENGTH - len(NO_OUTPUT_NOTE) - 1]}\n{NO_OUTPUT_NOTE}"
@@ -84,7 +80,7 @@ class Describer:
 
     def _remember(self, secret: str) -> None:
         if len(secret) >= _SHORTEST_SECRET:
-            in_a_url = [quote(secret, safe, errors="replace") for safe in ("", "/")]
+            in_a_url = [encode(secret, errors="replace") for encode in (quote, quote_plus)]
             self._secrets |= dict.fromkeys([secret, repr(secret)[1:-1], *in_a_url])
             # The first secrets and the latest stay, so that the cost of a text stays bounded.
             while len(self._secrets) > _MOST_SECRETS:

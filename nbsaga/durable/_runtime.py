@@ -74,7 +74,7 @@ class Runtime:
         for thread in self._threads:
             thread.join(2 * seconds)
 
-    def _destroy(self, seconds: float) -> None:
+    def _destroy(self, seconds: int) -> None:
         with self._shutdown:
             DBOS.destroy(workflow_completion_timeout_sec=seconds)
 

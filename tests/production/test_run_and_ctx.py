@@ -109,6 +109,15 @@ def test_a_sensitive_output_is_hidden_where_a_url_has_encoded_it():
     assert "shop.test/x?ticket=<redacted>'" in logs_in.run().steps.error[1]
 
 
+def test_a_sensitive_url_is_hidden_whole():
+    @nbsaga.saga
+    async def shares(step):
+        url = await step.do("sign", lambda: "http://shop.test/private?token=abcd&user=7", sensitive=True)
+        await step.do("call", lambda: refuse(url, **httpx.URL(url).params))
+
+    assert "for url '<redacted>'" in shares.run().steps.error[1]
+
+
 @pytest.mark.parametrize("name", ["api_key", "apiKey", "key", "access_token", "X-Amz-Signature", "password"])
 def test_a_credential_in_the_url_of_an_error_is_hidden(name):
     run = doomed.run(
