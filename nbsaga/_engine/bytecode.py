@@ -30,6 +30,10 @@ _DEAD_ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_
 _HANDING_ON: tuple[str, ...] = ("STORE_", "UNPACK_", "COPY", "LOAD_CONST", "NOT_TAKEN")
 _HANDING_ON += ("SEND", "YIELD", "RESUME", "JUMP_BACKWARD_NO", "CLEANUP_THROW", "END_SEND")
 
+QUERYING = frozenset({"execute", "query", "sql"})
+_FOR_PANDAS = re.compile(r"(?<!\w)@(\w+)")
+_FOR_DUCKDB = re.compile(r"\b(?:(?<!delete\s)from|join|using)\s+(\w+)", re.IGNORECASE)
+
 # By id, because hashing a code object walks all its constants. An entry goes when its code does.
 KNOWN: dict[int, Facts] = {}
 
@@ -60,8 +64,11 @@ class Facts:
         for name, offset, _ in _loads(ops):
             self.uses.setdefault(name, []).append(offset)
 
+        # The names in its queries, and those of them that are locals of the code around it, which it cannot see.
+        self.queried = _queried(code)
+        self.out_of_sight: set[str] = set()
         # From here on, the code that is nested in it counts too. `reads` and `assigns` are of globals.
-        self.reads = _names(ops, "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS") | _queried(code)
+        self.reads = _names(ops, "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS") | self.queried
         self.loads = self.reads | _names(ops, "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
         self.attributes = _names(ops, "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
         self.assigns = _names(ops, "STORE_GLOBAL", "DELETE_GLOBAL")
@@ -111,6 +118,7 @@ class Facts:
         # The nested functions that assign each of its variables through `nonlocal`, or a global.
         self.assigners: dict[str, list[Facts]] = {}
         for each in self._nested():
+            each.out_of_sight |= each.queried.intersection((*code.co_varnames, *code.co_cellvars))
             each.owners |= {name: self for name in each.free if name not in (*self.free, *each.owners)}
             for name in filter(each.flow.writes_to, each.assigns | each.nonlocals):
                 if name in each.assigns or each.owners.get(name) is self:
@@ -174,10 +182,12 @@ def _names(ops: list[dis.Instruction], *opnames: str) -> set[str]:
 
 
 def _queried(code: CodeType) -> set[str]:
-    """The globals that pandas is to look up, as for `df.query("region == @region")`."""
-    is_querying = "query" in code.co_names or "eval" in code.co_names
-    texts = [const for const in code.co_consts if type(const) is str] if is_querying else []
-    named = set(re.findall(r"@(\w+)", " ".join(texts)))
+    """The names that pandas or DuckDB is to look up, as in `df.query("a == @a")` and `con.sql("FROM df")`."""
+    text, named = " ".join(const for const in code.co_consts if type(const) is str), set()
+    if not {"query", "eval"}.isdisjoint(code.co_names):
+        named.update(_FOR_PANDAS.findall(text))
+    if "duckdb" in sys.modules and not QUERYING.isdisjoint(code.co_names):
+        named.update(_FOR_DUCKDB.findall(text))
     return named.difference(code.co_varnames, code.co_cellvars, code.co_freevars)
 
 

@@ -72,6 +72,8 @@ class Freezer:
             self._refuse(step_name, name, _NAMESAKE.format(name=name, its="global", actions="local"))
         elif name := _namesake(acting, undoing, callers):
             self._refuse(step_name, name, _NAMESAKE.format(name=name, its="local", actions="global"))
+        if self.unclear is None:
+            _refuse_a_query_of_a_namesake(step_name, acting, undoing)
         frozen = _copy_both(action, handler, acting, undoing, moving)
         if not moving and acting.is_closed and undoing.is_closed:
             # The functions are held too, so that the ids in `given` stay their own.
@@ -146,6 +148,17 @@ def _namesake(one: Reach, other: Reach, callers: _Callers) -> str | None:
                 if _is_data(local) and _is_data(value) and not is_equal(local, value):
                     return name
     return None
+
+
+def _refuse_a_query_of_a_namesake(step_name: str, *reaches: Reach) -> None:
+    for reach in reaches:
+        for function, facts in reach.functions.items():
+            for name in facts.out_of_sight:
+                if _is_data(function.__globals__.get(name)):
+                    raise ConfigError(
+                        f"step {step_name!r} names {name!r} only in a query's text, so it would get the global of that "
+                        f"name, and not the workflow's or the cell's own. Write: lambda {name}={name}: ..."
+                    )
 
 
 def _is_data(value: object) -> bool:
