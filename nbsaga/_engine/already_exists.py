@@ -25,7 +25,8 @@ _WORDS = re.compile(
     re.IGNORECASE,
 )
 _ROW = re.compile(
-    r"IntegrityError|UniqueViolation|DuplicateKey|duplicate (key|entry)|unique constraint", re.I
+    r"ConditionalCheckFailed|IntegrityError|UniqueViolation|DuplicateKey|duplicate (key|entry)|unique constraint",
+    re.I,
 )
 # HTTP 409 also answers a write that has lost a race, or has found its target busy.
 _OTHER_CONFLICT = re.compile(

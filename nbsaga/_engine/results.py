@@ -20,6 +20,8 @@ _LAZY = (GeneratorType, AsyncGeneratorType, map, filter)
 _GONE_ALREADY = (404, 410)
 # The request has not been carried out, and httpx does not follow these by itself.
 _SEND_IT_ELSEWHERE = (307, 308)
+# A batch has status 200 whatever became of its items.
+_LEFT_BY_AWS = ("Errors", "Failed", "UnprocessedItems", "Unsuccessful")
 
 
 def failure_of_action(title: str, result: object) -> TypeError | None:
@@ -102,6 +104,12 @@ def _reported_failure(value: object) -> str | None:
     code = _attribute(value, "returncode")
     if type(code) is int and code != 0:
         return f"a process that ended with code {code}"
+    if (
+        type(value) is dict
+        and "ResponseMetadata" in value
+        and (left := list(filter(value.get, _LEFT_BY_AWS)))
+    ):
+        return f"a reply of AWS in which {left[0]!r} is not empty"
     if type(value).__module__.startswith("nbsaga.") and _attribute(value, "status") == "stuck":
         return f"{value!r}"
     return None

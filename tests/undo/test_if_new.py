@@ -287,3 +287,37 @@ def test_none_is_no_after_any_other_not_found(tmp_path):
         lambda: file.write_text("{}"), undo.if_new(lambda: json.loads(file.read_text()).get("a"), boom)
     )
     assert run.status == "rolled_back"
+
+
+def test_a_duplicate_among_its_own_items_does_not_save_a_new_table(aws):
+    dynamodb, table = aws("dynamodb"), {"TableName": "abc"}
+
+    def load():
+        dynamodb.create_table(
+            KeySchema=[{"AttributeName": "id", "KeyType": "HASH"}],
+            AttributeDefinitions=[{"AttributeName": "id", "AttributeType": "S"}],
+            BillingMode="PAY_PER_REQUEST",
+            **table,
+        )
+        for key in "aba":
+            dynamodb.put_item(
+                Item={"id": {"S": key}}, ConditionExpression="attribute_not_exists(id)", **table
+            )
+
+    handler = undo.if_new(lambda: dynamodb.describe_table(**table), lambda: dynamodb.delete_table(**table))
+    assert (undone(load, handler).status, dynamodb.list_tables()["TableNames"]) == ("rolled_back", [])
+
+
+def test_a_batch_of_aws_in_which_an_item_failed_is_no_undo(aws):
+    sqs = aws("sqs")
+    url = sqs.create_queue(QueueName="abc")["QueueUrl"]
+    sqs.send_message(QueueUrl=url, MessageBody="a")
+    real = sqs.receive_message(QueueUrl=url)["Messages"][0]["ReceiptHandle"]
+
+    def deleting(receipt):
+        entries = [{"Id": "a", "ReceiptHandle": receipt}]
+        return undone(lambda: None, lambda: sqs.delete_message_batch(QueueUrl=url, Entries=entries))
+
+    run = deleting("wrong")
+    assert run.status == "stuck" and "'Failed' is not empty" in run.steps.rollback_error[0]
+    assert deleting(real).status == "rolled_back"
