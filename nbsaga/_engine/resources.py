@@ -1,6 +1,6 @@
 """Leaving what `step.enter` has entered."""
 
-from asyncio import CancelledError
+from asyncio import CancelledError, Timeout
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
@@ -50,7 +50,7 @@ async def leave(run: Execution, entered: list[Entered], error: BaseException | N
     """As `with` would, newest first. What was entered before a commit gets no error, so that its work stays."""
     stack = AsyncExitStack()
     for each in entered:
-        if each.is_committed:
+        if each.is_committed and not isinstance(each.manager, Timeout):
             stack.push_async_callback(each.stack.aclose)
         else:
             stack.push_async_exit(each.stack)

@@ -401,3 +401,13 @@ def test_what_a_scope_entered_and_has_cancelled_it_gives_its_error(world, enter,
         await world.do(step, "fallback")
 
     assert (run(workflow, virtual_time=False).status, world.present) == ("complete", {"earlier", "fallback"})
+
+
+@pytest.mark.parametrize(("enter", "kind"), CANCELLING)
+def test_what_has_cancelled_the_workflow_after_a_commit_gives_the_runs_error(enter, kind):
+    async def workflow(step):
+        await enter(step)
+        await step.commit()
+        await step.sleep("wait", 60)
+
+    assert type(run(workflow, virtual_time=False).error) is kind
