@@ -7,7 +7,7 @@ from asyncio import CancelledError, Task
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future as ThreadFuture
 from functools import partial
-from types import CoroutineType, FrameType
+from types import CoroutineType, FrameType, GeneratorType
 from typing import Any
 
 from nbsaga._engine.asyncio_internals import (
@@ -27,6 +27,8 @@ from nbsaga._engine.outputs import SCALARS, copy_plain
 from nbsaga._engine.results import failure_of_action, failure_of_handler
 from nbsaga._engine.state import Call, StepState
 from nbsaga._engine.user_code import Outcome, is_library_file, outcome_of
+
+_MAPS_OF_POOLS = ("Executor.map.<locals>.result_iterator", "_chain_from_iterable_of_lists")
 
 
 class Attempt:
@@ -84,6 +86,8 @@ class Attempt:
             work: Work
             if is_own_thread or (isinstance(result, ThreadFuture) and self.call.phase == "undo"):
                 work, gives_threads_result, is_own_thread = result, False, False
+            elif _is_a_pools_map(result):  # whose errors would be lost unless something reads it
+                work, gives_threads_result = self._start_thread(partial(list, result)), False
             elif self._is_to_be_awaited(result, was_awaited):
                 kind = HandlerTask if self.call.phase == "undo" else Task
                 work = start_task(self.run.loop, self._await(result), self._context, kind)
@@ -295,6 +299,10 @@ def fault_point(label: str) -> None:
     attempt = ATTEMPT.get()
     if attempt is not None:
         attempt.reach(label)
+
+
+def _is_a_pools_map(result: Any) -> bool:
+    return type(result) is GeneratorType and result.__qualname__ in _MAPS_OF_POOLS
 
 
 def _forget(call: Call, work: Work) -> None:

@@ -22,6 +22,10 @@ async def wait_before_undoing(run: Execution, steps: list[StepState], grace: int
     """An undo waits for its action. In one walk, each thread and each task gets the grace once."""
     outlasted = run.walk.outlasted
     steps = [step for step in steps if step.has_leftovers and outlasted.isdisjoint(step.still_running)]
+    for action in (step.action for step in steps if step.owed and step.action.error is not None):
+        for work, origin in list(action.work.items()):
+            if origin == "user" and isinstance(work, ThreadFuture):
+                work.cancel()  # only a call that is still in its pool's queue
     await wait_for_leftovers(run, steps, grace)
     outlasted.update(work for step in steps for work in step.still_running)
 

@@ -65,10 +65,10 @@ def _report_calls_in_pools() -> None:
 
 
 def creators_frame() -> FrameType | None:
-    """While a task is being reported: the code that asked asyncio for it."""
+    """While work is being reported: the code that asked asyncio, or a pool, for it."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_globals.get("__name__", "").startswith(
-        ("asyncio.", "nbsaga._engine.")
+        ("asyncio.", "concurrent.", "nbsaga._engine.")
     ):
         frame = frame.f_back
     return frame

@@ -148,7 +148,8 @@ async def run_undo(run: Execution, step: StepState, undo: Call, wait: int | None
         if step.has_leftovers:
             # The next undo must not overlap a handler that timed out and still runs, or that left its work to a pool.
             await wait_for_leftovers(run, [step], run.definition.grace)
-        end_undo(run, step, undo, undo.outcome)
+        is_unfinished = undo.error is None and step.still_running
+        end_undo(run, step, undo, "cancelled" if is_unfinished else undo.outcome)
     finally:
         run.walk.has_failed |= run.live.pop(undo, None) is not None
         run.wake(step)

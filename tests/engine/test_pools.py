@@ -7,10 +7,12 @@ import sys
 import threading
 import time
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, as_completed
+from functools import partial
 
 import pytest
 from effects import boom, run
 
+SPAWN = multiprocessing.get_context("spawn")
 WAYS = {
     "returns its map": lambda pool, put: pool.map(put, "xy"),
     "reads its map": lambda pool, put: list(pool.map(put, ["bad", "x"])),
@@ -18,7 +20,7 @@ WAYS = {
     "as_completed": lambda pool, put: [
         f.result() for f in as_completed([pool.submit(put, x) for x in ["bad", "x"]])
     ],
-    "gives up": lambda pool, put: pool.submit(put, "x").result(timeout=0.001),
+    "gives up": lambda pool, put: (pool.submit(put, "x"), put("bad")),
     "forgets it": lambda pool, put: pool.submit(put, "x") and None,
 }
 
@@ -51,9 +53,10 @@ def test_an_undo_waits_for_a_pool_of_processes(tmp_path):
     command = [sys.executable, "-c", f"open({str(file)!r}, 'w')"]
 
     async def workflow(step):
-        await step.do("make", lambda: pool.submit(subprocess.call, command).result(0), rollback=file.unlink)
+        await step.do("make", lambda: pool.submit(subprocess.call, command), rollback=file.unlink)
+        boom()
 
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(1, SPAWN) as pool:
         status = run(workflow).status
     assert (status, file.exists()) == ("rolled_back", False)
 
@@ -116,3 +119,54 @@ def test_a_future_that_is_only_a_promise_holds_up_no_undo(world):
         boom()
 
     assert (run(workflow).status, world.log) == ("rolled_back", ["undo"])
+
+
+@pytest.mark.parametrize("kind", [ThreadPoolExecutor, partial(ProcessPoolExecutor, mp_context=SPAWN)])
+def test_a_map_that_is_returned_gives_its_results_or_its_error(kind):
+    async def workflow(step):
+        numbers = await step.do("a", lambda: pool.map(int, "12"), rollback=lambda: pool.map(int, "1y"))
+        assert numbers == [1, 2]
+        await step.do("b", lambda: pool.map(int, "1x"))
+
+    with kind(1) as pool:
+        ran = run(workflow)
+    assert ran.status == "stuck" and "'x'" in str(ran.error) and "'y'" in str(ran.rollback_errors["a", 1])
+
+
+def test_the_queued_calls_of_an_action_that_failed_never_start(world):
+    futures, began = [], threading.Event()
+
+    def put(item):
+        began.set()
+        time.sleep(0.2)
+        world.present.add(item)
+
+    def upload():
+        futures.extend(pool.submit(put, item) for item in range(100))
+        began.wait(5)
+        boom()
+
+    async def workflow(step):
+        await step.do("upload", upload, rollback=world.present.clear)
+
+    with ThreadPoolExecutor(1) as pool:
+        assert run(workflow, grace=5).status == "rolled_back"
+    assert (world.present, futures[0].cancelled(), futures[-1].cancelled()) == (set(), False, True)
+
+
+def test_an_undo_whose_calls_outlast_the_grace_is_owed_until_they_end(world):
+    may_end = threading.Event()
+
+    def empty():
+        world.log.append("empty")
+        pool.submit(may_end.wait, 20)
+
+    async def workflow(step):
+        await world.do(step, "bucket")
+        await step.do("fill", boom, rollback=empty)
+
+    with ThreadPoolExecutor() as pool:
+        ran = run(workflow, grace=0.01)
+        assert (ran.status, ran.owed) == ("stuck", [("fill", 1), ("bucket", 1)])
+        may_end.set()
+    assert (ran.rollback().status, world.log) == ("rolled_back", ["do bucket", "empty", "undo bucket"])
