@@ -30,7 +30,7 @@ _DEAD_ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_
 _HANDING_ON: tuple[str, ...] = ("STORE_", "UNPACK_", "COPY", "LOAD_CONST", "NOT_TAKEN")
 _HANDING_ON += ("SEND", "YIELD", "RESUME", "JUMP_BACKWARD_NO", "CLEANUP_THROW", "END_SEND")
 
-QUERYING = frozenset({"execute", "query", "sql"})
+_SQL = re.compile(r"^\s*from\b|\b(select|insert|update|delete|create|merge)\b", re.IGNORECASE)
 _FOR_PANDAS = re.compile(r"(?<!\w)@(\w+)")
 _FOR_DUCKDB = re.compile(r"\b(?:(?<!delete\s)from|join|using)\s+(\w+)", re.IGNORECASE)
 
@@ -71,6 +71,7 @@ class Facts:
         self.reads = _names(ops, "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS") | self.queried
         self.loads = self.reads | _names(ops, "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
         self.attributes = _names(ops, "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+        self.runs_queries = not self.attributes.isdisjoint(("eval", "execute", "query", "sql"))
         self.assigns = _names(ops, "STORE_GLOBAL", "DELETE_GLOBAL")
         if self.name == "<module>":
             self.assigns |= _names(ops, "STORE_NAME", "DELETE_NAME")
@@ -114,6 +115,7 @@ class Facts:
             self.reuses |= child.reuses
             self.nonlocals |= child.nonlocals.intersection(self.free)
             self.changing |= child.assigns | child.nonlocals | child.changing.intersection(child.free)
+            self.runs_queries |= child.runs_queries
             self.needs_real_globals |= child.needs_real_globals
         # The nested functions that assign each of its variables through `nonlocal`, or a global.
         self.assigners: dict[str, list[Facts]] = {}
@@ -186,7 +188,7 @@ def _queried(code: CodeType) -> set[str]:
     text, named = " ".join(const for const in code.co_consts if type(const) is str), set()
     if not {"query", "eval"}.isdisjoint(code.co_names):
         named.update(_FOR_PANDAS.findall(text))
-    if "duckdb" in sys.modules and not QUERYING.isdisjoint(code.co_names):
+    if "duckdb" in sys.modules and _SQL.search(text):
         named.update(_FOR_DUCKDB.findall(text))
     return named.difference(code.co_varnames, code.co_cellvars, code.co_freevars)
 

@@ -72,8 +72,8 @@ class Freezer:
             self._refuse(step_name, name, _NAMESAKE.format(name=name, its="global", actions="local"))
         elif name := _namesake(acting, undoing, callers):
             self._refuse(step_name, name, _NAMESAKE.format(name=name, its="local", actions="global"))
-        if self.unclear is None:
-            _refuse_a_query_of_a_namesake(step_name, acting, undoing)
+        for reach in (acting, undoing) if self.unclear is None else ():
+            _refuse_a_query_of_a_namesake(step_name, reach, frame)
         frozen = _copy_both(action, handler, acting, undoing, moving)
         if not moving and acting.is_closed and undoing.is_closed:
             # The functions are held too, so that the ids in `given` stay their own.
@@ -150,15 +150,15 @@ def _namesake(one: Reach, other: Reach, callers: _Callers) -> str | None:
     return None
 
 
-def _refuse_a_query_of_a_namesake(step_name: str, *reaches: Reach) -> None:
-    for reach in reaches:
-        for function, facts in reach.functions.items():
-            for name in facts.out_of_sight:
-                if _is_data(function.__globals__.get(name)):
-                    raise ConfigError(
-                        f"step {step_name!r} names {name!r} only in a query's text, so it would get the global of that "
-                        f"name, and not the workflow's or the cell's own. Write: lambda {name}={name}: ..."
-                    )
+def _refuse_a_query_of_a_namesake(step_name: str, reach: Reach, caller: FrameType) -> None:
+    for function, facts in reach.functions.items():
+        for name in facts.out_of_sight:
+            value = function.__globals__.get(name)
+            if _is_data(value) and not is_equal(value, caller.f_locals.get(name, value)):
+                raise ConfigError(
+                    f"step {step_name!r} names {name!r} only in a query's text, so it would get the global of that "
+                    f"name, and not the workflow's or the cell's own. Write: lambda {name}={name}: ..."
+                )
 
 
 def _is_data(value: object) -> bool:
@@ -322,6 +322,11 @@ class Watched:
                 if not now.variables[key].is_filled or then.variables.get(key) in self.shared:
                     names.add(now.variables[key].name)
             names.update(self._stored_since(now))
+        # A query that is handed on finds the real global, whatever the copy of the function with its text has.
+        handed_on = {
+            name for each in then.functions.values() if not each.runs_queries for name in each.queried
+        }
+        names |= handed_on.intersection(key[1] for key in changed if type(key) is tuple)
         return sorted(names)
 
     def changed_under(self, action: object) -> list[str]:

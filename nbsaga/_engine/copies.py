@@ -11,7 +11,7 @@ from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 from weakref import WeakSet
 
-from nbsaga._engine.bytecode import KNOWN, QUERYING, Facts
+from nbsaga._engine.bytecode import KNOWN, Facts
 from nbsaga._engine.reach import CONTAINERS, PLAIN, UNBOUND, Reach, Variable, contents
 from nbsaga._engine.rebound import is_mended
 
@@ -128,7 +128,7 @@ class Copier:
         frozen["__name__"], frozen["__package__"] = real.get("__name__"), real.get("__package__")
         frozen.real, frozen.copier = real, self
         # Nor does DuckDB call it, when it looks for a DataFrame that a query names.
-        if "duckdb" in sys.modules and not QUERYING.isdisjoint(facts.attributes):
+        if "duckdb" in sys.modules and facts.runs_queries:
             for name, value in list(real.items()):
                 is_other = type(value) in PLAIN or type(value) in CONTAINERS or callable(value)
                 if not is_other and (id(real), name) not in self.reach.variables:

@@ -255,15 +255,20 @@ def test_a_global_that_only_a_pandas_query_names_is_kept_or_watched(notebook):
     assert (kept.rollback().status, notebook.cancelled) == ("rolled_back", [[42], [42]])
 
 
-def test_a_frame_that_only_a_helpers_duckdb_query_names_is_watched(notebook):
+@pytest.mark.parametrize(
+    "handler", ["lambda: remove()", "lambda: run('delete from orders using df where orders.id = df.id')"]
+)
+def test_a_frame_that_only_a_helpers_duckdb_query_names_is_watched(notebook, handler):
     pytest.importorskip("duckdb")
     notebook.cell("""
         import duckdb, pandas
         con, df, orders = duckdb.connect(), pandas.DataFrame({"id": [10]}), 1
         con.execute("create table orders as select unnest([1, 10]) as id")
         def remove():
-            con.execute("DELETE FROM orders WHERE id IN (SELECT id FROM df)")""")
-    run = notebook.run("lambda: remove()")
+            con.execute("DELETE FROM orders WHERE id IN (SELECT id FROM df)")
+        def run(query):
+            con.execute(query)""")
+    run = notebook.run(handler)
     notebook.cell("kept, df, orders = df, con.sql('from orders').df(), 2")
     notebook.assert_stuck(run, "df")
     notebook.cell("df = kept")
@@ -280,15 +285,17 @@ def test_an_address_in_a_query_is_no_variable(notebook):
     assert run.rollback().status == "rolled_back"
 
 
-@pytest.mark.parametrize(("default", "cancelled"), [("", []), ("order_id=order_id", [[43]])])
+@pytest.mark.parametrize(
+    ("own", "default", "cancelled"), [(43, "", []), (43, "order_id=order_id", [[43]]), (42, "", [[42]])]
+)
 def test_a_query_that_would_get_a_global_in_place_of_the_workflows_variable_is_refused(
-    notebook, default, cancelled
+    notebook, own, default, cancelled
 ):
     notebook.cell(f"""
         import pandas
         orders = pandas.DataFrame({{"id": [42, 43]}})
         @nbsaga.saga
-        async def purge(step, order_id=43):
+        async def purge(step, order_id={own}):
             await step.do("a", lambda {default}: cancel(orders.query("id == @order_id")["id"].tolist()))""")
     error = notebook.names["purge"].run().error
     assert notebook.cancelled == cancelled
