@@ -5,9 +5,10 @@ import copy
 import itertools
 import logging
 import shutil
+import sqlite3
 import subprocess
 import threading
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -671,3 +672,36 @@ def test_an_answer_that_claims_nothing_about_a_failed_step_passes():
 
     numbers = itertools.count()
     assert check(paying("paid"), empty).ok and check(pay, empty).ok
+
+
+@pytest.mark.parametrize("mistake", ["no undo", "the wrong key", "goes by its output"])
+def test_an_undo_that_fails_on_what_a_newer_step_has_left_is_not_to_blame(mistake):
+    def shop():
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
+            db.executescript(
+                "pragma foreign_keys=on; create table orders (key primary key); create table lines (key references orders)"
+            )
+            yield {"db": db}
+
+    def rows(world):
+        return [world["db"].execute(f"select * from {table}").fetchall() for table in ("orders", "lines")]
+
+    async def order(step, db):
+        key = await step.do(
+            "order",
+            lambda ctx: db.execute("insert or ignore into orders values (?)", [ctx.key]) and ctx.key,
+            rollback=lambda ctx: db.execute("delete from orders where key = ?", [ctx.key]),
+        )
+        handler = {
+            "the wrong key": lambda ctx: db.execute("delete from lines where key = ?", [ctx.key]),
+            "goes by its output": lambda ctx: db.execute("delete from lines where rowid = ?", [ctx.output]),
+        }.get(mistake)
+        await step.do(
+            "line", lambda: db.execute("insert into lines values (?)", [key]).lastrowid, rollback=handler
+        )
+
+    (finding,) = check(order, shop, rows).findings
+    assert (finding.step, finding.kind) == (
+        "line",
+        "leftover",
+    ) and "the saga gets stuck, and" in finding.sentence

@@ -73,7 +73,7 @@ class Judge:
         if trial.status == "stuck":
             failed = trial.execution.failed_undos().items()
             is_excused = any(self._is_too_bare(error, step.action.error, trial) for step, error in failed)
-            return verdicts if is_excused else verdicts + _why_stuck(trial)
+            return verdicts if is_excused else verdicts + await self._why_stuck(trial)
         if trial.status != "complete":
             verdicts += await self._leftovers(trial, accepted)
         elif trial.first is None:
@@ -87,6 +87,20 @@ class Judge:
             self.too_bare[type(caught).__name__] = None
         return is_bare
 
+    async def _why_stuck(self, trial: Trial) -> list[Verdict]:
+        """An undo may fail on what a newer step has left, as a row's does on a row that refers to it."""
+        failures = _failures_of_the_walk(trial)
+        failed = max((step.order for step in trial.execution.failed_undos()), default=inf)
+        if failed >= len(trial.execution.steps) or trial.has_committed or self._lab.options.observe is None:
+            return failures
+        passed = [
+            _leftover(trial, culprit, trial.before, is_left_anyway=False)
+            for culprit in await self._detective.culprits(trial, trial.before)
+            if culprit.step is not None and culprit.step.order > failed
+        ]
+        # What is accepted must not hide the failure.
+        return passed + failures if self._lab.options.accept else passed or failures
+
     async def _leftovers(self, trial: Trial, accepted: frozenset[Fault]) -> list[Verdict]:
         allowed = await self._after_the_commit(trial) if trial.has_committed else [trial.before]
         if not allowed or any(same(state, trial.state) for state in allowed):
@@ -98,16 +112,7 @@ class Judge:
             culprits = [Culprit(_last_struck(trial), "late" if trial.faults[-1].kind == "late" else "undo")]
         else:
             culprits = await self._detective.culprits(trial, expected)
-        return [
-            Verdict(
-                "leftover" if trial.first is None else "clobbered",
-                _leftover_cause(trial, culprit, is_left_anyway),
-                culprit.step or _last_struck(trial),
-                expected,
-                other_step=culprit.aliased,
-            )
-            for culprit in culprits
-        ]
+        return [_leftover(trial, culprit, expected, is_left_anyway) for culprit in culprits]
 
     async def _is_left_anyway(self, trial: Trial) -> bool:
         """A fault on a scope's undo fails a run that would have gone on, and so shows what that walk leaves anyway."""
@@ -219,7 +224,7 @@ def _passed_through(reference: Trial, recorder: Recorder, trial: Trial) -> list[
     return states
 
 
-def _why_stuck(trial: Trial) -> list[Verdict]:
+def _failures_of_the_walk(trial: Trial) -> list[Verdict]:
     verdicts = []
     for step, error in trial.execution.failed_undos().items():
         if isinstance(error, NotImplementedError):
@@ -245,6 +250,16 @@ def _divergence_cause(fault: Fault, step: StepState | None) -> str:
     if step is None or not step.action.returned:
         return "caught"
     return "late-retry" if fault.kind == "late" else "retry"
+
+
+def _leftover(trial: Trial, culprit: Culprit, expected: Any, is_left_anyway: bool) -> Verdict:
+    return Verdict(
+        "leftover" if trial.first is None else "clobbered",
+        _leftover_cause(trial, culprit, is_left_anyway),
+        culprit.step or _last_struck(trial),
+        expected,
+        other_step=culprit.aliased,
+    )
 
 
 def _leftover_cause(trial: Trial, culprit: Culprit, is_left_anyway: bool) -> str:

@@ -77,12 +77,15 @@ def _clause(trial: Trial, fault: Fault, earlier: FaultSet) -> str:
 
 def _consequence(options: Options, trial: Trial, verdict: Verdict, diff: Diff) -> str:
     name = "a step" if verdict.step is None else name_of(trial, verdict.step)
-    ending = {"complete": "completes", "failed": "fails"}.get(trial.status, "rolls back")
+    ending = {"complete": "completes", "failed": "fails", "stuck": "gets stuck"}.get(
+        trial.status, "rolls back"
+    )
     ending = f"the saga {ending}{' once it is resumed' * trial.resumed}"
+    but = "and" if trial.status == "stuck" else "but"
     if verdict.cause == "clobbers":
         return f"the rollback undoes what the first run did: {diff.summary()}"
     if verdict.kind in ("leftover", "diverged", "clobbered"):
-        return f"{ending}{' after its commit' * trial.has_committed}, but {diff.summary()}"
+        return f"{ending}{' after its commit' * trial.has_committed}, {but} {diff.summary()}"
     if verdict.slip is not None:
         return f"the workflow's own code raises {error_text(trial, verdict.slip)}"
     if verdict.kind == "stuck":
