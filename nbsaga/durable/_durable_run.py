@@ -20,6 +20,7 @@ from nbsaga._engine import (
     walk_back,
 )
 from nbsaga.durable._format import Entry, check_output
+from nbsaga.durable._lost import Lost
 from nbsaga.durable._pace import Pace
 from nbsaga.durable._places import mark_commit, mark_latest_step, place_of
 from nbsaga.durable._recording import Recorder
@@ -27,13 +28,16 @@ from nbsaga.durable._replay import Replay
 from nbsaga.durable._restoring import resume
 
 _LOST_TRANSACTION = (
-    "the run's process ended while it had a transaction open, so what its steps did in that is lost. "
-    "For a run that can go on after a crash, commit in each action, and give it an undo."
+    "the run's process ended while it had a transaction open, or a temporary file or folder, so what its steps did "
+    "there is lost. For a run that can go on after a crash, use a path that lasts, and end each action with a commit, "
+    "also after a read: an ORM reads when you use an object that it has committed."
 )
 
 
 class DurableRun:
     """The engine's `Storage`. With no entries, the run is new."""
+
+    _lost: Lost | None = None
 
     def __init__(
         self, run: Execution, write: Callable[[Sequence[Entry]], None], entries: Sequence[Entry]
@@ -89,6 +93,7 @@ class DurableRun:
         if self._replay is None:
             self.attach(tuple(place_of(self.run, step)))
             mark_latest_step(self.run, step, len(self.run.steps) + 1)
+            self._guard(step)
             return False
         if not self._replay.is_over:
             self._replay.receive(step)
@@ -157,7 +162,7 @@ class DurableRun:
     def _go_live(self, replay: Replay) -> None:
         run = self.run
         self._replay, run.journal.is_replaying = (None if replay.verdict is None else replay), False
-        self._pace.on_rest = None
+        self._pace.on_rest, self._lost = None, replay.lost
         self._recorder.subscribe()
         run.note("recovered")
         if replay.verdict is None and any(each in replay.uncommitted for each in run.resources or ()):
@@ -179,10 +184,16 @@ class DurableRun:
             if goes_on and not is_failing(run, step.scope) and step not in replay.too_late:
                 self._recorder.orders[-number] = len(run.steps) + 1
                 self.attach(tuple(place))
+                self._guard(step)
                 run.drive(run_step(run, step))
             else:
                 step.future.cancel()
         run.wake_all()
+
+    def _guard(self, step: StepState) -> None:
+        if self._lost is not None:
+            self._lost.doubt_undo(step)
+            self._lost.stop_action(step)
 
     async def _take_up_verdict(self, replay: Replay, verdict: Event, payload: Any) -> None:
         """A run that had returned, or had begun to roll back, never goes forward again."""

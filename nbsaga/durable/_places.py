@@ -32,7 +32,7 @@ _TIMES_AND_NUMBERS = (date, time, timedelta, Number)
 GLOBAL = "global "
 # A credential may be renewed and names no target, and a weak password could be guessed from its digest.
 _NO_TARGET = re.compile(
-    r"passw|pwd|(secret|token|credentials?|(api|access|secret|private)_?key(_id)?|^__name__)$", re.I
+    r"passw|pwd|authoriz|(secret|token|credentials?|(api|access|secret|private)_?key(_id)?|^__name__)$", re.I
 )
 _LOGIN_IN_A_URL = re.compile(r"(?<=://)[^/\s]*@")
 _latest: ContextVar[tuple[str, int, int]] = ContextVar("nbsaga_latest_step", default=("", 0, 0))
@@ -57,11 +57,12 @@ def place_of(run: Execution, step: StepState) -> Place:
     after, task_id = latest_step(run), _latest.get()[2]
     frames, handler = _workflow_frames(), step.undo and step.undo.function
     held, handlers = _held_by_all(step.action.function, frames), _held_by_all(handler, frames)
+    outside = getattr(getattr(step.scope.definition.workflow, "__code__", None), "co_freevars", ())
+    own = _for_the_undo(step, handlers, frames) | _shared(held, handlers)
     targets = _digests(
         _loop_items(frames)
-        | _shared(step, held, handlers)
+        | {name: value for name, value in own.items() if name.partition("[")[0] not in outside}
         | _looked_at(handler)
-        | _built_into(handlers, frames)
         | _shared_globals(step.action.function, handler, frames)
     )
     if after and task_id == id(step.starter):
@@ -152,16 +153,27 @@ def _stored_by(op: dis.Instruction) -> tuple[str, ...]:
     return names[: op.opname.count("STORE_")]
 
 
-def _shared(step: StepState, held: dict[str, object], handlers: dict[str, object]) -> dict[str, object]:
+def _shared(held: dict[str, object], handlers: dict[str, object]) -> dict[str, object]:
     """What both an action and its handler hold."""
     # Under another name, an equal number is more often chance than the same variable.
     shared = {id(value) for value in handlers.values() if not isinstance(value, int)}
-    outside = getattr(getattr(step.scope.definition.workflow, "__code__", None), "co_freevars", ())
-    return {
-        name: value
-        for name, value in held.items()
-        if (handlers.get(name) is value or id(value) in shared) and name.partition("[")[0] not in outside
-    }
+    return {name: value for name, value in held.items() if handlers.get(name) is value or id(value) in shared}
+
+
+def _for_the_undo(step: StepState, handlers: dict[str, object], frames: list[FrameType]) -> dict[str, object]:
+    """All that a handler holds but credentials, such as an old value to put back, or whether a file was there."""
+    acted_on = {name for _, own in _locals_of(step.action.function, frames) for name in own}
+    found = dict(handlers)
+    for code, own in _locals_of(step.undo and step.undo.function, frames):
+        for name in own.keys() - acted_on:
+            items = _items(name, own[name], code).items()
+            found |= {key: item for key, item in items if isinstance(item, bool | None) or _is_a_target(item)}
+    return {name: value for name, value in found.items() if not _NO_TARGET.search(name.rstrip("']"))}
+
+
+def _locals_of(function: object, frames: list[FrameType]) -> list[tuple[CodeType, dict[str, object]]]:
+    functions = (each for each in _with_helpers(function, frames) if isinstance(each, FunctionType))
+    return [(each.__code__, variables_of(each)[0]) for each in functions]
 
 
 def _shared_globals(action: object, handler: object, frames: list[FrameType]) -> dict[str, object]:
@@ -210,16 +222,6 @@ def _looked_at(handler: object) -> dict[str, object]:
         return {}
     target = getattr(handler.functions[0], "__self__", None) if handler.functions else handler.target
     return {"the undo's path": target} if _is_a_target(target) else {}
-
-
-def _built_into(handlers: dict[str, object], frames: list[FrameType]) -> dict[str, object]:
-    """The workflow's variables that come from the time or from chance, and are part of a text that a handler holds."""
-    texts = [str(value) for value in handlers.values() if isinstance(value, str | PurePath)]
-    if not (frames and texts):
-        return {}
-    anew, variables = made_anew(frames[0].f_code, frames[0].f_code.co_filename), frames[0].f_locals
-    names = {name: variables[name] for name in anew if name in variables and _is_a_target(variables[name])}
-    return {name: value for name, value in names.items() if any(str(value) in text for text in texts)}
 
 
 def _held_by(function: Any) -> dict[str, object]:

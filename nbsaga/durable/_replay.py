@@ -23,7 +23,7 @@ from nbsaga._engine import (
     keep_steps,
 )
 from nbsaga.durable._format import Entry
-from nbsaga.durable._lost import doubt_undos
+from nbsaga.durable._lost import Lost
 from nbsaga.durable._pace import Pace, Stall, TurnsOfFormat1
 from nbsaga.durable._places import Place, latest_step, mark_latest_step, place_of, place_of_commit
 from nbsaga.durable._recorded_steps import RecordedSteps
@@ -50,6 +50,8 @@ class Replay:
     verdict: Entry | None = None
     # What the run had entered and was in a transaction as the latest step ended, which has gone with its process.
     uncommitted: Sequence[object] = ()
+    # What its actions had left in memory.
+    lost: Lost
     is_over = _is_advancing = False
 
     def __init__(
@@ -180,7 +182,9 @@ class Replay:
             return
         if self._position == len(self._entries) and (self._pace.is_at_rest or self.verdict is not None):
             self.is_over = True
-            doubt_undos(self._tried, [*self._run.arguments[1].values()] if self._run.arguments else [])
+            self.lost = Lost(self._tried, [*self._run.arguments[1].values()] if self._run.arguments else [])
+            for step, _ in self._tried:
+                self.lost.doubt_undo(step)
             self._tried.clear()
             self._on_end()
         else:

@@ -391,7 +391,7 @@ async def test_an_attempt_cut_short_has_failed(store, world, retries, log):
 
 @in_a_loop
 async def test_a_stuck_run_comes_back_ready_for_rollback_and_remembers_skips(store, world):
-    first = await start(two_steps(World(), fails=True, undo_fails=True), store)
+    first = await start(two_steps(World(), fails=True, undo_fails=lambda: True), store)
     stored = store.count()
     run = await start(two_steps(world), store)
     assert (run.status, run.owed, world.log, store.count()) == ("stuck", first.owed, [], stored)

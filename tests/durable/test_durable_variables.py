@@ -6,6 +6,7 @@ import json
 import os
 import runpy
 import sqlite3
+import tempfile
 import uuid
 from functools import partial
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ import psycopg
 import pytest
 import sqlalchemy
 from effects import boom
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 from stored_runs import StoredRuns
 
 import nbsaga
@@ -165,7 +167,7 @@ async def workflow(step):
         ("stamp", "stamp"),
         ("spec['name']", "spec['name']"),
         ("names[0]", "names[0]"),
-        ("path", "the method's object"),
+        ("path", "path"),
         ("api_token", None),
         ("auth['token']", None),
         ("settings['table']", None),
@@ -390,7 +392,7 @@ def test_a_name_made_anew_is_refused_when_action_and_handler_each_build_their_ow
         await step.do("last", lambda: None)
 
     db.run(workflow, id=store.id)
-    with pytest.raises(nbsaga.ConfigError, match="'suffix'"):
+    with pytest.raises(nbsaga.ConfigError, match="'argument 1'"):
         db.get(workflow, store.cut(store.count()).id).rollback()
     assert len(LOG) == 1
 
@@ -466,3 +468,129 @@ def test_a_transaction_that_is_over_does_not_stop_a_recovery(db, store, tmp_path
 
     assert db.run(load, id=store.id).status == "complete"
     assert db.run(load, id=store.cut_after("attempt_started", 2).id).status == "complete"
+
+
+@pytest.mark.parametrize("kind", ["text", "absent", "flag", "dict"])
+def test_an_old_value_that_only_the_undo_reads_is_compared(db, store, kind):
+    world = {} if kind in ("absent", "flag") else {"live": "v1"}
+
+    @nbsaga.saga
+    async def promote(step):
+        old = {"flag": "live" in world, "dict": dict(world)}.get(kind, world.get("live"))
+        await step.do("set", lambda: world.update(live="v2"), rollback=lambda: LOG.append(old))
+
+    db.run(promote, id=store.id)
+    with pytest.raises(nbsaga.ConfigError, match="another value of .old"):
+        db.get(promote, store.cut(store.count()).id).rollback()
+    assert LOG == []
+
+
+def test_a_token_that_only_the_undo_reads_may_differ(db, store):
+    @nbsaga.saga
+    async def workflow(step):
+        token, headers = uuid.uuid4().hex, {"Authorization": uuid.uuid4().hex}
+        await step.do("set", lambda: None, rollback=lambda: LOG.append((token, headers)))
+
+    db.run(workflow, id=store.id)
+    assert (db.get(workflow, store.cut(store.count()).id).rollback().status, len(LOG)) == ("rolled_back", 1)
+
+
+class Base(DeclarativeBase):
+    pass
+
+
+class Order(Base):
+    __tablename__ = "orders"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    item: Mapped[str]
+
+
+def save(order):
+    engine = sqlalchemy.create_engine("sqlite://")
+    Base.metadata.create_all(engine)
+    with Session(engine, expire_on_commit=False) as session:
+        session.add(order)
+        session.commit()
+    engine.dispose()
+
+
+async def by_an_orms_id(step):
+    order = Order(item="mug")
+    await step.do("make", lambda: save(order), rollback=lambda: LOG.append(order.id))
+
+
+async def by_what_the_workflow_gave_an_orm(step):
+    order = Order(item="mug")
+    await step.do("make", lambda: save(order), rollback=lambda: LOG.append(order.item))
+
+
+async def through_methods(step):
+    job = Job()
+    await step.do("make", lambda: job.make(), rollback=lambda: job.drop())
+
+
+@pytest.mark.parametrize(
+    ("workflow", "status", "undone"),
+    [
+        (by_an_orms_id, "stuck", []),
+        (through_methods, "stuck", []),
+        (by_what_the_workflow_gave_an_orm, "rolled_back", ["mug"]),
+    ],
+)
+def test_an_undo_that_reads_what_an_action_set_out_of_sight_is_stuck(db, store, workflow, status, undone):
+    db.run(saga := nbsaga.saga(workflow), id=store.id)
+    assert (db.get(saga, store.cut(store.count()).id).rollback().status, LOG) == (status, undone)
+
+
+async def reads_a_list(step):
+    rows = []
+    await step.do("collect", lambda: rows.append(30))
+    await step.do("between", lambda: None)
+    await step.do("charge", lambda: LOG.append(sum(rows)))
+
+
+async def reads_a_variable(step):
+    total = 0
+
+    def collect():
+        nonlocal total
+        total += 30
+
+    await step.do("collect", collect)
+    await step.do("between", lambda: None)
+    await step.do("charge", lambda: LOG.append(total))
+
+
+@pytest.mark.parametrize("steps_done", [1, 2])
+@pytest.mark.parametrize("workflow", [reads_a_list, reads_a_variable])
+def test_a_recovered_run_does_not_act_on_what_an_earlier_action_had_left_in_memory(
+    db, store, workflow, steps_done
+):
+    assert (db.run(saga := nbsaga.saga(workflow), id=store.id).status, LOG) == ("complete", [30])
+    run = db.run(saga, id=store.cut_after("step_complete", steps_done).id)
+    assert (run.status, LOG) == ("failed", [30]) and "lost with its process" in str(run.error)
+    db.close()
+    assert durable.connect(store.url).get(saga, run.id).status == "failed"
+
+
+def test_a_recovered_run_may_go_on_adding_to_a_list(db, store):
+    @nbsaga.saga
+    async def workflow(step):
+        progress = []
+        for name in "ab":
+            await step.do(name, lambda: progress.append(name) or LOG.append(len(progress)))
+
+    db.run(workflow, id=store.id)
+    assert db.run(workflow, id=store.cut_after("step_complete").id).status == "complete"
+
+
+def test_a_recovered_run_does_not_publish_a_temporary_folder_that_is_new(db, store):
+    @nbsaga.saga
+    async def workflow(step):
+        folder = await step.enter(tempfile.TemporaryDirectory())
+        await step.do("build", lambda: os.mkdir(f"{folder}/site"))
+        await step.do("publish", lambda: LOG.append(os.listdir(folder)))
+
+    db.run(workflow, id=store.id)
+    run = db.run(workflow, id=store.cut_after("step_complete").id)
+    assert (run.status, LOG) == ("failed", [["site"]]) and "temporary file or folder" in str(run.error)
