@@ -13,8 +13,6 @@ from nbsaga._engine import EXITS, running_loop, survive_nested_runs
 
 T = TypeVar("T")
 
-_TIME_TO_ANSWER = 1  # seconds
-
 
 class _OwnLoop:
     """A thread's loop lasts as long as the thread, so that a later `rollback()` finds its clients alive."""
@@ -52,15 +50,6 @@ def blocking_loop(preferred: AbstractEventLoop | None = None) -> AbstractEventLo
     ):
         return own.loop
     return own.loop if preferred.is_closed() or preferred.is_running() else preferred
-
-
-def is_served_elsewhere(loop: AbstractEventLoop) -> bool:
-    """Whether another thread runs the loop, as a server does, and is not blocked, as by a wait for this one."""
-    if not loop.is_running() or loop is running_loop() or loop in _own_loops:
-        return False
-    heard = threading.Event()
-    loop.call_soon_threadsafe(heard.set)
-    return heard.wait(_TIME_TO_ANSWER)
 
 
 def _make_reentrant(loop: AbstractEventLoop) -> None:

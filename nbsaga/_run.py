@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
-from nbsaga._blocking import blocking_loop, is_served_elsewhere, run_blocking
+from nbsaga._blocking import blocking_loop, run_blocking
 from nbsaga._engine import (
     NOTE_START,
     CellScope,
@@ -153,9 +153,6 @@ class Run(Frames, Generic[T]):
         An undo that is done never runs twice. This blocks; in async code, await `rollback_async`.
         """
         execution = self._whole("cannot be rolled back")
-        if is_served_elsewhere(execution.loop):  # the handlers' async clients work only there
-            walk = self.rollback_async(to=to, replace=replace, skip=skip, force=force)
-            return asyncio.run_coroutine_threadsafe(walk, execution.loop).result()
         loop = blocking_loop(execution.loop)
         with Watch(execution, blocking=True) as watch:
             run_blocking(loop, self._roll_back(watch, replace, skip, force, to), watch.escaped)

@@ -326,24 +326,6 @@ def test_threads_that_roll_back_at_once_share_one_walk(world):
     assert world.undone == ["a"]
 
 
-@pytest.mark.parametrize("is_blocked", [False, True])
-@in_a_loop
-async def test_a_rollback_from_a_thread_is_on_the_runs_loop_unless_that_waits_for_it(is_blocked):
-    loops = []
-
-    async def undo():
-        loops.append(asyncio.get_running_loop())
-
-    async def workflow(step):
-        await step.do("a", lambda: None, rollback=undo)
-
-    ran = await nbsaga.saga(workflow).start()
-    with ThreadPoolExecutor() as pool:
-        call = pool.submit(ran.rollback)
-        assert (call.result() if is_blocked else await asyncio.wrap_future(call)).status == "rolled_back"
-    assert [loop is asyncio.get_running_loop() for loop in loops] == [not is_blocked]
-
-
 @in_a_loop
 async def test_cancelling_the_caller_of_rollback_leaves_the_walk_going(world):
     async def workflow(step):
