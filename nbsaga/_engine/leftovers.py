@@ -22,10 +22,6 @@ async def wait_before_undoing(run: Execution, steps: list[StepState], grace: int
     """An undo waits for its action. In one walk, each thread and each task gets the grace once."""
     outlasted = run.walk.outlasted
     steps = [step for step in steps if step.has_leftovers and outlasted.isdisjoint(step.still_running)]
-    for action in (step.action for step in steps if step.owed and step.action.error is not None):
-        for work, origin in list(action.work.items()):
-            if origin == "user" and isinstance(work, ThreadFuture):
-                work.cancel()  # only a call that is still in its pool's queue
     await wait_for_leftovers(run, steps, grace)
     outlasted.update(work for step in steps for work in step.still_running)
 
@@ -53,12 +49,9 @@ async def wait_for_leftovers(
         # Also a task that has outlasted a success, since it may be what keeps beginning threads.
         calls = [call for step in steps if step.still_running for call in step.calls]
         survivors = [work for call in calls for work, origin in list(call.work.items()) if origin == "user"]
-        tasks = [
-            cast(Task[Any], work) for work in [*running, *survivors] if not isinstance(work, ThreadFuture)
-        ]
-        if cancelled := [
-            task for task in tasks if not (is_task(task) and task.cancelling()) and task.cancel()
-        ]:
+        tasks = [work for work in running if not isinstance(work, ThreadFuture)]
+        # Of the calls in a pool, only one that is still queued can be.
+        if cancelled := [work for work in [*tasks, *survivors] if not _is_cancelling(work) and work.cancel()]:
             threads = [work for work in _running(steps) if isinstance(work, ThreadFuture)]
             await _all_end(run, [*threads, *cancelled], run.clock.timer_time() + CLEANUP_TIME, gives_up, key)
     for step in steps:
@@ -84,6 +77,10 @@ def call_when_done(run: Execution, work: Work, callback: Callable[[], None]) -> 
             run.loop.call_soon_threadsafe(callback)
 
     work.add_done_callback(tell_the_loop)
+
+
+def _is_cancelling(work: Work) -> bool:
+    return is_task(work) and bool(cast(Task[Any], work).cancelling())
 
 
 def _running(steps: list[StepState]) -> list[Work]:

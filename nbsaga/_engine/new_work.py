@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import Future as ThreadFuture
 from functools import cache, partial, wraps
+from itertools import islice
+from traceback import walk_stack
 from types import FrameType
 from typing import Any
 
@@ -49,7 +51,7 @@ def _report_tasks_and_processes(loop: Any) -> None:
 
 @cache
 def _report_calls_in_pools() -> None:
-    """Every executor makes a future in its `submit`, also for `map`, `to_thread` and `run_in_executor`.
+    """An executor makes a future for each call, also for `map`, `to_thread` and `run_in_executor`.
 
     That future ends with the call. The one that asyncio gives for it ends when it is cancelled.
     """
@@ -58,10 +60,18 @@ def _report_calls_in_pools() -> None:
     @wraps(make)
     def make_and_report(future: ThreadFuture[Any]) -> None:
         make(future)
-        if sys._getframe(1).f_code.co_name == "submit":
+        if (ATTEMPT.get() or SCOPE.get()) and _is_for_a_pool(sys._getframe(1)):
             _report(future)
 
     ThreadFuture.__init__ = make_and_report  # type: ignore[assignment, method-assign]
+
+
+def _is_for_a_pool(maker: FrameType) -> bool:
+    """Any other future is a promise, which only the undo may be meant to end."""
+    callers = (frame.f_code.co_name for frame, _ in islice(walk_stack(maker), 5))
+    return (
+        maker.f_globals.get("__name__", "").startswith("concurrent.futures.") or "run_in_executor" in callers
+    )
 
 
 def creators_frame() -> FrameType | None:

@@ -145,11 +145,10 @@ async def run_undo(run: Execution, step: StepState, undo: Call, wait: int | None
         if undo.error is not None and await _is_to_begin_again(run, step, undo):
             open_undo(run, step, undo)
             await with_retries(run, step, undo)
-        if step.has_leftovers:
-            # The next undo must not overlap a handler that timed out and still runs, or that left its work to a pool.
+        if undo.error is not None:
+            # The next undo must not overlap a handler that timed out and still runs.
             await wait_for_leftovers(run, [step], run.definition.grace)
-        is_unfinished = undo.error is None and step.still_running
-        end_undo(run, step, undo, "cancelled" if is_unfinished else undo.outcome)
+        end_undo(run, step, undo, undo.outcome)
     finally:
         run.walk.has_failed |= run.live.pop(undo, None) is not None
         run.wake(step)

@@ -12,6 +12,8 @@ from functools import partial
 import pytest
 from effects import boom, run
 
+import nbsaga
+
 SPAWN = multiprocessing.get_context("spawn")
 WAYS = {
     "returns its map": lambda pool, put: pool.map(put, "xy"),
@@ -78,19 +80,41 @@ def test_a_retry_waits_for_what_the_attempt_before_it_left_in_a_pool():
     assert log == ["attempt 1", "landed", "attempt 2"]
 
 
-def test_the_next_undo_waits_for_what_a_handler_left_in_a_pool():
-    log = []
-
-    def empty():
-        pool.submit(lambda: time.sleep(0.05) or log.append("emptied"))
+def test_an_undo_may_start_a_worker_again():
+    async def poll():
+        while True:
+            await asyncio.to_thread(time.sleep, 0.01)
 
     async def workflow(step):
-        await step.do("bucket", lambda: None, rollback=lambda: log.append("deleted"))
-        await step.do("fill", boom, rollback=empty)
+        await step.do("pause", boom, rollback=lambda: workers.append(asyncio.create_task(poll())))
 
-    with ThreadPoolExecutor() as pool:
-        assert run(workflow).status == "rolled_back"
-    assert log == ["emptied", "deleted"]
+    async def main():
+        ran = await nbsaga.saga(workflow, grace=0.2).start()
+        return ran.status, workers[0].cancelling()
+
+    workers = []
+    assert asyncio.run(main()) == ("rolled_back", 0)
+
+
+def test_an_undo_waits_for_any_executor_that_asyncio_was_given():
+    class Scheduler:
+        def submit(self, function):
+            return self.schedule(function)
+
+        def schedule(self, function):
+            (future := Future()).set_running_or_notify_cancel()
+            threading.Timer(0.1, lambda: future.set_result(function())).start()
+            return future
+
+    def upload():
+        call = asyncio.get_running_loop().run_in_executor(Scheduler(), lambda: log.append("put"))
+        return asyncio.wait_for(call, 0.001)
+
+    async def workflow(step):
+        await step.do("upload", upload, rollback=lambda: log.append("undo"))
+
+    log = []
+    assert (run(workflow).status, log) == ("rolled_back", ["put", "undo"])
 
 
 def test_a_late_output_is_that_of_the_thread_and_not_of_a_call_that_it_began():
@@ -114,8 +138,11 @@ def test_a_late_output_is_that_of_the_thread_and_not_of_a_call_that_it_began():
 
 
 def test_a_future_that_is_only_a_promise_holds_up_no_undo(world):
+    def submit():
+        return Future()
+
     async def workflow(step):
-        await step.do("subscribe", Future, rollback=lambda: world.log.append("undo"))
+        await step.do("subscribe", submit, rollback=lambda: world.log.append("undo"))
         boom()
 
     assert (run(workflow).status, world.log) == ("rolled_back", ["undo"])
@@ -133,7 +160,7 @@ def test_a_map_that_is_returned_gives_its_results_or_its_error(kind):
     assert ran.status == "stuck" and "'x'" in str(ran.error) and "'y'" in str(ran.rollback_errors["a", 1])
 
 
-def test_the_queued_calls_of_an_action_that_failed_never_start(world):
+def test_the_calls_that_are_still_queued_after_the_grace_never_start(world):
     futures, began = [], threading.Event()
 
     def put(item):
@@ -150,23 +177,5 @@ def test_the_queued_calls_of_an_action_that_failed_never_start(world):
         await step.do("upload", upload, rollback=world.present.clear)
 
     with ThreadPoolExecutor(1) as pool:
-        assert run(workflow, grace=5).status == "rolled_back"
+        assert run(workflow, grace=0.05).status == "rolled_back"
     assert (world.present, futures[0].cancelled(), futures[-1].cancelled()) == (set(), False, True)
-
-
-def test_an_undo_whose_calls_outlast_the_grace_is_owed_until_they_end(world):
-    may_end = threading.Event()
-
-    def empty():
-        world.log.append("empty")
-        pool.submit(may_end.wait, 20)
-
-    async def workflow(step):
-        await world.do(step, "bucket")
-        await step.do("fill", boom, rollback=empty)
-
-    with ThreadPoolExecutor() as pool:
-        ran = run(workflow, grace=0.01)
-        assert (ran.status, ran.owed) == ("stuck", [("fill", 1), ("bucket", 1)])
-        may_end.set()
-    assert (ran.rollback().status, world.log) == ("rolled_back", ["do bucket", "empty", "undo bucket"])
