@@ -30,7 +30,6 @@ _DEAD_ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_
 _HANDING_ON: tuple[str, ...] = ("STORE_", "UNPACK_", "COPY", "LOAD_CONST", "NOT_TAKEN")
 _HANDING_ON += ("SEND", "YIELD", "RESUME", "JUMP_BACKWARD_NO", "CLEANUP_THROW", "END_SEND")
 
-_SQL = re.compile(r"^\s*from\b|\b(select|insert|update|delete|create|merge)\b", re.IGNORECASE)
 _FOR_PANDAS = re.compile(r"(?<!\w)@(\w+)")
 _FOR_DUCKDB = re.compile(r"\b(?:(?<!delete\s)from|join|using)\s+(\w+)", re.IGNORECASE)
 
@@ -64,14 +63,14 @@ class Facts:
         for name, offset, _ in _loads(ops):
             self.uses.setdefault(name, []).append(offset)
 
-        # The names in its queries, and those of them that are locals of the code around it, which it cannot see.
-        self.queried = _queried(code)
+        # The names in its pandas queries, and those of them that are locals of the code around it, which it cannot see.
+        self.queried = _named_in_texts(code, _FOR_PANDAS) if {"query", "eval"} & {*code.co_names} else set()
         self.out_of_sight: set[str] = set()
         # From here on, the code that is nested in it counts too. `reads` and `assigns` are of globals.
         self.reads = _names(ops, "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS") | self.queried
         self.loads = self.reads | _names(ops, "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
         self.attributes = _names(ops, "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
-        self.runs_queries = not self.attributes.isdisjoint(("eval", "execute", "query", "sql"))
+        self.tables = _named_in_texts(code, _FOR_DUCKDB)
         self.assigns = _names(ops, "STORE_GLOBAL", "DELETE_GLOBAL")
         if self.name == "<module>":
             self.assigns |= _names(ops, "STORE_NAME", "DELETE_NAME")
@@ -115,7 +114,7 @@ class Facts:
             self.reuses |= child.reuses
             self.nonlocals |= child.nonlocals.intersection(self.free)
             self.changing |= child.assigns | child.nonlocals | child.changing.intersection(child.free)
-            self.runs_queries |= child.runs_queries
+            self.tables |= child.tables
             self.needs_real_globals |= child.needs_real_globals
         # The nested functions that assign each of its variables through `nonlocal`, or a global.
         self.assigners: dict[str, list[Facts]] = {}
@@ -183,14 +182,9 @@ def _names(ops: list[dis.Instruction], *opnames: str) -> set[str]:
     return {op.argval for op in ops if op.opname in opnames}
 
 
-def _queried(code: CodeType) -> set[str]:
-    """The names that pandas or DuckDB is to look up, as in `df.query("a == @a")` and `con.sql("FROM df")`."""
-    text, named = " ".join(const for const in code.co_consts if type(const) is str), set()
-    if not {"query", "eval"}.isdisjoint(code.co_names):
-        named.update(_FOR_PANDAS.findall(text))
-    if "duckdb" in sys.modules and _SQL.search(text):
-        named.update(_FOR_DUCKDB.findall(text))
-    return named.difference(code.co_varnames, code.co_cellvars, code.co_freevars)
+def _named_in_texts(code: CodeType, pattern: re.Pattern[str]) -> set[str]:
+    names = {name for const in code.co_consts if type(const) is str for name in pattern.findall(const)}
+    return names.difference(code.co_varnames, code.co_cellvars, code.co_freevars)
 
 
 def _loads(ops: list[dis.Instruction]) -> Iterator[tuple[str, int, bool]]:

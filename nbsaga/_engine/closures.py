@@ -16,6 +16,7 @@ from typing import Any, TypeAlias, TypeVar
 from nbsaga._engine.bytecode import KNOWN, Facts, Later, facts_of, locate
 from nbsaga._engine.copies import SETTLED, Copier, FrozenGlobals
 from nbsaga._engine.errors import ConfigError
+from nbsaga._engine.queries import frames_to_watch, refuse_a_query_of_a_namesake
 from nbsaga._engine.reach import CONTAINERS, UNBOUND, Key, Reach, Variable, cells_of, contents, defaults_of
 from nbsaga._engine.rebound import is_equal, is_immutable, is_mended
 from nbsaga._engine.trails import follow
@@ -73,12 +74,13 @@ class Freezer:
         elif name := _namesake(acting, undoing, callers):
             self._refuse(step_name, name, _NAMESAKE.format(name=name, its="local", actions="global"))
         for reach in (acting, undoing) if self.unclear is None else ():
-            _refuse_a_query_of_a_namesake(step_name, reach, frame)
+            refuse_a_query_of_a_namesake(step_name, reach, frame)
         frozen = _copy_both(action, handler, acting, undoing, moving)
         if not moving and acting.is_closed and undoing.is_closed:
             # The functions are held too, so that the ids in `given` stay their own.
             self._given, self._frozen, self._held = given, frozen, (action, handler)
             self._globals = [*acting.variables.values(), *undoing.variables.values()]
+            self._globals += frozen[2].frames if frozen[2] else ()
         return frozen
 
     def _refuse(self, step_name: str, variable: str, refusal: str) -> None:
@@ -148,17 +150,6 @@ def _namesake(one: Reach, other: Reach, callers: _Callers) -> str | None:
                 if _is_data(local) and _is_data(value) and not is_equal(local, value):
                     return name
     return None
-
-
-def _refuse_a_query_of_a_namesake(step_name: str, reach: Reach, caller: FrameType) -> None:
-    for function, facts in reach.functions.items():
-        for name in facts.out_of_sight:
-            value = function.__globals__.get(name)
-            if _is_data(value) and not is_equal(value, caller.f_locals.get(name, value)):
-                raise ConfigError(
-                    f"step {step_name!r} names {name!r} only in a query's text, so it would get the global of that "
-                    f"name, and not the workflow's or the cell's own. Write: lambda {name}={name}: ..."
-                )
 
 
 def _is_data(value: object) -> bool:
@@ -283,7 +274,7 @@ def _copy_both(
         if key not in undoing.variables and key not in moving and is_immutable(each.value)
     }
     watched = (
-        Watched(handler, undo, undoing, assigned, acted_on)
+        Watched(handler, undo, undoing, assigned, acted_on, frames_to_watch(undo, undoing))
         if undoing.variables or assigned or not undoing.is_closed
         else None
     )
@@ -301,6 +292,8 @@ class Watched:
     assigned: list[Variable]
     # The globals that only the action read. A mend of the handler may read them too.
     acted_on: dict[Key, Variable]
+    # The frames that DuckDB will look up by name.
+    frames: list[Variable]
 
     @property
     def shared(self) -> list[Variable]:
@@ -313,6 +306,7 @@ class Watched:
         The functions are followed as they are now, so a global that one read only before its mend is no cause.
         """
         names = {each.name for each in self.assigned if not (each.is_known or each.is_shared)}
+        names |= {each.name for each in self.frames if each.value is not each.now()}
         changed, then = self._changed(), self.then
         changed |= {key for key, each in self.acted_on.items() if not is_equal(each.value, each.now())}
         if changed or not then.is_closed:
@@ -322,11 +316,6 @@ class Watched:
                 if not now.variables[key].is_filled or then.variables.get(key) in self.shared:
                     names.add(now.variables[key].name)
             names.update(self._stored_since(now))
-        # A query that is handed on finds the real global, whatever the copy of the function with its text has.
-        handed_on = {
-            name for each in then.functions.values() if not each.runs_queries for name in each.queried
-        }
-        names |= handed_on.intersection(key[1] for key in changed if type(key) is tuple)
         return sorted(names)
 
     def changed_under(self, action: object) -> list[str]:

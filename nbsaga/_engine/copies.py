@@ -16,6 +16,7 @@ from nbsaga._engine.reach import CONTAINERS, PLAIN, UNBOUND, Reach, Variable, co
 from nbsaga._engine.rebound import is_mended
 
 _COPIED = frozenset({FunctionType, MethodType, partial})
+_QUERYING = frozenset({"execute", "query", "sql"})
 # What the copies of helpers lead to. An action may store one, and it has its own step's values.
 SETTLED: WeakSet[FunctionType] = WeakSet()
 
@@ -128,7 +129,7 @@ class Copier:
         frozen["__name__"], frozen["__package__"] = real.get("__name__"), real.get("__package__")
         frozen.real, frozen.copier = real, self
         # Nor does DuckDB call it, when it looks for a DataFrame that a query names.
-        if "duckdb" in sys.modules and facts.runs_queries:
+        if "duckdb" in sys.modules and not _QUERYING.isdisjoint(facts.attributes):
             for name, value in list(real.items()):
                 is_other = type(value) in PLAIN or type(value) in CONTAINERS or callable(value)
                 if not is_other and (id(real), name) not in self.reach.variables:

@@ -276,6 +276,20 @@ def test_a_frame_that_only_a_helpers_duckdb_query_names_is_watched(notebook, han
     assert notebook.names["con"].sql("from orders").fetchall() == [(1,)]
 
 
+def test_a_frame_that_is_named_after_a_table_of_another_database_is_not_watched(notebook):
+    pytest.importorskip("duckdb")
+    notebook.cell("""
+        import pandas, sqlite3
+        db, orders = sqlite3.connect(":memory:"), pandas.DataFrame()
+        db.execute("create table orders (id)")
+        def remove():
+            db.execute("delete from orders where id = (select max(id) from orders)")""")
+    run = notebook.run("lambda: remove()")
+    notebook.cell("orders = pandas.read_sql('select * from orders', db)")
+    assert run.rollback().status == "rolled_back"
+    notebook.cell("db.close()")
+
+
 def test_an_address_in_a_query_is_no_variable(notebook):
     notebook.cell(
         "def helper(query=cancel):\n    library.query = query\n    library.query('me@order_id.test')"
