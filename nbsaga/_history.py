@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from functools import partial
 from inspect import Signature
 from itertools import compress
@@ -84,9 +84,12 @@ class History(Frames, Sequence[Run[Any]]):
     def __getitem__(self, index: int | str | slice | Series[bool] | list[bool]) -> Run[Any] | History:
         if isinstance(index, slice):
             return History(map(self._run_of, self._journals()[index]))
-        if isinstance(index, Collection) and not isinstance(index, str):
+        if isinstance(index, Iterable) and not isinstance(index, str):
             listed = self._listed.get(get_ident(), ())
-            journals = listed if len(listed) == len(index) else self._journals()
+            is_of_the_frame = (
+                isinstance(index, Sized) and hasattr(index, "iloc") and len(index) == len(listed)
+            )
+            journals = listed if is_of_the_frame else self._journals()
             return History(map(self._run_of, compress(journals, _flags(index, len(journals)))))
         if not isinstance(index, str):
             return self._run_of(self._journals()[index])

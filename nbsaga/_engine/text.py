@@ -21,8 +21,8 @@ _SHORTEST_SECRET = 4
 _MOST_SECRETS = 512
 # HTTP clients quote the URL in their errors, with its password and its credentials.
 _IN_A_URL = re.compile(
-    r"(://[^/\s:@]*:(?=[^/\s]*@)|[?&][\w-]{0,30}(?:(?:api|access)[_-]?key|token|secret|password|signature)=|[?&](?:key|sig)=)"
-    r"[^&\s'\"@]+",
+    r"""(://)[^/\s?#]+(?=@)"""
+    r"""|([?&][\w-]{0,30}(?:key|token|secret|password|pwd|sig|signature|credential)=)[^&\s'"]+""",
     re.IGNORECASE,
 )
 
@@ -56,7 +56,7 @@ class Describer:
             message = "; ".join(map(self.error, error.exceptions[:3]))
         else:
             message = "" if self._hidden_errors and self.hides(error) else message_of(error)
-            message = _IN_A_URL.sub(rf"\1{REDACTED}", self.scrub(message))
+            message = _IN_A_URL.sub(rf"\1\2{REDACTED}", self.scrub(message))
         text = self.clean(f"{type(error).__name__}: {message}" if message else type(error).__name__)
         if NO_OUTPUT_NOTE in getattr(error, "__notes__", ()):
             return f"{text[: MAX_TEXT_LENGTH - len(NO_OUTPUT_NOTE) - 1]}\n{NO_OUTPUT_NOTE}"

@@ -109,6 +109,21 @@ def test_a_sensitive_output_is_hidden_where_a_url_has_encoded_it():
     assert "shop.test/x?ticket=<redacted>'" in logs_in.run().steps.error[1]
 
 
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("db://me:p&ss@99@host/shop", "db://<redacted>@host/shop"),
+        ("https://ghp_abcdef@git.test", "https://<redacted>@git.test"),
+        ("http://host:8080?to=a@b.test", "http://host:8080?to=a@b.test"),
+    ],
+)
+def test_the_login_in_a_url_is_hidden_and_no_more(url, shown):
+    def connect():
+        raise OSError(url)
+
+    assert doomed.run({"action": connect}).steps.error[0] == f"OSError: {shown}"
+
+
 def test_a_sensitive_url_is_hidden_whole():
     @nbsaga.saga
     async def shares(step):
@@ -118,12 +133,15 @@ def test_a_sensitive_url_is_hidden_whole():
     assert "for url '<redacted>'" in shares.run().steps.error[1]
 
 
-@pytest.mark.parametrize("name", ["api_key", "apiKey", "key", "access_token", "X-Amz-Signature", "password"])
+@pytest.mark.parametrize(
+    "name",
+    ["api_key", "apiKey", "key", "access_token", "X-Amz-Signature", "subscription-key", "pwd", "password"],
+)
 def test_a_credential_in_the_url_of_an_error_is_hidden(name):
     run = doomed.run(
         {"action": lambda: refuse(f"http://me:{SECRET}@shop.test:80/x", **{name: SECRET, "page": 2})}
     )
-    assert f"http://me:<redacted>@shop.test/x?{name}=<redacted>&page=2'" in run.steps.error[0]
+    assert f"http://<redacted>@shop.test/x?{name}=<redacted>&page=2'" in run.steps.error[0]
     assert SECRET in str(run.error) and SECRET not in run.journal.to_csv()
 
 

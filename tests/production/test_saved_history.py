@@ -125,6 +125,7 @@ async def test_a_mask_picks_the_runs_that_it_was_made_of_while_others_come_and_g
     nbsaga.history._drop(first._journal)  # as happens by itself in a script
     later = waits.start()
     assert list(nbsaga.history[mask]) == [stuck]
+    assert list(nbsaga.history[[run is later for run in nbsaga.history]]) == [later]
     later.terminate()
     await later
     await stuck.rollback_async()
