@@ -41,7 +41,7 @@ from nbsaga._engine.faults import (
     make_error,
     parse_faults,
 )
-from nbsaga._engine.interrupts import Watch
+from nbsaga._engine.interrupts import Watch, stay_if_dying
 from nbsaga._engine.journal import ENDED, REDACTED, Event, Journal, Phase, Status, StepInfo, StepKind
 from nbsaga._engine.listening import Listener, connect, listeners
 from nbsaga._engine.looks import let_go
@@ -199,6 +199,7 @@ __all__ = [
     "sleep",
     "start_task",
     "status_of_error",
+    "stay_if_dying",
     "steps_to_walk",
     "survive_nested_runs",
     "take_up_walk",

@@ -51,7 +51,8 @@ class Watch:
         if _is_stock(signal.getsignal(SIGINT)):
             _replaced[SIGINT] = signal.signal(SIGINT, _on_sigint)
         # A durable run is left for another process to finish.
-        if (blocking or owns) and execution.storage is None:
+        is_outermost = owns and execution.outer is None and not _in_kernel()
+        if (blocking or is_outermost) and execution.storage is None:
             _owners.add(self)
             if signal.getsignal(SIGTERM) is SIG_DFL:
                 _replaced[SIGTERM] = signal.signal(SIGTERM, _on_sigterm)
@@ -72,7 +73,7 @@ class Watch:
         _owners.discard(self)
         if not _owners:
             _put_back(SIGTERM)
-            _die_if_told_to()
+        _die_once_undone()
 
     def escaped(self, interrupt: BaseException) -> None:
         """Some task has raised a KeyboardInterrupt or a SystemExit. Our handler has counted its own."""
@@ -121,8 +122,7 @@ def _on_sigint(number: int, frame: FrameType | None) -> None:
 def _on_sigterm(number: int, frame: FrameType | None) -> None:
     global _must_die
     error, is_first, _must_die = SystemExit(128 + number), not _must_die, True
-    if not _owners:  # other code has saved this handler during a run, and has put it back
-        _die_if_told_to()
+    _die_once_undone()
     watches = [
         watch
         for watch in _watches
@@ -139,8 +139,15 @@ def _on_sigterm(number: int, frame: FrameType | None) -> None:
         raise error
 
 
-def _die_if_told_to() -> None:
-    if _must_die:
+async def stay_if_dying() -> None:
+    """After SIGTERM no run begins, and no caller goes on: its exit would stop the loop under the others' walks."""
+    if _must_die and _owners and current_run() is None:
+        await asyncio.Event().wait()
+
+
+def _die_once_undone() -> None:
+    """A run whose loop has stopped would be waited for in vain."""
+    if _must_die and not any(each.blocking or each.execution.loop.is_running() for each in _owners):
         with suppress(Exception):
             sys.stdout.flush()
         signal.signal(SIGTERM, SIG_DFL)

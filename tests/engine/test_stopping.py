@@ -161,24 +161,55 @@ def test_sigterm_rolls_back_and_then_the_process_dies_of_it(script, action, entr
     assert (ending.said, ending.code) == (UNDOS, -signal.SIGTERM)
 
 
-def test_sigterm_rolls_back_all_the_runs_that_are_awaited(script):
-    code = """
+@pytest.mark.parametrize("entry", ["asyncio.run", "asyncio.new_event_loop().run_until_complete"])
+def test_sigterm_rolls_back_all_the_runs_that_are_awaited_and_begins_no_other(script, entry):
+    code = f"""
+is_undoing = asyncio.Event()
+
 @nbsaga.saga
 async def job(step, number):
     async def undo():
+        is_undoing.set()
         await asyncio.sleep(number / 10)
-        say(f"undo {number}")
+        say(f"undo {{number}}")
 
     await step.do("a", awaits if number == 3 else lambda: asyncio.sleep(100), rollback=undo)
 
-async def main():
-    await asyncio.gather(*map(job, [0, 0, 1, 3]), return_exceptions=True)
-    say("went on")
+async def latecomer():
+    await is_undoing.wait()
+    await job(2)
 
-asyncio.run(main())
+async def main():
+    await asyncio.gather(*map(job, [0, 1, 3]), latecomer())
+
+{entry}(main())
 """
     ending = script(code, signal.SIGTERM)
-    assert (ending.said, ending.code) == (["undo 0", "undo 0", "undo 1", "undo 3"], -signal.SIGTERM)
+    assert (ending.said, ending.code) == (["undo 0", "undo 1", "undo 3"], -signal.SIGTERM)
+
+
+def test_sigterm_kills_where_an_awaited_runs_loop_has_stopped(script):
+    code = """
+action, loop = lambda: asyncio.sleep(100), asyncio.new_event_loop()
+left = loop.create_task(work())
+loop.run_until_complete(asyncio.sleep(0.05))
+blocks()
+"""
+    assert script(code, signal.SIGTERM)[:2] == ([], -signal.SIGTERM)
+
+
+def test_sigterm_leaves_a_durable_run_for_recovery_though_its_action_awaits_a_saga(script, tmp_path):
+    code = f"""
+from nbsaga import durable
+action = awaits
+
+@nbsaga.saga
+async def outer(step):
+    await step.do("inner", lambda: work(), rollback=lambda: say("undo outer"))
+
+durable.connect("sqlite:///{tmp_path}/runs").run(outer)
+"""
+    assert script(code, signal.SIGTERM)[:2] == ([], -signal.SIGTERM)
 
 
 def test_sigterm_kills_where_other_code_has_put_nbsagas_handler_back(script):
