@@ -679,7 +679,8 @@ def test_an_undo_that_fails_on_what_a_newer_step_has_left_is_not_to_blame(mistak
     def shop():
         with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
             db.executescript(
-                "pragma foreign_keys=on; create table orders (key primary key); create table lines (key references orders)"
+                "pragma foreign_keys=on; create table orders (key primary key);"
+                "create table lines (key references orders)"
             )
             yield {"db": db}
 
