@@ -178,6 +178,8 @@ class DurableRun:
             call.stopped |= call is step.action and (
                 replay.verdict is not None or is_failing(run, step.scope)
             )
+            if call is step.action:
+                replay.lost.stop_action(step)
             run.drive(resume(run, step, call, replay.last_events.get(call), now))
         for number, (step, place) in enumerate(replay.new_steps.items(), 1):
             goes_on = replay.verdict is None and run.interruption is replay.interruption

@@ -69,7 +69,7 @@ class Lost:
                 step.doubt = f"it reads {use.name!r}, {_LOST} ctx.output"
 
     def stop_action(self, step: StepState) -> None:
-        """Have a step that is new fail, if its action reads a variable of the workflow's that has lost its value."""
+        """Have a step fail from now on, if its action reads a variable of the workflow's that has lost its value."""
         action = step.action.function
         uses = [use for use in _uses_by(step, action) if use.is_own and use.part in self._written]
         names = {use.name for use in uses if use.kind == "read"}
@@ -119,6 +119,10 @@ def _uses_by(step: StepState, root: object) -> Iterator[_Use]:
                 is_a_method = is_own and attribute and isinstance(use.found, FunctionType)
                 if is_a_method and not is_library_file(use.found.__code__.co_filename):
                     found.append(MethodType(use.found, value))
+
+
+def attributes_read(code: CodeType, name: str) -> list[str]:
+    return [attribute for attribute, kind in _uses_in(code, name, False) if kind == "read"]
 
 
 @lru_cache(maxsize=1024)

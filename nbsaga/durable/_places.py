@@ -12,9 +12,11 @@ import re
 import sys
 from collections.abc import Mapping
 from contextvars import ContextVar
+from dataclasses import is_dataclass
 from datetime import date, time, timedelta
 from enum import Enum
 from functools import lru_cache, partial
+from inspect import getattr_static
 from itertools import islice, takewhile
 from numbers import Number
 from pathlib import PurePath
@@ -23,6 +25,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from nbsaga._engine import Execution, ReadyUndo, StepState, literals_of, variables_of
+from nbsaga.durable._lost import attributes_read
 from nbsaga.durable._made_anew import made_anew
 
 # Of a collection, so that a step costs no more for holding a large one.
@@ -61,7 +64,7 @@ def place_of(run: Execution, step: StepState) -> Place:
     own = _for_the_undo(step, handlers, frames) | _shared(held, handlers)
     targets = _digests(
         _loop_items(frames)
-        | {name: value for name, value in own.items() if name.partition("[")[0] not in outside}
+        | {name: value for name, value in own.items() if re.split(r"[\[.]", name)[0] not in outside}
         | _looked_at(handler)
         | _shared_globals(step.action.function, handler, frames)
     )
@@ -165,9 +168,15 @@ def _for_the_undo(step: StepState, handlers: dict[str, object], frames: list[Fra
     acted_on = {name for _, own in _locals_of(step.action.function, frames) for name in own}
     found = dict(handlers)
     for code, own in _locals_of(step.undo and step.undo.function, frames):
-        for name in own.keys() - acted_on:
-            items = _items(name, own[name], code).items()
-            found |= {key: item for key, item in items if isinstance(item, bool | None) or _is_a_target(item)}
+        for name, value in own.items():
+            if is_dataclass(value):
+                fields = {each: getattr_static(value, each, None) for each in attributes_read(code, name)}
+                found |= {f"{name}.{each}": field for each, field in fields.items() if _is_a_target(field)}
+            elif name not in acted_on:
+                items = _items(name, value, code).items()
+                found |= {
+                    key: item for key, item in items if isinstance(item, bool | None) or _is_a_target(item)
+                }
     return {name: value for name, value in found.items() if not _NO_TARGET.search(name.rstrip("']"))}
 
 

@@ -9,7 +9,7 @@ from nbsaga.durable._format import Entry, StepOfFormat1
 from nbsaga.durable._places import GLOBAL, Place, goes_by_ctx_alone
 
 _KINDS = {"do": "", "sleep": "the sleep ", "wait": "the wait "}
-_KEEP_VALUES = "make random values and times in a step, and sort a set before looping over it"
+_KEEP_VALUES = "read old values, the time and random values in a step, and sort a set before looping over it"
 
 
 class RecordedSteps:

@@ -8,6 +8,7 @@ import runpy
 import sqlite3
 import tempfile
 import uuid
+from dataclasses import dataclass, field
 from functools import partial
 from types import SimpleNamespace
 
@@ -485,6 +486,21 @@ def test_an_old_value_that_only_the_undo_reads_is_compared(db, store, kind):
     assert LOG == []
 
 
+def test_a_field_of_a_dataclass_that_is_made_anew_is_compared(db, store):
+    @dataclass
+    class Upload:
+        id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @nbsaga.saga
+    async def workflow(step):
+        upload = Upload()
+        await step.do("put", lambda: upload.id, rollback=lambda: LOG.append(upload.id))
+
+    db.run(workflow, id=store.id)
+    with pytest.raises(nbsaga.ConfigError, match="another value of 'upload.id'"):
+        db.get(workflow, store.cut(store.count()).id).rollback()
+
+
 def test_a_token_that_only_the_undo_reads_may_differ(db, store):
     @nbsaga.saga
     async def workflow(step):
@@ -561,13 +577,12 @@ async def reads_a_variable(step):
     await step.do("charge", lambda: LOG.append(total))
 
 
-@pytest.mark.parametrize("steps_done", [1, 2])
+@pytest.mark.parametrize("cut", [("step_complete", 1), ("step_complete", 2), ("attempt_started", 3)])
 @pytest.mark.parametrize("workflow", [reads_a_list, reads_a_variable])
-def test_a_recovered_run_does_not_act_on_what_an_earlier_action_had_left_in_memory(
-    db, store, workflow, steps_done
-):
-    assert (db.run(saga := nbsaga.saga(workflow), id=store.id).status, LOG) == ("complete", [30])
-    run = db.run(saga, id=store.cut_after("step_complete", steps_done).id)
+def test_a_recovered_run_does_not_act_on_what_an_earlier_action_had_left_in_memory(db, store, workflow, cut):
+    saga = nbsaga.saga(workflow, config={"retries": {"limit": 1, "delay": 0}})
+    assert (db.run(saga, id=store.id).status, LOG) == ("complete", [30])
+    run = db.run(saga, id=store.cut_after(*cut).id)
     assert (run.status, LOG) == ("failed", [30]) and "lost with its process" in str(run.error)
     db.close()
     assert durable.connect(store.url).get(saga, run.id).status == "failed"
