@@ -119,9 +119,7 @@ class Recorder:
         step = run.steps[event.step - 1]
         if name in STEP_ENDS:
             uncommitted = [
-                place
-                for place, each in enumerate(run.resources or ())
-                if is_in_a_transaction(each) or type(each.manager).__module__ == "tempfile"
+                place for place, each in enumerate(run.resources or ()) if is_in_a_transaction(each)
             ]
             return self._pace.is_at_rest, step.future.cancelled(), *uncommitted
         if name in ("attempt_error", "attempt_timeout", "look_failed", "undo_failed"):

@@ -706,3 +706,11 @@ def test_an_undo_that_fails_on_what_a_newer_step_has_left_is_not_to_blame(mistak
         "line",
         "leftover",
     ) and "the saga gets stuck, and" in finding.sentence
+
+
+def test_a_step_whose_work_goes_with_an_earlier_undo_is_not_to_blame_if_that_always_fails():
+    async def workflow(step, made):
+        await step.do("create", lambda: made.update(table=[]), rollback=lambda: made.drop("table"))
+        await step.do("fill", lambda: made["table"].append(1))
+
+    assert [finding.step for finding in check(workflow, empty).findings] == ["create"]

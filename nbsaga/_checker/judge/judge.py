@@ -34,6 +34,8 @@ class Judge:
         self._detective = Detective(lab)
         # The sets that show only accepted findings: how their runs ended, and those findings.
         self._accepted: dict[frozenset[Fault], tuple[object, list[Group]]] = {}
+        # The steps whose undo has failed although no newer step had left anything.
+        self._failing: set[str] = set()
         self._references: dict[tuple[FaultSet, bool, bool], tuple[Trial, Recorder]] = {}
 
     async def causes_in(self, trial: Trial, number: int = 0) -> list[Group]:
@@ -90,14 +92,20 @@ class Judge:
     async def _why_stuck(self, trial: Trial) -> list[Verdict]:
         """An undo may fail on what a newer step has left, as a row's does on a row that refers to it."""
         failures = _failures_of_the_walk(trial)
-        failed = max((step.order for step in trial.execution.failed_undos()), default=inf)
-        if failed >= len(trial.execution.steps) or trial.has_committed or self._lab.options.observe is None:
+        failed = next(iter(trial.execution.failed_undos()), None)
+        if (
+            failed is None
+            or failed.name in self._failing
+            or trial.has_committed
+            or not self._lab.options.observe
+        ):
             return failures
-        passed = [
-            _leftover(trial, culprit, trial.before, is_left_anyway=False)
-            for culprit in await self._detective.culprits(trial, trial.before)
-            if culprit.step is not None and culprit.step.order > failed
-        ]
+        is_newest = failed is trial.execution.steps[-1]
+        culprits = [] if is_newest else await self._detective.culprits(trial, trial.before)
+        newer = [each for each in culprits if each.step is not None and each.step.order > failed.order]
+        if not newer and failed.action.returned and not trial.kinds_on(failed, "undo"):
+            self._failing.add(failed.name)
+        passed = [_leftover(trial, culprit, trial.before, is_left_anyway=False) for culprit in newer]
         # What is accepted must not hide the failure.
         return passed + failures if self._lab.options.accept else passed or failures
 
