@@ -30,6 +30,7 @@ _DEAD_ENDS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_
 _HANDING_ON: tuple[str, ...] = ("STORE_", "UNPACK_", "COPY", "LOAD_CONST", "NOT_TAKEN")
 _HANDING_ON += ("SEND", "YIELD", "RESUME", "JUMP_BACKWARD_NO", "CLEANUP_THROW", "END_SEND")
 
+_SQL = re.compile(r"\s*(select|insert|update|delete|merge|with)\s[^@]*@", re.IGNORECASE)
 _FOR_PANDAS = re.compile(r"(?<!\w)@(\w+)")
 _FOR_DUCKDB = re.compile(r"\b(?:(?<!delete\s)from|join|using)\s+(\w+)", re.IGNORECASE)
 
@@ -64,7 +65,7 @@ class Facts:
             self.uses.setdefault(name, []).append(offset)
 
         # The names in its pandas queries, and those of them that are locals of the code around it, which it cannot see.
-        self.queried = _named_in_texts(code, _FOR_PANDAS) if {"query", "eval"} & {*code.co_names} else set()
+        self.queried = _named_in_texts(code, _FOR_PANDAS) if _has_pandas_look_up(code) else set()
         self.out_of_sight: set[str] = set()
         # From here on, the code that is nested in it counts too. `reads` and `assigns` are of globals.
         self.reads = _names(ops, "LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS") | self.queried
@@ -180,6 +181,13 @@ def _waiting_code() -> Iterator[CodeType]:
 
 def _names(ops: list[dis.Instruction], *opnames: str) -> set[str]:
     return {op.argval for op in ops if op.opname in opnames}
+
+
+def _has_pandas_look_up(code: CodeType) -> bool:
+    """SQL has parameters such as `@name` too, and `local_dict` brings its own variables."""
+    keywords = [word for const in code.co_consts if type(const) is tuple for word in const]
+    is_sql = any(type(const) is str and _SQL.match(const) for const in code.co_consts)
+    return not ({"query", "eval"}.isdisjoint(code.co_names) or is_sql or "local_dict" in keywords)
 
 
 def _named_in_texts(code: CodeType, pattern: re.Pattern[str]) -> set[str]:

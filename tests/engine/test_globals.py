@@ -316,6 +316,16 @@ def test_a_query_that_would_get_a_global_in_place_of_the_workflows_variable_is_r
     assert cancelled or "Write: lambda order_id=order_id:" in str(error)
 
 
+@pytest.mark.parametrize("arguments", ["'id == @order_id', local_dict={}", "'select 1 where id = @order_id'"])
+def test_a_query_that_brings_its_own_variables_is_not_refused(notebook, arguments):
+    notebook.cell(f"""
+        library.query = lambda text, **_: None
+        @nbsaga.saga
+        async def purge(step, order_id=43):
+            await step.do("a", lambda: library.query({arguments}))""")
+    assert notebook.names["purge"].run().status == "complete"
+
+
 def test_duckdb_finds_the_frame_that_a_query_names(notebook):
     pytest.importorskip("duckdb")
     notebook.cell("""
