@@ -124,7 +124,7 @@ class Saga(Generic[P, T]):
                 return cast(T, None)
             return await self._as_a_scope(caller, args, kwargs)
         refuse_in_a_durable_workflow(self.name)
-        await stay_if_dying()
+        await stay_if_dying(self._definition.grace)
         execution = Execution(self._definition, asyncio.get_running_loop())
         workflow = self._workflow_of(execution, args, kwargs)
         run: Run[T] = Run(execution.journal, execution)
@@ -147,7 +147,7 @@ class Saga(Generic[P, T]):
             raise
         finally:
             watch.close()
-            await stay_if_dying()
+            await stay_if_dying(self._definition.grace)
 
     async def _as_a_scope(self, caller: Step, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> T:
         async with StepScope(caller, self.name, self._definition) as step:

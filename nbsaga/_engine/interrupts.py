@@ -17,6 +17,7 @@ from types import FrameType
 from typing import Any
 
 from nbsaga._engine.asyncio_internals import is_callback_of_the_loop, main_task_of
+from nbsaga._engine.durations import SECOND
 from nbsaga._engine.errors import EXITS
 from nbsaga._engine.execution import ATTEMPT, Execution, current_run
 from nbsaga._engine.reporting import log
@@ -139,10 +140,11 @@ def _on_sigterm(number: int, frame: FrameType | None) -> None:
         raise error
 
 
-async def stay_if_dying() -> None:
+async def stay_if_dying(grace: int) -> None:
     """After SIGTERM no run begins, and no caller goes on: its exit would stop the loop under the others' walks."""
     if _must_die and _owners and current_run() is None:
-        await asyncio.Event().wait()
+        await asyncio.sleep(grace / SECOND)
+        raise asyncio.CancelledError  # it may hold a lock for which an undo waits
 
 
 def _die_once_undone() -> None:

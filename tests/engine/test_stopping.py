@@ -188,6 +188,30 @@ async def main():
     assert (ending.said, ending.code) == (["undo 0", "undo 1", "undo 3"], -signal.SIGTERM)
 
 
+def test_after_sigterm_a_caller_frees_the_lock_that_an_undo_waits_for(script):
+    code = """
+lock = asyncio.Lock()
+
+async def undo():
+    async with lock:
+        say("undone")
+
+@nbsaga.saga(grace=0.2)
+async def job(step, action, handler=None):
+    await step.do("a", action, rollback=handler)
+
+async def holder():
+    async with lock:
+        await job(lambda: asyncio.sleep(100))
+
+async def main():
+    await asyncio.gather(holder(), job(awaits, undo), return_exceptions=True)
+
+asyncio.run(main())
+"""
+    assert script(code, signal.SIGTERM)[:2] == (["undone"], -signal.SIGTERM)
+
+
 def test_sigterm_kills_where_an_awaited_runs_loop_has_stopped(script):
     code = """
 action, loop = lambda: asyncio.sleep(100), asyncio.new_event_loop()
