@@ -28,9 +28,9 @@ from nbsaga.durable._replay import Replay
 from nbsaga.durable._restoring import resume
 
 _LOST_TRANSACTION = (
-    "the run's process ended while it had a transaction open, or a temporary file or folder, so what its steps did "
-    "there is lost. For a run that can go on after a crash, use a path that lasts, and end each action with a commit, "
-    "also after a read: an ORM reads when you use an object that it has committed."
+    "the run's process ended while it had a transaction open, so what its steps did in that is lost. "
+    "For a run that can go on after a crash, end each action with a commit, also after a read: an ORM reads "
+    "when you use an object that it has committed."
 )
 
 
@@ -90,15 +90,14 @@ class DurableRun:
                 "Version 0.1.0 would have taken the last. Read ctx.output, or bind the value as a default"
             )
             unclear.clear()
-        if self._replay is None:
+        if self._replay is None and self._may_start(step):
             self.attach(tuple(place_of(self.run, step)))
             mark_latest_step(self.run, step, len(self.run.steps) + 1)
-            self._guard(step)
             return False
-        if not self._replay.is_over:
+        if self._replay is not None and not self._replay.is_over:
             self._replay.receive(step)
         else:
-            # The record has a verdict, and the workflow would go on past it.
+            # The run is rolling back, or its record has a verdict past which the workflow would go on.
             self.run.loop.call_soon(step.future.cancel)
         return True
 
@@ -178,24 +177,27 @@ class DurableRun:
             call.stopped |= call is step.action and (
                 replay.verdict is not None or is_failing(run, step.scope)
             )
-            if call is step.action:
-                replay.lost.stop_action(step)
+            call.stopped |= call is step.action and not (call.stopped or self._may_start(step))
             run.drive(resume(run, step, call, replay.last_events.get(call), now))
         for number, (step, place) in enumerate(replay.new_steps.items(), 1):
             goes_on = replay.verdict is None and run.interruption is replay.interruption
-            if goes_on and not is_failing(run, step.scope) and step not in replay.too_late:
+            goes_on &= not is_failing(run, step.scope) and step not in replay.too_late
+            if goes_on and self._may_start(step):
                 self._recorder.orders[-number] = len(run.steps) + 1
                 self.attach(tuple(place))
-                self._guard(step)
                 run.drive(run_step(run, step))
             else:
                 step.future.cancel()
         run.wake_all()
 
-    def _guard(self, step: StepState) -> None:
-        if self._lost is not None:
-            self._lost.doubt_undo(step)
-            self._lost.stop_action(step)
+    def _may_start(self, step: StepState) -> bool:
+        """If not, the run is terminated: an `except` would take an error for the step's own failure."""
+        if self._lost is None:
+            return True
+        self._lost.doubt_undo(step)
+        if reason := self._lost.why_not_to_start(step):
+            self.run.interrupt(TerminatedError(reason))
+        return not reason
 
     async def _take_up_verdict(self, replay: Replay, verdict: Event, payload: Any) -> None:
         """A run that had returned, or had begun to roll back, never goes forward again."""

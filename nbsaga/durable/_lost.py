@@ -4,10 +4,12 @@ import dis
 from collections.abc import Iterator
 from functools import lru_cache
 from inspect import getattr_static
+from pathlib import PurePath
+from tempfile import TemporaryDirectory
 from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
-from nbsaga._engine import NonRetryableError, StepState, is_library_file, variables_of
+from nbsaga._engine import Execution, StepState, is_library_file, variables_of
 
 _ADDING = {"append", "extend", "insert", "add", "update", "setdefault"}
 _REMOVING = {"pop", "remove", "discard", "clear"}
@@ -20,7 +22,7 @@ class _Use(NamedTuple):
     value: Any
     # Empty for the items of a collection, and for an object as a whole.
     attribute: str
-    # "set", "add", "remove" or "read"; or for an object that is no collection, "hand on".
+    # "set", "make" (set to what a call gives), "add", "remove" or "read". Or for an object as a whole, "hand on".
     kind: str
     # Made by the workflow, and so made again in a replay. A global may have outlived the first run.
     is_own: bool
@@ -34,11 +36,12 @@ class _Use(NamedTuple):
         return f"{self.variable}.{self.attribute}".rstrip(".")
 
     @property
-    def is_unset(self) -> bool:
+    def is_a_missing_id(self) -> bool:
         """An ORM's column is an attribute of the class, and keeps its value in the object."""
         found = getattr_static(self.value, self.attribute, self)
-        is_a_column = type(found).__name__ in ("InstrumentedAttribute", "DeferredAttribute")
-        return (vars(self.value).get(self.attribute) if is_a_column else found) is None
+        if type(found).__name__ == "InstrumentedAttribute":
+            return getattr(found, "primary_key", False) and vars(self.value).get(self.attribute) is None
+        return found is None and self.attribute == "id"
 
     @property
     def found(self) -> Any:
@@ -48,40 +51,54 @@ class _Use(NamedTuple):
     def is_empty(self) -> bool:
         return isinstance(self.found, (*_COLLECTIONS, str)) and not self.found
 
+    def lies_in(self, folder: str) -> bool:
+        return isinstance(self.value, str | PurePath) and str(self.value).startswith(folder)
+
 
 class Lost:
     """`steps` are those whose action was called in another process, each with that action."""
 
-    def __init__(self, steps: list[tuple[StepState, object]], params: list[object]) -> None:
+    def __init__(self, run: Execution, steps: list[tuple[StepState, object]]) -> None:
         # The uses are held, so that the ids in their parts stay their own.
         self._uses = uses = [use for step, action in steps for use in _uses_by(step, action)]
-        self._written = {use.part for use in uses if use.kind in ("set", "add")}
-        self._replaced = {use.part for use in uses if use.kind == "set"}
+        self._replaced = {use.part for use in uses if use.kind in ("set", "make")}
+        self._written = self._replaced | {use.part for use in uses if use.kind == "add"}
         # An action may also fill what it only hands on, as an ORM gives an object its id.
-        self._handed_on = {use.part for use in uses if not use.attribute} - {
-            (id(each), "") for each in params
-        }
+        params = {(id(each), "") for each in (run.arguments[1].values() if run.arguments else ())}
+        self._handed_on = {use.part for use in uses if not use.attribute} - params
         self._assigned = {id(each.home): each for step, _ in steps for each in step.assigned}
+        # A replay has made these anew, and empty.
+        entered: list[Any] = [each.manager for each in run.resources or ()]
+        folders = [each.name for each in entered if isinstance(each, TemporaryDirectory)]
+        self._folders = [folder for folder in folders if any(use.lies_in(folder) for use in uses)]
 
     def doubt_undo(self, step: StepState) -> None:
-        for use in _uses_by(step, step.undo and step.undo.function):
-            if self._is_lost_to_an_undo(use):
+        uses = list(_uses_by(step, step.undo and step.undo.function))
+        # Such as a connection that is opened on first use.
+        made_by_it = {use.part for use in uses if use.kind == "make"}
+        for use in uses:
+            if use.part not in made_by_it and self._is_lost_to_an_undo(use):
                 step.doubt = f"it reads {use.name!r}, {_LOST} ctx.output"
 
-    def stop_action(self, step: StepState) -> None:
-        """Have a step fail from now on, if its action reads a variable of the workflow's that has lost its value."""
+    def why_not_to_start(self, step: StepState) -> str | None:
+        """An action must not go on from a variable of the workflow's that has lost its value."""
         action = step.action.function
-        uses = [use for use in _uses_by(step, action) if use.is_own and use.part in self._written]
-        names = {use.name for use in uses if use.kind == "read"}
-        names -= {use.name for use in uses if use.kind in ("set", "add")}
-        for cell in action.__closure__ or () if isinstance(action, FunctionType) else ():
-            if (variable := self._assigned.get(id(cell))) and all(
-                own.home is not cell for own in step.assigned
-            ):
-                names.add(variable.name)
-        if names:
-            error = f"{step.title()} was not run: it reads {min(names)!r}, {_LOST} what step.do gives."
-            step.action.function, step.action.passing = _fail, lambda fail, _: fail(error)
+        uses = [use for use in _uses_by(step, action) if use.is_own]
+        for use in uses:
+            if any(map(use.lies_in, self._folders)):
+                return (
+                    f"{step.title()} was not run: what earlier steps put in the temporary folder of {use.variable!r} "
+                    "was lost with their process. Use a folder that lasts, or make one inside each action."
+                )
+        gone = [
+            use for use in uses if use.part in self._replaced or (use.part in self._written and use.is_empty)
+        ]
+        names = {use.name for use in gone if use.kind == "read"}
+        names -= {use.name for use in gone if use.kind in ("set", "make", "add")}
+        cells = action.__closure__ or () if isinstance(action, FunctionType) else ()
+        only_read = {*map(id, cells)} - {id(each.home) for each in step.assigned}
+        names |= {self._assigned[cell].name for cell in only_read & self._assigned.keys()}
+        return f"{step.title()} was not run: it reads {min(names)!r}, {_LOST} its output." if names else None
 
     def _is_lost_to_an_undo(self, use: _Use) -> bool:
         if use.is_own and not use.attribute:
@@ -89,14 +106,10 @@ class Lost:
             return use.kind in ("read", "remove") and (use.part in self._written or is_unfilled)
         if use.kind != "read":
             return False
-        if use.is_own and (id(use.value), "") in self._handed_on and use.is_unset:
+        if use.is_own and (id(use.value), "") in self._handed_on and use.is_a_missing_id:
             return True
         is_gone = use.is_empty or (use.part in self._replaced and (use.is_own or use.found is None))
         return use.part in self._written and is_gone
-
-
-def _fail(message: str) -> None:
-    raise NonRetryableError(message)
 
 
 def _uses_by(step: StepState, root: object) -> Iterator[_Use]:
@@ -118,11 +131,12 @@ def _uses_by(step: StepState, root: object) -> Iterator[_Use]:
                 yield (use := _Use(name, value, attribute, kind, is_own))
                 is_a_method = is_own and attribute and isinstance(use.found, FunctionType)
                 if is_a_method and not is_library_file(use.found.__code__.co_filename):
-                    found.append(MethodType(use.found, value))
+                    found += [] if (method := MethodType(use.found, value)) in found else [method]
 
 
-def attributes_read(code: CodeType, name: str) -> list[str]:
-    return [attribute for attribute, kind in _uses_in(code, name, False) if kind == "read"]
+def parts_read(code: CodeType, name: str, value: object) -> list[str]:
+    """The attributes that the code reads of a variable, or "" for the items of a collection."""
+    return [part for part, kind in _uses_in(code, name, isinstance(value, _COLLECTIONS)) if kind == "read"]
 
 
 @lru_cache(maxsize=1024)
@@ -140,9 +154,10 @@ def _uses_in(code: CodeType, name: str, is_a_collection: bool) -> frozenset[tupl
             uses.add(("", _kind_of_use(ops[at + 1 :])))
         elif following.opname not in ("STORE_ATTR", "LOAD_ATTR", "LOAD_METHOD"):
             uses.add(("", "hand on"))
+        elif following.opname == "STORE_ATTR":
+            uses.add((following.argval, "make" if ops[at - 1].opname.startswith("CALL") else "set"))
         else:
-            is_set = following.opname == "STORE_ATTR"
-            uses.add((following.argval, "set" if is_set else _kind_of_use(ops[at + 2 :])))
+            uses.add((following.argval, _kind_of_use(ops[at + 2 :])))
     nested = [each for each in code.co_consts if isinstance(each, CodeType) and name not in each.co_varnames]
     return frozenset(uses.union(*(_uses_in(each, name, is_a_collection) for each in nested)))
 

@@ -10,13 +10,13 @@ import dis
 import hashlib
 import re
 import sys
+import zlib
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import is_dataclass
 from datetime import date, time, timedelta
 from enum import Enum
 from functools import lru_cache, partial
-from inspect import getattr_static
 from itertools import islice, takewhile
 from numbers import Number
 from pathlib import PurePath
@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from nbsaga._engine import Execution, ReadyUndo, StepState, literals_of, variables_of
-from nbsaga.durable._lost import attributes_read
+from nbsaga.durable._lost import parts_read
 from nbsaga.durable._made_anew import made_anew
 
 # Of a collection, so that a step costs no more for holding a large one.
@@ -33,9 +33,14 @@ _MOST_ITEMS = 20
 _TIMES_AND_NUMBERS = (date, time, timedelta, Number)
 # Begins the name of a global among a step's targets.
 GLOBAL = "global "
+# And that of a value which only its handler holds.
+UNDO = "undo "
+# A longer text, such as a backup, goes by its checksum, which is quicker than a digest of its repr.
+_MOST_CHARACTERS = 4096
 # A credential may be renewed and names no target, and a weak password could be guessed from its digest.
 _NO_TARGET = re.compile(
-    r"passw|pwd|authoriz|(secret|token|credentials?|(api|access|secret|private)_?key(_id)?|^__name__)$", re.I
+    r"passw|pwd|authoriz|(auth|secret|token|credentials?|(api|access|secret|private)_?key(_id)?|^__name__)$",
+    re.I,
 )
 _LOGIN_IN_A_URL = re.compile(r"(?<=://)[^/\s]*@")
 _latest: ContextVar[tuple[str, int, int]] = ContextVar("nbsaga_latest_step", default=("", 0, 0))
@@ -61,10 +66,15 @@ def place_of(run: Execution, step: StepState) -> Place:
     frames, handler = _workflow_frames(), step.undo and step.undo.function
     held, handlers = _held_by_all(step.action.function, frames), _held_by_all(handler, frames)
     outside = getattr(getattr(step.scope.definition.workflow, "__code__", None), "co_freevars", ())
-    own = _for_the_undo(step, handlers, frames) | _shared(held, handlers)
+    shared, kept = _shared(held, handlers), _for_the_undo(step, handlers, frames)
     targets = _digests(
         _loop_items(frames)
-        | {name: value for name, value in own.items() if re.split(r"[\[.]", name)[0] not in outside}
+        | {name: value for name, value in shared.items() if _variable_of(name) not in outside}
+        | {
+            UNDO + name: kept[name]
+            for name in kept
+            if name not in shared and _variable_of(name) not in outside
+        }
         | _looked_at(handler)
         | _shared_globals(step.action.function, handler, frames)
     )
@@ -166,18 +176,35 @@ def _shared(held: dict[str, object], handlers: dict[str, object]) -> dict[str, o
 def _for_the_undo(step: StepState, handlers: dict[str, object], frames: list[FrameType]) -> dict[str, object]:
     """All that a handler holds but credentials, such as an old value to put back, or whether a file was there."""
     acted_on = {name for _, own in _locals_of(step.action.function, frames) for name in own}
-    found = dict(handlers)
+    found = {name: value for name, value in handlers.items() if "[" not in name}
     for code, own in _locals_of(step.undo and step.undo.function, frames):
         for name, value in own.items():
+            parts = parts_read(code, name, value)
             if is_dataclass(value):
-                fields = {each: getattr_static(value, each, None) for each in attributes_read(code, name)}
+                fields = {
+                    each: getattr(value, each, None) for each in parts if each in value.__dataclass_fields__
+                }
                 found |= {f"{name}.{each}": field for each, field in fields.items() if _is_a_target(field)}
-            elif name not in acted_on:
+            elif name not in acted_on and (parts or type(value) not in (list, dict)):
                 items = _items(name, value, code).items()
                 found |= {
                     key: item for key, item in items if isinstance(item, bool | None) or _is_a_target(item)
                 }
-    return {name: value for name, value in found.items() if not _NO_TARGET.search(name.rstrip("']"))}
+    return {
+        name: _abridged(value) for name, value in found.items() if not _NO_TARGET.search(name.rstrip("']"))
+    }
+
+
+def _abridged(value: object) -> object:
+    if isinstance(value, str | bytes) and len(value) > _MOST_CHARACTERS:
+        return len(value), zlib.crc32(
+            value.encode(errors="surrogatepass") if isinstance(value, str) else value
+        )
+    return value
+
+
+def _variable_of(target: str) -> str:
+    return re.split(r"[\[.]", target)[0]
 
 
 def _locals_of(function: object, frames: list[FrameType]) -> list[tuple[CodeType, dict[str, object]]]:

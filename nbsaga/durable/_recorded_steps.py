@@ -6,7 +6,7 @@ from functools import cached_property
 
 from nbsaga._engine import StepInfo, StepState
 from nbsaga.durable._format import Entry, StepOfFormat1
-from nbsaga.durable._places import GLOBAL, Place, goes_by_ctx_alone
+from nbsaga.durable._places import GLOBAL, UNDO, Place, goes_by_ctx_alone
 
 _KINDS = {"do": "", "sleep": "the sleep ", "wait": "the wait "}
 _KEEP_VALUES = "read old values, the time and random values in a step, and sort a set before looping over it"
@@ -64,7 +64,7 @@ class RecordedSteps:
             return f"step {name!r} did not look before its action, and now has a `before` or a ready undo"
         needs_no_locals = self._only_undos_are_left and goes_by_ctx_alone(step.undo and step.undo.function)
         for variable, digest in self._targets[order].items():
-            if place.targets.get(variable, digest) == digest:
+            if place.targets.get(variable, digest) == digest or variable.startswith(UNDO):
                 continue
             if variable.startswith(GLOBAL):
                 return (
@@ -76,6 +76,13 @@ class RecordedSteps:
                     f"step {name!r} acted on another value of {variable!r} ({_KEEP_VALUES}; if the value may "
                     "differ, as an access token may, rename the variable)"
                 )
+        return None
+
+    def doubt(self, place: Place, order: int) -> str | None:
+        """A value that only the handler holds has changed. The run can go on, but that undo must not run."""
+        for variable, digest in self._targets[order].items() if order in self.tried else ():
+            if variable.startswith(UNDO) and place.targets.get(variable, digest) != digest:
+                return f"{variable.removeprefix(UNDO)!r} has another value than it had at the step ({_KEEP_VALUES})"
         return None
 
     def absence(self, order: int, instead: str | None) -> str:

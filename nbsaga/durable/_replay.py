@@ -104,7 +104,7 @@ class Replay:
         elif difference := self._recorded.difference(step, place, order):
             self._differs(difference)
         else:
-            self._arrived[order] = step
+            self._arrived[order], step.doubt = step, step.doubt or self._recorded.doubt(place, order)
             if order in self._recorded.tried:
                 self._tried.append((step, step.action.function))
         mark_latest_step(self._run, step, order)
@@ -182,7 +182,7 @@ class Replay:
             return
         if self._position == len(self._entries) and (self._pace.is_at_rest or self.verdict is not None):
             self.is_over = True
-            self.lost = Lost(self._tried, [*self._run.arguments[1].values()] if self._run.arguments else [])
+            self.lost = Lost(self._run, self._tried)
             for step, _ in self._tried:
                 self.lost.doubt_undo(step)
             self._tried.clear()

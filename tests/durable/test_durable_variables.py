@@ -168,7 +168,7 @@ async def workflow(step):
         ("stamp", "stamp"),
         ("spec['name']", "spec['name']"),
         ("names[0]", "names[0]"),
-        ("path", "path"),
+        ("path", "the method's object"),
         ("api_token", None),
         ("auth['token']", None),
         ("settings['table']", None),
@@ -383,7 +383,12 @@ def test_a_rollback_that_finishes_a_cut_undo_does_not_log_it_as_stuck(db, store,
     assert "stuck" not in caplog.text
 
 
-def test_a_name_made_anew_is_refused_when_action_and_handler_each_build_their_own_text_of_it(db, store):
+def assert_in_doubt(run, name):
+    (error,) = run.rollback_errors.values()
+    assert run.status == "stuck" and name in str(error) and "has another value" in str(error)
+
+
+def test_an_undo_is_in_doubt_when_it_has_built_its_own_text_of_a_name_made_anew(db, store):
     @nbsaga.saga
     async def workflow(step):
         suffix = uuid.uuid4().hex
@@ -393,8 +398,7 @@ def test_a_name_made_anew_is_refused_when_action_and_handler_each_build_their_ow
         await step.do("last", lambda: None)
 
     db.run(workflow, id=store.id)
-    with pytest.raises(nbsaga.ConfigError, match="'argument 1'"):
-        db.get(workflow, store.cut(store.count()).id).rollback()
+    assert_in_doubt(db.get(workflow, store.cut(store.count()).id).rollback(), "'argument 1'")
     assert len(LOG) == 1
 
 
@@ -471,23 +475,28 @@ def test_a_transaction_that_is_over_does_not_stop_a_recovery(db, store, tmp_path
     assert db.run(load, id=store.cut_after("attempt_started", 2).id).status == "complete"
 
 
-@pytest.mark.parametrize("kind", ["text", "absent", "flag", "dict"])
+@pytest.mark.parametrize("kind", ["text", "long text", "absent", "flag", "dict"])
 def test_an_old_value_that_only_the_undo_reads_is_compared(db, store, kind):
-    world = {} if kind in ("absent", "flag") else {"live": "v1"}
+    world = {} if kind in ("absent", "flag") else {"live": "v1" * (5000 if kind == "long text" else 1)}
 
     @nbsaga.saga
     async def promote(step):
         old = {"flag": "live" in world, "dict": dict(world)}.get(kind, world.get("live"))
-        await step.do("set", lambda: world.update(live="v2"), rollback=lambda: LOG.append(old))
+        await step.do(
+            "set",
+            lambda: world.update(live=world.get("live", "v1").replace("1", "2")),
+            rollback=lambda: LOG.append(old),
+        )
 
     db.run(promote, id=store.id)
-    with pytest.raises(nbsaga.ConfigError, match="another value of .old"):
-        db.get(promote, store.cut(store.count()).id).rollback()
-    assert LOG == []
+    assert db.run(promote, id=store.cut_after("step_complete").id).status == "complete"
+    assert_in_doubt(run := db.get(promote, store.cut(store.count()).id).rollback(), "old")
+    assert (LOG[:], run.rollback(force=True).status) == ([], "rolled_back")
 
 
-def test_a_field_of_a_dataclass_that_is_made_anew_is_compared(db, store):
-    @dataclass
+@pytest.mark.parametrize("slots", [False, True])
+def test_a_field_of_a_dataclass_that_is_made_anew_is_compared(db, store, slots):
+    @dataclass(slots=slots)
     class Upload:
         id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
@@ -497,8 +506,7 @@ def test_a_field_of_a_dataclass_that_is_made_anew_is_compared(db, store):
         await step.do("put", lambda: upload.id, rollback=lambda: LOG.append(upload.id))
 
     db.run(workflow, id=store.id)
-    with pytest.raises(nbsaga.ConfigError, match="another value of 'upload.id'"):
-        db.get(workflow, store.cut(store.count()).id).rollback()
+    assert_in_doubt(db.get(workflow, store.cut(store.count()).id).rollback(), "'upload.id'")
 
 
 def test_a_token_that_only_the_undo_reads_may_differ(db, store):
@@ -607,5 +615,95 @@ def test_a_recovered_run_does_not_publish_a_temporary_folder_that_is_new(db, sto
         await step.do("publish", lambda: LOG.append(os.listdir(folder)))
 
     db.run(workflow, id=store.id)
+    assert db.run(workflow, id=store.cut_after("step_complete", 2).id).status == "complete"
     run = db.run(workflow, id=store.cut_after("step_complete").id)
-    assert (run.status, LOG) == ("failed", [["site"]]) and "temporary file or folder" in str(run.error)
+    assert (run.status, LOG) == ("failed", [["site"]]) and "temporary folder of 'folder'" in str(run.error)
+
+
+def test_a_step_that_a_recovery_does_not_start_is_neither_caught_nor_undone(db, store):
+    @nbsaga.saga
+    async def workflow(step):
+        prices = []
+        await step.do("price", lambda: prices.append(30), rollback=lambda: LOG.append("unprice"))
+        try:
+            await step.do("charge", lambda: sum(prices), rollback=lambda: LOG.append("refund"))
+        except Exception:
+            await step.do("mail", lambda: LOG.append("declined"))
+
+    db.run(workflow, id=store.id)
+    assert (db.run(workflow, id=store.cut_after("step_complete").id).status, LOG) == (
+        "rolled_back",
+        ["unprice"],
+    )
+
+
+@dataclass
+class Bucket:
+    name: str
+    region: str | None = None
+
+
+class Api:
+    users = SimpleNamespace(add=id, invite=id)
+    connection = None
+
+    def call(self, *_):
+        if self.connection is None:
+            self.connection = object()
+
+
+async def through_a_client(step):
+    api = Api()
+    await step.do("add", lambda: api.users.add("ann"), rollback=lambda: api.call())
+    await step.do("invite", lambda: api.users.invite("ann"))
+
+
+async def through_a_client_that_connects_on_first_use(step):
+    api = Api()
+    await step.do("put", lambda: api.call(), rollback=lambda: api.call())
+    await step.do("get", lambda: api.call())
+
+
+async def with_an_optional_field(step):
+    bucket = Bucket("logs")
+    await step.do("create", lambda: repr(bucket), rollback=lambda: (bucket.name, bucket.region))
+    await step.do("tag", lambda: bucket.name)
+
+
+async def with_another_key(step):
+    order = {"email": "a@b.test"}
+    await step.do("pay", lambda: order.update(paid=True), rollback=lambda: None)
+    await step.do("mail", lambda: order["email"])
+
+
+async def with_notes(step):
+    notes = [uuid.uuid4().hex]
+    await step.do("a", lambda: None, rollback=lambda: notes.append("undone"))
+    await step.do("b", lambda: None)
+
+
+async def with_a_method_that_calls_itself(step):
+    class Tree:
+        def grow(self, depth):
+            return depth and tree.grow(depth - 1)
+
+    tree = Tree()
+    await step.do("a", lambda: tree.grow(2), rollback=lambda: tree.grow(0))
+    await step.do("b", lambda: None)
+
+
+@pytest.mark.parametrize(
+    "workflow",
+    [
+        through_a_client,
+        through_a_client_that_connects_on_first_use,
+        with_an_optional_field,
+        with_another_key,
+        with_notes,
+        with_a_method_that_calls_itself,
+    ],
+)
+def test_a_run_that_has_lost_nothing_that_it_needs_goes_on_and_can_be_undone(db, store, workflow):
+    db.run(saga := nbsaga.saga(workflow), id=store.id)
+    run = db.run(saga, id=store.cut_after("step_complete").id)
+    assert (run.status, run.rollback().status) == ("complete", "rolled_back")
