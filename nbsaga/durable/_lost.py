@@ -87,7 +87,7 @@ class Lost:
         for use in uses:
             if any(map(use.lies_in, self._folders)):
                 return (
-                    f"{step.title()} was not run: what earlier steps put in the temporary folder of {use.variable!r} "
+                    f"{step.title()} cannot run here: what earlier steps put in the temporary folder of {use.variable!r} "
                     "was lost with their process. Use a folder that lasts, or make one inside each action."
                 )
         gone = [
@@ -98,7 +98,9 @@ class Lost:
         cells = action.__closure__ or () if isinstance(action, FunctionType) else ()
         only_read = {*map(id, cells)} - {id(each.home) for each in step.assigned}
         names |= {self._assigned[cell].name for cell in only_read & self._assigned.keys()}
-        return f"{step.title()} was not run: it reads {min(names)!r}, {_LOST} its output." if names else None
+        return (
+            f"{step.title()} cannot run here: it reads {min(names)!r}, {_LOST} its output." if names else None
+        )
 
     def _is_lost_to_an_undo(self, use: _Use) -> bool:
         if use.is_own and not use.attribute:
