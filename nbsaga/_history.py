@@ -86,10 +86,8 @@ class History(Frames, Sequence[Run[Any]]):
             return History(map(self._run_of, self._journals()[index]))
         if isinstance(index, Iterable) and not isinstance(index, str):
             listed = self._listed.get(get_ident(), ())
-            is_of_the_frame = (
-                isinstance(index, Sized) and hasattr(index, "iloc") and len(index) == len(listed)
-            )
-            journals = listed if is_of_the_frame else self._journals()
+            is_series = isinstance(index, Sized) and hasattr(index, "iloc")
+            journals = listed if is_series and len(index) == len(listed) else self._journals()
             return History(map(self._run_of, compress(journals, _flags(index, len(journals)))))
         if not isinstance(index, str):
             return self._run_of(self._journals()[index])

@@ -51,8 +51,8 @@ class Watch:
         _watches[self] = None
         if _is_stock(signal.getsignal(SIGINT)):
             _replaced[SIGINT] = signal.signal(SIGINT, _on_sigint)
-        # A durable run is left for another process to finish.
         is_outermost = owns and execution.outer is None and not _in_kernel()
+        # A durable run is left for another process to finish.
         if (blocking or is_outermost) and execution.storage is None:
             _owners.add(self)
             if signal.getsignal(SIGTERM) is SIG_DFL:

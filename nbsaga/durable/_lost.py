@@ -87,8 +87,9 @@ class Lost:
         for use in uses:
             if any(map(use.lies_in, self._folders)):
                 return (
-                    f"{step.title()} cannot run here: what earlier steps put in the temporary folder of {use.variable!r} "
-                    "was lost with their process. Use a folder that lasts, or make one inside each action."
+                    f"{step.title()} cannot run here: what earlier steps put in the "
+                    f"temporary folder of {use.variable!r} was lost with their process. "
+                    "Use a folder that lasts, or make one inside each action."
                 )
         gone = [
             use for use in uses if use.part in self._replaced or (use.part in self._written and use.is_empty)
