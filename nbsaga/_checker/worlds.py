@@ -11,6 +11,7 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any, TypeAlias
 
 from nbsaga._checker.states import snapshot
+from nbsaga._engine import has_a_transaction_open, members_of
 
 Setup: TypeAlias = Callable[[], Any]
 Observe: TypeAlias = Callable[[Any], Any]
@@ -49,6 +50,22 @@ async def _finish(generator: Any) -> None:
     if await _advance(generator) is not _ENDED:
         await resolved((getattr(generator, "aclose", None) or generator.close)())
         raise RuntimeError("setup yields more than once. Write one yield, with the cleanup after it.")
+
+
+def idle_connections(world: Mapping[str, Any] | None) -> list[Any]:
+    """The connections among the params and their attributes. None, if `setup` has left work in a transaction."""
+    params = [*(world or {}).values()]
+    attributes = [member for param in params for member in members_of(param).values()]
+    connections = [each for each in params + attributes if hasattr(type(each), "rollback")]
+    return [] if any(map(has_a_transaction_open, connections)) else connections
+
+
+async def drop_uncommitted(connections: list[Any]) -> bool:
+    """As closing them would. False if none had a transaction open."""
+    busy = [*filter(has_a_transaction_open, connections)]
+    for connection in busy:
+        await resolved(connection.rollback())
+    return bool(busy)
 
 
 async def observe_state(observe: Observe, world: Any) -> Any:

@@ -47,7 +47,7 @@ from nbsaga._engine.listening import Listener, connect, listeners
 from nbsaga._engine.looks import let_go
 from nbsaga._engine.mending import Replacements, StepRef, check_request, take_up_walk
 from nbsaga._engine.outputs import copy_plain
-from nbsaga._engine.reach import globals_reached
+from nbsaga._engine.reach import globals_reached, members_of
 from nbsaga._engine.ready import NOTHING_TO_UNDO, ReadyUndo
 from nbsaga._engine.rebound import is_immutable
 from nbsaga._engine.reopening import walk_again
@@ -70,7 +70,7 @@ from nbsaga._engine.starting import end_step, end_with_its_awaiter, enrol, run_s
 from nbsaga._engine.state import Call, Scope, StepState
 from nbsaga._engine.steps import Step, StepScope, calling_step, refuse_in_a_durable_workflow
 from nbsaga._engine.text import Describer, message_of
-from nbsaga._engine.transactions import is_in_a_transaction
+from nbsaga._engine.transactions import has_a_transaction_open, is_in_a_transaction
 from nbsaga._engine.user_code import is_library_file, is_user_code, outcome_of
 from nbsaga._engine.waiting import end_of, join, own
 from nbsaga._engine.walk import begin_walk, end_undo, open_undo, run_undo, steps_to_walk, walk_back
@@ -163,6 +163,7 @@ __all__ = [
     "inner_run_is_stuck",
     "is_failing",
     "is_immutable",
+    "has_a_transaction_open",
     "is_in_a_transaction",
     "is_injected",
     "is_library_file",
@@ -179,6 +180,7 @@ __all__ = [
     "literals_of",
     "log",
     "make_error",
+    "members_of",
     "message_of",
     "nanoseconds",
     "now",

@@ -1,4 +1,4 @@
-"""Whether what a run has entered is in a transaction, and so holds locks and work that is not committed."""
+"""Whether a client is in a transaction, and so holds locks and work that is not committed."""
 
 from contextlib import suppress
 from typing import Any
@@ -7,12 +7,16 @@ from nbsaga._engine.state import Entered
 
 
 def is_in_a_transaction(entered: Entered) -> bool:
-    """By the names that sqlite3, psycopg, asyncpg, SQLAlchemy and Django use."""
     for each in entered.value, entered.manager:
         if type(each).__name__.endswith(("Transaction", "Atomic")):
             return getattr(each, "is_active", True)
+    return has_a_transaction_open(entered.value)
+
+
+def has_a_transaction_open(client: Any) -> bool:
+    """By the names that sqlite3, psycopg, asyncpg and SQLAlchemy use."""
     with suppress(Exception):  # it may have been closed
-        return bool(_says_so(entered.value))
+        return bool(_says_so(client))
     return False
 
 

@@ -66,6 +66,8 @@ class Detective:
         steps = trial.execution.steps
         values = [stretch.state[path] for stretch in stretches]
         moves = moves_in(values)
+        if trial.lacks_a_commit and moves and (actors := stretches[moves[-1]].actors):
+            return Culprit(steps[min(actors)[0] - 1], "undo")
         if same(values[0], values[-1]):
             return Culprit(None, "unknown")
         for order, role in stretches[moves[-1]].actors:

@@ -95,6 +95,11 @@ CAUSES = {
         "Make the undo reverse everything that the action does, and nothing else.",
         family="undo",
     ),
+    "uncommitted": Cause(
+        "The undo of {step} does not commit its work",
+        "It leaves a transaction open, so only its own connection sees the change, and closing that drops it. "
+        "End the undo with a commit.",
+    ),
     "never-happened": Cause(
         "The undo of {step} reverses something that never happened",
         "An undo also runs when its action failed, and `ctx.output` is then None. {by_key}{look_first}",

@@ -274,6 +274,8 @@ def _leftover_cause(trial: Trial, culprit: Culprit, is_left_anyway: bool) -> str
     step, by = culprit[:2]
     if step is None:
         return "outside-steps" if by == "workflow" else "unknown"
+    if trial.lacks_a_commit:
+        return "uncommitted"
     on_action, on_undo = trial.kinds_on(step, "do"), trial.kinds_on(step, "undo")
     if step.undo is None:
         since = trial.execution.steps[trial.execution.committed : step.order]

@@ -14,7 +14,7 @@ from nbsaga._checker.lab.turns import Meeting, Usual
 from nbsaga._checker.lab.witnesses import Eye, Recorder, RepeatWatcher
 from nbsaga._checker.options import Options
 from nbsaga._checker.states import Diff, Unreadable, same, secrets_in, snapshot
-from nbsaga._checker.worlds import fresh_world, resolved
+from nbsaga._checker.worlds import drop_uncommitted, fresh_world, idle_connections, resolved
 from nbsaga._engine import CLOCK, Clock, ConfigError, FaultPlan, clock_after
 
 Purpose: TypeAlias = Literal[
@@ -68,6 +68,7 @@ class Lab:
         await self.runner.take_a_break()
         async with fresh_world(self.options.setup) as world:
             self.setup_gives_params = world is not None
+            connections = idle_connections(world) if self.options.observe else []
             before = await self._look(world)
             if self.has_a_baseline and not same(before, self.baseline.before):
                 raise self._not_fresh(before)
@@ -79,6 +80,8 @@ class Lab:
             trial = await self._run(purpose, world, faults, before, None, witness, like=like)
             if purpose not in ("reference", "diagnosis") and trial.hang is None:
                 trial.violation = await self._test_invariant(world, trial)
+            if connections and trial.status == "rolled_back" and same(trial.state, before):
+                await self._look_at_what_is_committed(world, trial, connections)
             return trial
 
     async def in_a_row(self, sets: Iterable[FaultSet], is_clean: Callable[[Trial], bool]) -> bool:
@@ -194,6 +197,12 @@ class Lab:
             CLOCK.reset(token)
             if own is not None and own.was_read:
                 self.reads.update(["now", "time"])
+
+    async def _look_at_what_is_committed(self, world: Any, trial: Trial, connections: list[Any]) -> None:
+        """Through the saga's own connection, `observe` also sees the work of an undo that did not commit."""
+        if await drop_uncommitted(connections):
+            trial.state = await self._look(world, trial.execution.clock)
+            trial.lacks_a_commit = not same(trial.state, trial.before)
 
     def _eye(self, trial: Trial, world: Any) -> Eye:
         return Eye(trial.execution, partial(self._look, world, trial.execution.clock), self._observe_is_async)

@@ -44,6 +44,8 @@ class Trial:
     # The state before it and after it.
     before: Any = None
     state: Any = None
+    # Whether the state was restored only in a transaction that the run left open.
+    lacks_a_commit: bool = False
     hang: Hang | None = None
     violation: AssertionError | None = None
 
