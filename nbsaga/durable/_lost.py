@@ -115,9 +115,14 @@ class Lost:
         return use.part in self._written and is_gone
 
 
+def outside_variables(step: StepState) -> tuple[str, ...]:
+    """Those of a function around the step's workflow, which a replay does not make again."""
+    return getattr(getattr(step.scope.definition.workflow, "__code__", None), "co_freevars", ())
+
+
 def _uses_by(step: StepState, root: object) -> Iterator[_Use]:
     """By a function or a method, by its local helpers, and by the methods that it calls on local objects."""
-    outside = getattr(getattr(step.scope.definition.workflow, "__code__", None), "co_freevars", ())
+    outside = outside_variables(step)
     found: list[Any] = [root]
     for each in found:
         function = each.__func__ if isinstance(each, MethodType) else each

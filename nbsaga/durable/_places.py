@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from nbsaga._engine import Execution, ReadyUndo, StepState, literals_of, variables_of
-from nbsaga.durable._lost import parts_read
+from nbsaga.durable._lost import outside_variables, parts_read
 from nbsaga.durable._made_anew import made_anew
 
 # Of a collection, so that a step costs no more for holding a large one.
@@ -64,9 +64,9 @@ def place_of(run: Execution, step: StepState) -> Place:
     """Call this during the workflow's call that starts the step."""
     after, task_id = latest_step(run), _latest.get()[2]
     frames, handler = _workflow_frames(), step.undo and step.undo.function
-    held, handlers = _held_by_all(step.action.function, frames), _held_by_all(handler, frames)
-    outside = getattr(getattr(step.scope.definition.workflow, "__code__", None), "co_freevars", ())
-    shared, kept = _shared(held, handlers), _for_the_undo(step, handlers, frames)
+    acting, undoing = _with_helpers(step.action.function, frames), _with_helpers(handler, frames)
+    handlers, outside = _held_by_all(undoing), outside_variables(step)
+    shared, kept = _shared(_held_by_all(acting), handlers), _for_the_undo(acting, undoing, handlers)
     targets = _digests(
         _loop_items(frames)
         | {name: value for name, value in shared.items() if _variable_of(name) not in outside}
@@ -173,11 +173,13 @@ def _shared(held: dict[str, object], handlers: dict[str, object]) -> dict[str, o
     return {name: value for name, value in held.items() if handlers.get(name) is value or id(value) in shared}
 
 
-def _for_the_undo(step: StepState, handlers: dict[str, object], frames: list[FrameType]) -> dict[str, object]:
+def _for_the_undo(
+    acting: list[object], undoing: list[object], handlers: dict[str, object]
+) -> dict[str, object]:
     """All that a handler holds but credentials, such as an old value to put back, or whether a file was there."""
-    acted_on = {name for _, own in _locals_of(step.action.function, frames) for name in own}
+    acted_on = {name for _, own in _locals_of(acting) for name in own}
     found = {name: value for name, value in handlers.items() if "[" not in name}
-    for code, own in _locals_of(step.undo and step.undo.function, frames):
+    for code, own in _locals_of(undoing):
         for name, value in own.items():
             parts = parts_read(code, name, value)
             if is_dataclass(value):
@@ -207,9 +209,8 @@ def _variable_of(target: str) -> str:
     return re.split(r"[\[.]", target)[0]
 
 
-def _locals_of(function: object, frames: list[FrameType]) -> list[tuple[CodeType, dict[str, object]]]:
-    functions = (each for each in _with_helpers(function, frames) if isinstance(each, FunctionType))
-    return [(each.__code__, variables_of(each)[0]) for each in functions]
+def _locals_of(functions: list[object]) -> list[tuple[CodeType, dict[str, object]]]:
+    return [(each.__code__, variables_of(each)[0]) for each in functions if isinstance(each, FunctionType)]
 
 
 def _shared_globals(action: object, handler: object, frames: list[FrameType]) -> dict[str, object]:
@@ -233,9 +234,8 @@ def _globals_of(function: object, frames: list[FrameType]) -> dict[str, object]:
     }
 
 
-def _held_by_all(function: object, frames: list[FrameType]) -> dict[str, object]:
-    found = reversed(_with_helpers(function, frames))
-    return {name: value for each in found for name, value in _held_by(each).items()}
+def _held_by_all(functions: list[object]) -> dict[str, object]:
+    return {name: value for each in reversed(functions) for name, value in _held_by(each).items()}
 
 
 def _with_helpers(function: object, frames: list[FrameType]) -> list[object]:
