@@ -53,7 +53,7 @@ async def _finish(generator: Any) -> None:
 
 
 def idle_connections(world: Mapping[str, Any] | None) -> list[Any]:
-    """The connections among the params and their attributes. None, if `setup` has left work in a transaction."""
+    """The connections among the params and their attributes, unless `setup` has left a transaction open."""
     params = [*(world or {}).values()]
     attributes = [member for param in params for member in members_of(param).values()]
     connections = [each for each in params + attributes if hasattr(type(each), "rollback")]

@@ -65,8 +65,11 @@ async def leave(run: Execution, entered: list[Entered], error: BaseException | N
     if isinstance(error, CancelledError) and isinstance(failure, TimeoutError | ExceptionGroup):
         # A timeout or a task group has cancelled the workflow, and now says why.
         for scope in {scope for each in entered for scope in (each.scope, *each.scope.ancestors)}:
-            scope.error = failure if scope.error is error else scope.error
-        run.error, error = failure if run.error is error else run.error, None
+            if scope.error is error:
+                scope.error = failure
+        if run.error is error:
+            run.error = failure
+        error = None
     if isinstance(failure, CancelledError) and run.goes_forward:
         raise failure  # a scope's timeout, say, which need not stop the run
     if not isinstance(failure, Exception):

@@ -9,12 +9,7 @@ from nbsaga._engine.injection import is_resumed
 from nbsaga._engine.leftovers import wait_before_undoing, wait_for_leftovers
 from nbsaga._engine.looks import let_go
 from nbsaga._engine.reporting import log
-from nbsaga._engine.resources import (
-    Leaving,
-    entered_since,
-    keep_open_for_their_users,
-    leave,
-)
+from nbsaga._engine.resources import Leaving, entered_since, keep_open_for_their_users, leave
 from nbsaga._engine.retries import with_retries
 from nbsaga._engine.state import Call, Scope, StepState
 from nbsaga._engine.transactions import is_in_a_transaction

@@ -174,10 +174,9 @@ class DurableRun:
             self._held.pop(0)()
         now = run.journal.epoch + run.clock.now()
         for call, step in list(run.live.items()):
-            call.stopped |= call is step.action and (
-                replay.verdict is not None or is_failing(run, step.scope)
-            )
-            call.stopped |= call is step.action and not (call.stopped or self._may_start(step))
+            if call is step.action and not call.stopped:
+                is_too_late = replay.verdict is not None or is_failing(run, step.scope)
+                call.stopped = is_too_late or not self._may_start(step)
             run.drive(resume(run, step, call, replay.last_events.get(call), now))
         for number, (step, place) in enumerate(replay.new_steps.items(), 1):
             goes_on = replay.verdict is None and run.interruption is replay.interruption

@@ -82,8 +82,7 @@ class Lost:
 
     def why_not_to_start(self, step: StepState) -> str | None:
         """An action must not go on from a variable of the workflow's that has lost its value."""
-        action = step.action.function
-        uses = [use for use in _uses_by(step, action) if use.is_own]
+        uses = [use for use in _uses_by(step, step.action.function) if use.is_own]
         for use in uses:
             if any(map(use.lies_in, self._folders)):
                 return (
@@ -91,17 +90,23 @@ class Lost:
                     f"temporary folder of {use.variable!r} was lost with their process. "
                     "Use a folder that lasts, or make one inside each action."
                 )
+        if names := self._lost_parts_read(uses) | self._lost_variables_read(step):
+            return f"{step.title()} cannot run here: it reads {min(names)!r}, {_LOST} its output."
+        return None
+
+    def _lost_parts_read(self, uses: list[_Use]) -> set[str]:
         gone = [
             use for use in uses if use.part in self._replaced or (use.part in self._written and use.is_empty)
         ]
         names = {use.name for use in gone if use.kind == "read"}
-        names -= {use.name for use in gone if use.kind in ("set", "make", "add")}
+        return names - {use.name for use in gone if use.kind in ("set", "make", "add")}
+
+    def _lost_variables_read(self, step: StepState) -> set[str]:
+        """Those that an earlier action assigned through `nonlocal`, and that this one only reads."""
+        action = step.action.function
         cells = action.__closure__ or () if isinstance(action, FunctionType) else ()
         only_read = {*map(id, cells)} - {id(each.home) for each in step.assigned}
-        names |= {self._assigned[cell].name for cell in only_read & self._assigned.keys()}
-        return (
-            f"{step.title()} cannot run here: it reads {min(names)!r}, {_LOST} its output." if names else None
-        )
+        return {self._assigned[cell].name for cell in only_read & self._assigned.keys()}
 
     def _is_lost_to_an_undo(self, use: _Use) -> bool:
         if use.is_own and not use.attribute:
@@ -138,8 +143,9 @@ def _uses_by(step: StepState, root: object) -> Iterator[_Use]:
             for attribute, kind in _uses_in(function.__code__, name, isinstance(value, _COLLECTIONS)):
                 yield (use := _Use(name, value, attribute, kind, is_own))
                 is_a_method = is_own and attribute and isinstance(use.found, FunctionType)
-                if is_a_method and not is_library_file(use.found.__code__.co_filename):
-                    found += [] if (method := MethodType(use.found, value)) in found else [method]
+                is_the_users = is_a_method and not is_library_file(use.found.__code__.co_filename)
+                if is_the_users and (method := MethodType(use.found, value)) not in found:
+                    found.append(method)
 
 
 def parts_read(code: CodeType, name: str, value: object) -> list[str]:
